@@ -1,0 +1,10 @@
+//! What the tests, the demo and the benchmark run the module with. None of it is shipped.
+
+#![expect(missing_docs, reason = "not a public API")]
+
+pub mod api;
+pub mod conformance;
+pub mod host;
+pub mod objects;
+pub mod plane;
+pub mod project;

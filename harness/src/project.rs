@@ -1,0 +1,78 @@
+//! Where the project's files and tools are.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the harness is in the workspace").join(relative)
+}
+
+pub fn module() -> Result<PathBuf> {
+    let module = path("annotated-policy.wasm");
+    ensure!(module.exists(), "there is no {}; run `make annotated-policy.wasm`", module.display());
+    Ok(module)
+}
+
+/// Looks among the tools that `scripts/install-tools` installed, then on PATH.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let mut folders = std::iter::once(path(".tools/bin")).chain(env::split_paths(&search_path));
+    folders.find_map(|folder| Some(folder.join(name)).filter(|program| program.is_file()))
+}
+
+/// A program of this workspace, built beside the running one.
+pub fn sibling(name: &str) -> Result<PathBuf> {
+    let current = env::current_exe()?;
+    let mut candidates = current.ancestors().skip(1).take(2).map(|folder| folder.join(name));
+    candidates.find(|program| program.is_file()).with_context(|| format!("{name} is not built; run `make programs`"))
+}
+
+/// Whether all `tools` are there. If not, says so loudly, or fails under `CI=true`.
+pub fn has_tools(tools: &[&str]) -> bool {
+    let missing: Vec<&str> = tools.iter().copied().filter(|name| tool(name).is_none()).collect();
+    if !missing.is_empty() {
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        assert!(env::var("CI").as_deref() != Ok("true"), "{test} needs {missing:?}, and CI may not skip it");
+        announce(&format!("!!! SKIPPED {test}: {} not found !!!", missing.join(", ")));
+    }
+    missing.is_empty()
+}
+
+/// Prints past the test runner's capture.
+pub fn announce(message: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+pub fn read(file: &Path) -> Result<String> {
+    fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+/// The documents of YAML or JSON text, without the empty ones and with `List`s unwrapped.
+pub fn documents(text: &str) -> Result<Vec<Value>> {
+    let mut found = Vec::new();
+    for document in yaml_serde::Deserializer::from_str(text) {
+        match Value::deserialize(document)? {
+            Value::Null => {}
+            mut list if list["kind"] == "List" => {
+                found.extend(serde_json::from_value::<Vec<Value>>(list["items"].take())?)
+            }
+            object => found.push(object),
+        }
+    }
+    Ok(found)
+}
+
+pub fn objects(file: &Path) -> Result<Vec<Value>> {
+    documents(&read(file)?).with_context(|| format!("cannot parse {}", file.display()))
+}
+
+pub fn object(file: &Path) -> Result<Value> {
+    objects(file)?.into_iter().next().with_context(|| format!("{} is empty", file.display()))
+}

@@ -1,0 +1,56 @@
+//! The one place where modes turn findings into a patch, a rejection or warnings.
+
+use crate::{
+    finding::{Demand, Finding},
+    json::Edit,
+    planner::{Plan, Step},
+    settings::{Mode, Rule},
+};
+
+/// What came of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The object is edited.
+    Changed,
+    /// The write is refused.
+    Rejected,
+    /// The author is told, and nothing else happens.
+    Warned,
+}
+
+pub struct Verdict {
+    pub findings: Vec<(Option<Rule>, Outcome, Finding)>,
+    pub edits: Vec<Edit>,
+}
+
+impl Verdict {
+    pub fn of(plan: Plan) -> Self {
+        let mut verdict = Self { findings: Vec::new(), edits: Vec::new() };
+        let missed = plan.missed.into_iter().map(|(_, mode, it)| Step {
+            rule: None,
+            mode,
+            findings: vec![it],
+            edits: Vec::new(),
+        });
+        for Step { rule, mode, findings, edits } in plan.steps.into_iter().chain(missed) {
+            for finding in findings {
+                let outcome = match (finding.demand, mode) {
+                    (Demand::Change | Demand::GentleChange, Mode::Mutate) => Outcome::Changed,
+                    (Demand::Change | Demand::Refusal, Mode::Mutate | Mode::Validate) if !plan.never_reject => {
+                        Outcome::Rejected
+                    }
+                    _ => Outcome::Warned,
+                };
+                verdict.findings.push((rule, outcome, finding));
+            }
+            if mode == Mode::Mutate {
+                verdict.edits.extend(edits);
+            }
+        }
+        verdict
+    }
+
+    pub fn is_rejected(&self) -> bool {
+        self.findings.iter().any(|(_, outcome, _)| *outcome == Outcome::Rejected)
+    }
+}

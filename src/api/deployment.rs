@@ -1,0 +1,57 @@
+//! Deployments.
+
+use serde_json::Value;
+
+use super::{LabelSelector, Metadata, PodSpec};
+use crate::json::{Pairs, Text, view};
+
+view! {
+    struct Deployment<'a> {
+        "metadata" metadata: Metadata<'a>,
+        "spec" spec: Option<DeploymentSpec<'a>>,
+        "status" status: DeploymentStatus,
+    }
+
+    struct DeploymentSpec<'a> {
+        "replicas" replicas: Option<i32>,
+        "paused" paused: bool,
+        "selector" selector: LabelSelector<'a>,
+        "strategy" strategy: StrategyFields<'a>,
+        "template" template: Option<Template<'a>>,
+    }
+
+    struct StrategyFields<'a> {
+        "type" kind: Text<'a>,
+        "rollingUpdate" rolling: Option<RollingFields>,
+    }
+
+    struct RollingFields {
+        "maxSurge" surge: Option<Value>,
+        "maxUnavailable" unavailable: Option<Value>,
+    }
+
+    struct Template<'a> {
+        "metadata" metadata: TemplateMetadata<'a>,
+        "spec" spec: Option<PodSpec<'a>>,
+    }
+
+    struct TemplateMetadata<'a> {
+        "labels" labels: Pairs<'a>,
+        "annotations" annotations: Pairs<'a>,
+    }
+
+    struct DeploymentStatus {
+        "observedGeneration" observed_generation: Option<i64>,
+        "replicas" replicas: Option<i32>,
+        "updatedReplicas" updated: i32,
+        "availableReplicas" available: i32,
+    }
+
+    struct Scale {
+        "spec" spec: ScaleSpec,
+    }
+
+    struct ScaleSpec {
+        "replicas" replicas: i32,
+    }
+}

@@ -1,0 +1,94 @@
+//! Tells the author's values from the policy's in an object that a client has merged.
+
+use serde_json::Value;
+
+use super::{CONSTRAINTS, Placed, StrategyNote};
+use crate::{
+    api::FieldManager,
+    json::value_at,
+    workload::{
+        Workload,
+        strategy::{Fencepost, Strategy},
+    },
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// The evidence of who wrote what in an update.
+pub struct Authorship<'w> {
+    pub new: &'w Workload<'w>,
+    pub old: &'w Workload<'w>,
+    /// The request's field manager, or empty.
+    pub manager: &'w str,
+}
+
+impl Authorship<'_> {
+    /// The author's strategy: each field that still holds the policy's value stands for the recorded one.
+    pub fn recover(&self, note: &StrategyNote) -> Strategy {
+        let written = self.new.strategy;
+        let kept_recreate = written.recreate && note.set == Strategy::Recreate;
+        if written.recreate && (!kept_recreate || self.wrote(&["spec", "strategy", "type"], &"Recreate".into())) {
+            return Strategy::Recreate;
+        }
+        let Some((author_surge, author_unavailable)) = note.author.fenceposts() else {
+            return written.resolved();
+        };
+        let (set_surge, set_unavailable) = note.set.fenceposts().unzip();
+        let field = |name: &str, value: Option<Fencepost>, set: Option<Fencepost>, recorded: Fencepost| match value {
+            // Under the policy's Recreate, the API server fills in no defaults.
+            None if kept_recreate => recorded,
+            None => Fencepost::DEFAULT,
+            Some(value) if Some(value) != set || value == recorded => value,
+            Some(value) if self.wrote(&["spec", "strategy", "rollingUpdate", name], &value.to_json()) => value,
+            Some(_) => recorded,
+        };
+        let recovered = Strategy::Rolling {
+            surge: field("maxSurge", written.surge, set_surge, author_surge),
+            unavailable: field("maxUnavailable", written.unavailable, set_unavailable, author_unavailable),
+        };
+        if recovered.is_valid() { recovered } else { written.resolved() }
+    }
+
+    /// Whether the author's manifest has a constraint in the place of `placed`.
+    pub fn wrote_constraint(&self, placed: &Placed) -> bool {
+        let applied = self.last_applied(CONSTRAINTS);
+        let entry =
+            format!(r#"k:{{"topologyKey":"{}","whenUnsatisfiable":"{}"}}"#, placed.key, placed.when_unsatisfiable());
+        applied
+            .as_ref()
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .any(|it| Placed::of(it).as_ref() == Some(placed))
+            || self.applies(CONSTRAINTS, Some(&entry))
+    }
+
+    fn wrote(&self, path: &[&str], value: &Value) -> bool {
+        self.last_applied(path).as_ref() == Some(value) || self.applies(path, None)
+    }
+
+    fn last_applied(&self, path: &[&str]) -> Option<Value> {
+        serde_json::from_str(value_at(self.new.annotation(LAST_APPLIED)?, path)?).ok()
+    }
+
+    /// Whether this write is a server-side apply that names the field.
+    ///
+    /// Owning the field is not enough: a manager that applied 25% still owns it after the policy made it 0, and
+    /// that 0 comes back in every other client's patch.
+    fn applies(&self, path: &[&str], entry: Option<&str>) -> bool {
+        let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
+        let keys: Vec<&str> = keys.iter().map(String::as_str).chain(entry).collect();
+        let before = appliers(self.old, &keys);
+        appliers(self.new, &keys).iter().any(|now| {
+            now.name == self.manager || !before.iter().any(|then| then.name == now.name && then.time == now.time)
+        })
+    }
+}
+
+fn appliers<'w>(workload: &Workload<'w>, keys: &[&str]) -> Vec<FieldManager<'w>> {
+    let managers = workload.metadata.managed_fields.and_then(|raw| serde_json::from_str(raw.get()).ok());
+    let mut managers: Vec<FieldManager> = managers.unwrap_or_default();
+    managers
+        .retain(|it| it.operation == "Apply" && it.fields.is_some_and(|fields| value_at(fields.get(), keys).is_some()));
+    managers
+}

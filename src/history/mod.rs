@@ -1,0 +1,54 @@
+//! What an update changes, seen past the policy's own earlier edits.
+
+mod author;
+mod record;
+mod template;
+
+pub use author::Authorship;
+pub use record::{ANNOTATION, Derived, Placed, Reason, Record, Standing, StrategyNote};
+pub use template::{CONSTRAINTS, TemplateChange, constraints_of};
+
+use crate::workload::{Workload, strategy::Strategy};
+
+/// The stored object, and how the incoming one differs from it.
+pub struct History<'a> {
+    pub old: &'a Workload<'a>,
+    /// The stored object's record: the only one that is trusted.
+    pub record: Record,
+    pub template: TemplateChange,
+    /// The strategy that the author is asking for now.
+    pub author: Strategy,
+    /// The incoming object's own record, where it accounts for a strategy that differs from the stored one. The
+    /// object is then another admission's output: its strategy is judged as the author's, and the note is only
+    /// carried along.
+    pub vouched: Option<StrategyNote>,
+}
+
+impl<'a> History<'a> {
+    /// `manager` is the request's field manager, if it names one.
+    pub fn of(new: &Workload, old: &'a Workload<'a>, manager: &str) -> Self {
+        let record = Record::of(old);
+        let claimed =
+            if new.annotation(ANNOTATION) == old.annotation(ANNOTATION) { Record::default() } else { Record::of(new) };
+        let authorship = Authorship { new, old, manager };
+        let vouched = claimed.strategy.filter(|_| !new.strategy.is(old.strategy.resolved()));
+        let author = match record.strategy {
+            Some(note) if vouched.is_none() => authorship.recover(&note),
+            _ => new.strategy.resolved(),
+        };
+        let template = TemplateChange::between(&authorship, &record, &claimed);
+        Self { old, record, template, author, vouched }
+    }
+
+    /// Whether the author's strategy is another than the last time.
+    pub fn author_changed(&self) -> bool {
+        self.author != self.record.strategy.map_or(self.old.strategy.resolved(), |note| note.author)
+    }
+
+    /// The decision that the running pods were last given.
+    pub fn standing(&self) -> Standing {
+        let stored =
+            Standing { strategy: self.old.strategy.resolved(), reason: self.record.strategy.map(|note| note.reason) };
+        self.record.strategy.and_then(|note| note.before).unwrap_or(stored)
+    }
+}

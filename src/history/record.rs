@@ -1,0 +1,177 @@
+//! The `rollout-guard/applied` annotation: what the policy set, and what the author had.
+//!
+//! The format is stored in users' clusters, so every later release must read version 1.
+//! A record only ever supplies values that an author could have written; the rules judge them all the same.
+
+use serde_json::{Map, Value, json};
+
+use crate::workload::{
+    Workload,
+    strategy::{Fencepost, Strategy},
+};
+
+pub const ANNOTATION: &str = "rollout-guard/applied";
+const VERSION: u64 = 1;
+/// A true record is under 1 KiB.
+const LONGEST: usize = 4096;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    pub strategy: Option<StrategyNote>,
+    /// The policy's own constraints.
+    pub spread: Vec<Placed>,
+    /// The fingerprint of the template that ran before the policy first added them.
+    pub before_spread: Option<String>,
+    pub replicas: Option<Derived>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StrategyNote {
+    pub author: Strategy,
+    pub set: Strategy,
+    pub reason: Reason,
+    /// While pods are kept serving, the decision that this one interrupts.
+    pub before: Option<Standing>,
+}
+
+/// A strategy, and the policy's reason for it if it is the policy's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub strategy: Strategy,
+    pub reason: Option<Reason>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Surge,
+    Accelerator,
+    Volume,
+    NoRoom,
+    KeepServing,
+    Rescue,
+}
+
+const REASONS: [(&str, Reason); 6] = [
+    ("surge", Reason::Surge),
+    ("accelerator", Reason::Accelerator),
+    ("volume", Reason::Volume),
+    ("no-room", Reason::NoRoom),
+    ("keep-serving", Reason::KeepServing),
+    ("rescue", Reason::Rescue),
+];
+
+/// What identifies a constraint among a pod's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placed {
+    pub key: String,
+    pub hard: bool,
+}
+
+impl Placed {
+    pub fn of(constraint: &Value) -> Option<Self> {
+        let hard = constraint.get("whenUnsatisfiable")? == "DoNotSchedule";
+        Some(Self { key: constraint.get("topologyKey")?.as_str()?.into(), hard })
+    }
+
+    pub fn when_unsatisfiable(&self) -> &'static str {
+        if self.hard { "DoNotSchedule" } else { "ScheduleAnyway" }
+    }
+}
+
+/// A replica count that the policy chose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Derived {
+    pub author: i32,
+    pub set: i32,
+}
+
+impl Record {
+    /// The parts of the workload's record that are well formed and true of it.
+    pub fn of(workload: &Workload) -> Self {
+        let mut record = workload.annotation(ANNOTATION).and_then(Self::parse).unwrap_or_default();
+        record.strategy.take_if(|note| !workload.strategy.is(note.set));
+        record.spread.retain(|placed| {
+            let mut spreads = workload.pod.spreads.iter();
+            spreads.any(|it| it.topology_key == &*placed.key && it.when_unsatisfiable == placed.when_unsatisfiable())
+        });
+        record
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let record: Value = serde_json::from_str(Some(text).filter(|text| text.len() <= LONGEST)?).ok()?;
+        if record.get("version")?.as_u64() != Some(VERSION) {
+            return None;
+        }
+        let count = |value: &Value, key: &str| i32::try_from(value.get(key)?.as_u64()?).ok();
+        let spread = record.get("spread").and_then(Value::as_array);
+        Some(Self {
+            strategy: record.get("strategy").and_then(read_note),
+            spread: spread.into_iter().flatten().filter_map(Placed::of).collect(),
+            before_spread: record.get("beforeSpread").and_then(Value::as_str).map(String::from),
+            replicas: record
+                .get("replicas")
+                .and_then(|it| Some(Derived { author: count(it, "author")?, set: count(it, "set")? })),
+        })
+    }
+
+    /// The annotation's value, or `None` if there is nothing to record. Keys are written in sorted order.
+    pub fn text(&self) -> Option<String> {
+        let placed = |it: &Placed| json!({"topologyKey": it.key, "whenUnsatisfiable": it.when_unsatisfiable()});
+        let text = object([
+            ("beforeSpread", self.before_spread.as_deref().map(Value::from)),
+            ("replicas", self.replicas.map(|it| json!({"author": it.author, "set": it.set}))),
+            ("spread", (!self.spread.is_empty()).then(|| self.spread.iter().map(placed).collect())),
+            ("strategy", self.strategy.as_ref().map(write_note)),
+            ("version", Some(VERSION.into())),
+        ]);
+        (*self != Self::default()).then(|| text.to_string())
+    }
+}
+
+fn read_note(note: &Value) -> Option<StrategyNote> {
+    let reason =
+        |value: &Value| REASONS.iter().find(|(name, _)| value.get("reason") == Some(&json!(name))).map(|it| it.1);
+    let standing =
+        |value: &Value| Some(Standing { strategy: read_strategy(value.get("set")?)?, reason: reason(value) });
+    Some(StrategyNote {
+        author: read_strategy(note.get("author")?)?,
+        set: read_strategy(note.get("set")?)?,
+        reason: reason(note)?,
+        before: note.get("before").and_then(standing),
+    })
+}
+
+fn write_note(note: &StrategyNote) -> Value {
+    let reason = |reason: Option<Reason>| REASONS.iter().find(|it| Some(it.1) == reason).map(|it| Value::from(it.0));
+    let standing = |it: Standing| object([("reason", reason(it.reason)), ("set", Some(write_strategy(it.strategy)))]);
+    object([
+        ("author", Some(write_strategy(note.author))),
+        ("before", note.before.map(standing)),
+        ("reason", reason(Some(note.reason))),
+        ("set", Some(write_strategy(note.set))),
+    ])
+}
+
+fn read_strategy(value: &Value) -> Option<Strategy> {
+    if value == "Recreate" {
+        return Some(Strategy::Recreate);
+    }
+    let field = |name: &str| Fencepost::from_json(value.get(name)?);
+    Some(Strategy::Rolling { surge: field("maxSurge")?, unavailable: field("maxUnavailable")? })
+        .filter(|it| it.is_valid())
+}
+
+fn write_strategy(strategy: Strategy) -> Value {
+    match strategy {
+        Strategy::Recreate => "Recreate".into(),
+        Strategy::Rolling { surge, unavailable } => {
+            json!({"maxSurge": surge.to_json(), "maxUnavailable": unavailable.to_json()})
+        }
+    }
+}
+
+fn object<const N: usize>(members: [(&str, Option<Value>); N]) -> Value {
+    let mut object = Map::new();
+    object.extend(members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    object.into()
+}

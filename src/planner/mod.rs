@@ -1,0 +1,192 @@
+//! Runs the rules over one write, in the order in which they depend on each other.
+
+pub mod facts;
+pub mod outlook;
+mod plan;
+pub mod scope;
+
+pub use plan::{Plan, Step};
+
+use crate::{
+    api::SpreadConstraint,
+    cluster::{Cluster, Kind, Lookups},
+    finding::{Code, Demand, Finding},
+    history::{ANNOTATION, CONSTRAINTS, History, Placed, Record, TemplateChange},
+    json::Edit,
+    pattern::any_matches,
+    rules::{self, Context},
+    scheduling::survey::Subject,
+    settings::{Mode, Rule, Settings},
+    workload::{Shape, Workload, accelerator, exceeded_limit},
+};
+use facts::Facts;
+use scope::Scope;
+
+/// A create or an update of a Deployment.
+pub struct Write<'a> {
+    pub new: &'a Workload<'a>,
+    pub old: Option<&'a Workload<'a>>,
+    /// Empty in an audit.
+    pub user: &'a str,
+    pub field_manager: &'a str,
+}
+
+pub fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster) -> Plan {
+    let Write { new, old, .. } = *write;
+    let scope = Scope::of(new, settings);
+    let has_record = old.is_some_and(|old| old.annotation(ANNOTATION).is_some());
+    if new.metadata.deletion_timestamp.is_some() || (scope.is_empty() && !has_record) {
+        return Plan::of_notes(scope.findings);
+    }
+    let history = old.map(|old| History::of(new, old, write.field_manager));
+    let history = history.as_ref();
+    let before = old.map(|old| old.replicas);
+    let from_autoscaler = is_autoscaler(write.user, settings) && before.is_some_and(|before| before < new.replicas);
+    let mut plan = Plan::of_notes(scope.findings.clone());
+    plan.never_reject = new.replicas == 0 || before > Some(new.replicas) || from_autoscaler;
+
+    let asks_more = |history: &History| {
+        history.template.starts_rollout() || history.author_changed() || before < Some(new.replicas)
+    };
+    let too_large = over_limit(new).filter(|_| !scope.is_empty());
+    // A stored object can be past a limit too. Its pods are then taken to be like the new ones.
+    let old = old.filter(|old| exceeded_limit(old).is_none());
+    let lookups = Lookups::new(cluster, if too_large.is_some() { &[] } else { &settings.cluster.lookups });
+    if let Some(finding) = too_large.filter(|_| history.is_none_or(asks_more)) {
+        plan.add(Step {
+            rule: None,
+            mode: strictest_mode(&scope, settings),
+            findings: vec![finding],
+            edits: Vec::new(),
+        });
+        return plan;
+    }
+
+    let candidate = scope.has(Rule::Spread).then(|| rules::spread::candidate(new, settings));
+    let ours = match history.map(|history| (&history.template, &history.record)) {
+        Some((TemplateChange::Rollout { ours, .. }, _)) => &ours[..],
+        Some((_, record)) => &record.spread,
+        None => &[],
+    };
+    let most_replicas = new.replicas.max(if scope.auto_replicas { settings.replicas.auto_max } else { 1 });
+    let subject = subject(new, old, ours, candidate.as_ref(), most_replicas);
+    // Only an audit sends a live object as a create; a restore from backup has neither its uid nor its pods.
+    let live = old.or(Some(new).filter(|_| write.user.is_empty() || !new.metadata.uid.is_empty()));
+    let existing = live.map_or(0, |live| {
+        live.status.replicas.unwrap_or(if live.has_status() || old.is_none() { 0 } else { live.replicas })
+    });
+    let facts = Facts::new(settings, new, subject, lookups, existing.into());
+    let accelerator = accelerator(&facts.subject.new, &settings.gpu);
+    run_rules(&Context { facts: &facts, scope: &scope, history, accelerator, from_autoscaler }, &mut plan);
+    plan
+}
+
+fn run_rules(context: &Context, plan: &mut Plan) {
+    let Context { facts, history, .. } = *context;
+    let new = facts.workload;
+    let mut record = history.map_or_else(|| Record::of(new), |history| history.record.clone());
+
+    let decision = rules::replicas::decide(context, new.replicas, history.map(|history| history.old.replicas));
+    let edits = replicas_edit(decision.value, new.replicas);
+    let applied = plan.add_rule(Rule::Replicas, facts, decision.findings, edits);
+    let replicas = if applied { decision.value } else { new.replicas }.max(1);
+    if applied {
+        record.replicas = decision.memory.or(record.replicas);
+    }
+
+    let rule = context.strategy_rule();
+    let decision = rules::strategy::decide(context, replicas);
+    let edits = if new.strategy.is(decision.value) { Vec::new() } else { new.strategy.edits(decision.value) };
+    let changes = !edits.is_empty();
+    let applied = plan.add_rule(rule, facts, decision.findings, edits);
+    let strategy = if applied { decision.value } else { new.strategy.resolved() };
+    if applied && (history.is_some() || changes) {
+        record.strategy = decision.memory;
+    }
+
+    let decision = rules::spread::decide(context, replicas, strategy);
+    let changes = decision.value.is_some();
+    let edit = decision.value.map(|list| Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
+    if plan.add_rule(Rule::Spread, facts, decision.findings, edit.into_iter().collect())
+        && (history.is_some() || changes)
+    {
+        (record.spread, record.before_spread) = decision.memory;
+    }
+
+    plan.drop_repetition();
+    plan.add_record(&record, new, history);
+}
+
+/// Plans a change of the replica count through `deployments/scale`, which can change nothing else.
+pub fn plan_scale(
+    stored: &Workload,
+    (before, asked): (i32, i32),
+    user: &str,
+    settings: &Settings,
+    cluster: &dyn Cluster,
+) -> Plan {
+    let mut scope = Scope::of(stored, settings);
+    scope.auto_replicas = false;
+    let from_autoscaler = is_autoscaler(user, settings);
+    let mut plan = Plan { never_reject: from_autoscaler, ..Plan::default() };
+    if stored.metadata.deletion_timestamp.is_some() || !scope.has(Rule::Replicas) {
+        return plan;
+    }
+    if let Some(finding) = over_limit(stored) {
+        plan.add(Step { rule: None, mode: settings.replicas.reach.mode, findings: vec![finding], edits: Vec::new() });
+        return plan;
+    }
+    let history = History::of(stored, stored, "");
+    let candidate = rules::spread::candidate(stored, settings);
+    let subject = subject(stored, None, &history.record.spread, Some(&candidate), asked);
+    let nodes: Vec<_> = settings.cluster.lookups.iter().copied().filter(|kind| *kind == Kind::Node).collect();
+    let facts = Facts::new(settings, stored, subject, Lookups::new(cluster, &nodes), 0);
+    let accelerator = accelerator(&facts.subject.new, &settings.gpu);
+    let context = Context { facts: &facts, scope: &scope, history: Some(&history), accelerator, from_autoscaler };
+    let decision = rules::replicas::decide(&context, asked, Some(before));
+    plan.add_rule(Rule::Replicas, &facts, decision.findings, replicas_edit(decision.value, asked));
+    plan
+}
+
+pub fn is_autoscaler(user: &str, settings: &Settings) -> bool {
+    any_matches(&settings.replicas.autoscalers, user)
+}
+
+/// The rollout from `old`, or else from an earlier revision just like `new`, without the policy's constraints.
+pub fn subject<'a>(
+    new: &'a Workload<'a>,
+    old: Option<&'a Workload<'a>>,
+    ours: &[Placed],
+    candidate: Option<&'a SpreadConstraint<'a>>,
+    most_replicas: i32,
+) -> Subject<'a> {
+    let mut shape = Shape::of(new, "new revision");
+    shape.spreads.retain(|spread| !ours.iter().any(|placed| placed.hard && spread.topology_key == &*placed.key));
+    let candidate = candidate
+        .filter(|it| shape.is_scheduled() && shape.spreads.iter().all(|own| own.topology_key != it.topology_key));
+    Subject {
+        new: shape,
+        old: Shape::of(old.unwrap_or(new), "old revision"),
+        candidate,
+        most_replicas: most_replicas.into(),
+    }
+}
+
+fn replicas_edit(replicas: i32, asked: i32) -> Vec<Edit> {
+    (replicas != asked)
+        .then(|| Edit { path: &["spec", "replicas"], value: Some(replicas.into()) })
+        .into_iter()
+        .collect()
+}
+
+fn strictest_mode(scope: &Scope, settings: &Settings) -> Mode {
+    let modes = Rule::ALL.into_iter().filter(|rule| scope.has(*rule)).map(|rule| settings.reach(rule).mode);
+    modes.min().unwrap_or(settings.mode)
+}
+
+pub fn over_limit(workload: &Workload) -> Option<Finding> {
+    exceeded_limit(workload).map(|it| {
+        let problem = format!("the pod has {} {}, past the limit of {}", it.count, it.what, it.limit);
+        Finding::note(Code::LimitExceeded, problem, "use fewer, or exempt the Deployment").demanding(Demand::Refusal)
+    })
+}

@@ -1,0 +1,94 @@
+//! What the rules want done with one write.
+
+use super::facts::Facts;
+use crate::{
+    cluster::{Kind, Unavailable},
+    finding::{Code, Demand, Finding},
+    history::{ANNOTATION, History, Record},
+    json::Edit,
+    settings::{Mode, Rule, Settings},
+    workload::Workload,
+};
+
+#[derive(Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// Each lookup that failed, with the strictest mode among the rules that needed it.
+    pub missed: Vec<(Kind, Mode, Finding)>,
+    /// The write may be someone's way out of trouble.
+    pub never_reject: bool,
+}
+
+/// One rule's findings and edits.
+pub struct Step {
+    pub rule: Option<Rule>,
+    pub mode: Mode,
+    pub findings: Vec<Finding>,
+    pub edits: Vec<Edit>,
+}
+
+impl Plan {
+    pub fn of_notes(findings: Vec<Finding>) -> Self {
+        Self::of_findings(findings, Mode::Warn)
+    }
+
+    pub fn of_findings(findings: Vec<Finding>, mode: Mode) -> Self {
+        Self { steps: vec![Step { rule: None, mode, findings, edits: Vec::new() }], ..Self::default() }
+    }
+
+    pub fn add(&mut self, step: Step) {
+        self.steps.push(step);
+    }
+
+    /// Returns whether the edits will be made, so that the next rule can build on them.
+    pub fn add_rule(&mut self, rule: Rule, facts: &Facts, findings: Vec<Finding>, edits: Vec<Edit>) -> bool {
+        let mode = facts.settings.reach(rule).mode;
+        self.add(Step { rule: Some(rule), mode, findings, edits });
+        for (kind, why) in facts.lookups.take_missed() {
+            self.add_missed(kind, &why, mode, facts.settings);
+        }
+        mode == Mode::Mutate
+    }
+
+    pub fn add_missed(&mut self, kind: Kind, why: &Unavailable, mode: Mode, settings: &Settings) {
+        if let Some((_, strictest, _)) = self.missed.iter_mut().find(|(known, ..)| *known == kind) {
+            *strictest = mode.min(*strictest);
+            return;
+        }
+        let finding =
+            Finding::note(Code::LookupUnavailable, format!("the {} lookup is unavailable", kind.name()), &why.fix);
+        let demand = if settings.cluster.reject_unavailable { Demand::Refusal } else { Demand::Note };
+        self.missed.push((kind, mode, finding.with_details(vec![why.cause.clone()]).demanding(demand)));
+    }
+
+    /// The replicas rule has the better words for pods that do not fit, when it has any.
+    pub fn drop_repetition(&mut self) {
+        let says_it =
+            |it: &Finding| matches!(it.code, Code::ReplicasExceeded | Code::GpuShortage | Code::NoEligibleNode);
+        if self.steps.iter().any(|step| step.findings.iter().any(says_it)) {
+            self.steps.iter_mut().for_each(|step| step.findings.retain(|it| it.code != Code::PodsDoNotFit));
+        }
+    }
+
+    /// Makes the annotation say `record`, unless no rule may mutate.
+    pub fn add_record(&mut self, record: &Record, new: &Workload, history: Option<&History>) {
+        let mutating = || self.steps.iter().filter(|step| step.mode == Mode::Mutate);
+        let edited = mutating().any(|step| !step.edits.is_empty());
+        let stored = history.and_then(|history| history.old.annotation(ANNOTATION));
+        let text = match history {
+            None if !edited => return,
+            // Byte for byte, whatever release wrote it: a changed annotation is a new generation.
+            Some(history) if *record == history.record && (!edited || *record != Record::default()) => {
+                stored.map(String::from)
+            }
+            _ => record.text(),
+        };
+        if mutating().next().is_none() || text.as_deref() == new.annotation(ANNOTATION) {
+            return;
+        }
+        let edit = format!("{} {ANNOTATION}", if text.is_some() { "set" } else { "removed" });
+        let findings = (!edited).then(|| Finding::change(Code::RecordUpdated, "only the policy writes it", edit));
+        let edits = vec![Edit { path: &["metadata", "annotations", ANNOTATION], value: text.map(Into::into) }];
+        self.add(Step { rule: None, mode: Mode::Mutate, findings: findings.into_iter().collect(), edits });
+    }
+}

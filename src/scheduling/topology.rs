@@ -1,0 +1,121 @@
+//! Limits on groups of nodes: anti-affinity and hard spread, applied from the finest key to the coarsest.
+
+use super::{
+    Id, groups,
+    room::Room,
+    spread::{self, Counted, Domain},
+};
+use crate::api::SpreadConstraint;
+
+/// All that limits pods by one topology key. The lists go by site.
+pub struct Level<'a> {
+    pub key: &'a str,
+    pub domains: Vec<Option<Id>>,
+    /// New pods repel each other.
+    pub one_each: bool,
+    /// An old pod on this site repels new ones.
+    pub repelling: Vec<bool>,
+    pub spread: Option<Spread<'a>>,
+}
+
+pub struct Spread<'a> {
+    pub rule: &'a SpreadConstraint<'a>,
+    pub counted: Counted,
+    /// The other workloads' pods that count on each site, or `None` where the site takes no part.
+    pub others: Vec<Option<i64>>,
+}
+
+/// The room of some sites together.
+pub struct Cell {
+    pub room: Room,
+    sites: Vec<usize>,
+}
+
+pub struct Cells {
+    cells: Vec<Cell>,
+    /// False once a limit was applied more strictly than the scheduler would.
+    pub exact: bool,
+}
+
+impl Cells {
+    pub fn new(rooms: impl Iterator<Item = Room>) -> Self {
+        Self { cells: rooms.enumerate().map(|(site, room)| Cell { room, sites: vec![site] }).collect(), exact: true }
+    }
+
+    pub fn total(&self) -> Room {
+        self.cells.iter().map(|cell| cell.room).sum()
+    }
+
+    /// Makes each domain of `level` one cell.
+    pub fn merge(&mut self, level: &Level) {
+        let in_one_domain = |cell: &Cell| cell.sites.iter().all(|site| level.domain(*site) == level.domain_of(cell));
+        self.exact &= self.cells.iter().all(in_one_domain);
+        let merged = |group: Vec<usize>| {
+            let parts = || group.iter().filter_map(|at| self.cells.get(*at));
+            Cell {
+                room: parts().map(|cell| cell.room).sum(),
+                sites: parts().flat_map(|cell| &cell.sites).copied().collect(),
+            }
+        };
+        self.cells = groups(self.cells.iter().map(|cell| level.domain_of(cell))).into_iter().map(merged).collect();
+    }
+
+    /// Returns how many domains had any room before.
+    pub fn apply_anti_affinity(&mut self, level: &Level) -> i64 {
+        let mut usable = 0;
+        for cell in self.cells.iter_mut().filter(|cell| level.domain_of(cell).is_some()) {
+            usable += i64::from(cell.room.after > 0);
+            if level.one_each {
+                cell.room.cap(1, 1);
+            }
+            if cell.sites.iter().any(|site| level.repelling.get(*site) == Some(&true)) {
+                cell.room.close_until_empty();
+            }
+        }
+        usable
+    }
+
+    /// Returns how many domains take part, and how many of them have no room now.
+    pub fn apply_spread(&mut self, level: &Level, spread: &Spread, coarser: &[Level]) -> (i64, i64) {
+        let in_step = coarser.iter().all(|outer| outer.advances_with(level, spread));
+        self.exact &= in_step;
+        let mut domains = Vec::new();
+        for Cell { room, sites } in &mut self.cells {
+            let others =
+                sites.iter().filter_map(|site| spread.others.get(*site).copied().flatten()).reduce(|a, b| a + b);
+            domains.extend(others.map(|others| Domain { room, others }));
+        }
+        let counts =
+            domains.iter().fold((0, 0), |(all, full), domain| (all + 1, full + i64::from(domain.room.now == 0)));
+        spread::limit(spread.rule, spread.counted, !in_step, &mut domains);
+        counts
+    }
+}
+
+impl Level<'_> {
+    fn domain(&self, site: usize) -> Option<Id> {
+        self.domains.get(site).copied().flatten()
+    }
+
+    fn domain_of(&self, cell: &Cell) -> Option<Id> {
+        self.domain(*cell.sites.first()?)
+    }
+
+    pub fn domain_count(&self) -> usize {
+        groups(self.domains.iter().copied()).len()
+    }
+
+    /// Whether this level's spread never keeps pods from the emptiest domain of a finer one.
+    ///
+    /// Two spreads can lock each other: with zones of one and three nodes, the zone's turn comes for a node that
+    /// must wait for the other three. They stay in step if both count the same pods and all zones are alike.
+    fn advances_with(&self, finer: &Level, finer_spread: &Spread) -> bool {
+        let Some(spread) = &self.spread else { return true };
+        let takes_part = |site: &usize| finer_spread.others.get(*site).is_some_and(Option::is_some);
+        let size =
+            |group: Vec<usize>| groups(group.into_iter().filter(takes_part).map(|site| finer.domain(site))).len();
+        let mut sizes = groups(self.domains.iter().copied()).into_iter().map(size).filter(|size| *size > 0);
+        let first = sizes.next();
+        spread.counted == finer_spread.counted && sizes.all(|size| Some(size) == first)
+    }
+}

@@ -1,0 +1,110 @@
+//! Which resources are accelerators, and which only look like it.
+
+use super::Shape;
+use crate::{pattern::any_matches, settings::Gpu};
+
+/// Devices that a node advertises, so that they can be counted.
+const DEVICES: &[&str] = &[
+    "nvidia.com/gpu",
+    "nvidia.com/gpu.shared",
+    "nvidia.com/mig-*",
+    "amd.com/gpu",
+    "amd.com/*px_nps*",
+    "gpu.intel.com/i915",
+    "gpu.intel.com/xe",
+    "habana.ai/gaudi",
+    "aws.amazon.com/neuron*",
+    "google.com/tpu",
+    "huawei.com/Ascend*",
+    "huawei.com/npu-core",
+    "cambricon.com/mlu*",
+    "cambricon.com/vmlu",
+    "hygon.com/dcu*",
+    "hygon.com/hcunum",
+    "metax-tech.com/gpu",
+    "metax-tech.com/sgpu",
+    "enflame.com/gcu",
+    "enflame.com/drs-gcu",
+    "kunlunxin.com/xpu",
+    "kunlunxin.com/vxpu",
+    "mthreads.com/gpu",
+    "mthreads.com/vgpu",
+    "iluvatar.ai/*-vgpu",
+    "iluvatar.com/gpu",
+    "birentech.com/gpu",
+    "vastaitech.com/va",
+    "volcano.sh/vgpu-number",
+    "koordinator.sh/gpu",
+    "koordinator.sh/gpu-core",
+    "koordinator.sh/gpu-memory*",
+    "koordinator.sh/gpu-shared",
+    "aliyun.com/gpu-mem",
+    "furiosa.ai/rngd",
+    "c600.graphcore.ai/ipu",
+];
+
+/// Slices of a device that a scheduler extension hands out. Nodes need not advertise them.
+const SLICES: &[&str] = &[
+    "nvidia.com/gpumem*",
+    "nvidia.com/gpucores",
+    "amd.com/gpumem",
+    "amd.com/gpucores",
+    "huawei.com/Ascend*-memory",
+    "cambricon.com/mlu.smlu.*",
+    "hygon.com/*cumem",
+    "hygon.com/*cucores",
+    "metax-tech.com/vcore",
+    "metax-tech.com/vmemory",
+    "enflame.com/gcu-memory",
+    "enflame.com/gcu-core",
+    "kunlunxin.com/vxpu-memory",
+    "mthreads.com/sgpu-*",
+    "volcano.sh/vgpu-memory",
+    "volcano.sh/vgpu-cores",
+];
+
+/// Extended resources that never run out, or that are only bookkeeping.
+const PLENTIFUL: &[&str] = &[
+    "devices.kubevirt.io/kvm",
+    "devices.kubevirt.io/tun",
+    "devices.kubevirt.io/vhost-net",
+    "gpu.intel.com/*_monitoring",
+    "nvidia.com/priority",
+    "aliyun.com/gpu-count",
+];
+
+/// Pod annotations with which Run:ai and KAI hand out part of a GPU.
+pub const FRACTION_ANNOTATIONS: [&str; 2] = ["gpu-fraction", "gpu-memory"];
+
+/// What [`accelerator`] calls a device that comes through `resourceClaims`.
+pub const DRA_DEVICE: &str = "DRA device";
+
+pub fn is_slice(resource: &str) -> bool {
+    resource.contains('/') && any_matches(SLICES, resource)
+}
+
+/// Whether `resource` is an extended resource that one pod can keep from another.
+pub fn is_scarce(resource: &str) -> bool {
+    resource.contains('/') && !any_matches(PLENTIFUL, resource)
+}
+
+/// Whether the default scheduler's count of `resource` on a node means anything.
+pub fn is_countable(resource: &str) -> bool {
+    !is_slice(resource) && resource != "nvidia.com/priority"
+}
+
+/// GPUs passed through to a VM go by their model, such as `nvidia.com/GA106_RTX_A2000_12GB`.
+fn is_passthrough(resource: &str) -> bool {
+    resource.strip_prefix("nvidia.com/").is_some_and(|model| model.starts_with(|c: char| c.is_ascii_uppercase()))
+}
+
+/// What makes the pod an accelerator workload, if anything does.
+pub fn accelerator<'a>(shape: &Shape<'a>, settings: &Gpu) -> Option<&'a str> {
+    let counts = |name: &&str| {
+        let known = name.contains('/') && (any_matches(DEVICES, name) || is_slice(name) || is_passthrough(name));
+        (known || any_matches(&settings.extra_resources, name)) && !any_matches(&settings.ignore_resources, name)
+    };
+    let claim = (settings.resource_claims && !shape.pod.resource_claims.is_empty()).then_some(DRA_DEVICE);
+    let fraction = shape.fraction.filter(|name| !any_matches(&settings.ignore_resources, name));
+    shape.requests.iter().map(|(name, _)| *name).find(counts).or(claim).or(fraction)
+}

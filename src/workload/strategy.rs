@@ -1,0 +1,208 @@
+//! Deployment strategies, and what the controller makes of them.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::StrategyFields,
+    json::{Edit, Unreadable},
+};
+
+/// A value of `maxSurge` or `maxUnavailable`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fencepost {
+    Pods(i32),
+    Percent(i32),
+}
+
+impl Fencepost {
+    /// What the API server fills in. Admission cannot tell it from an author's own 25%.
+    pub const DEFAULT: Self = Self::Percent(25);
+    pub const ZERO: Self = Self::Pods(0);
+
+    pub fn from_json(value: &Value) -> Option<Self> {
+        match value.as_str() {
+            Some(text) => {
+                let digits =
+                    text.strip_suffix('%').filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
+                digits.parse().ok().map(Self::Percent)
+            }
+            None => i32::try_from(value.as_u64()?).ok().map(Self::Pods),
+        }
+    }
+
+    pub fn to_json(self) -> Value {
+        match self {
+            Self::Pods(pods) => pods.into(),
+            Self::Percent(_) => self.to_string().into(),
+        }
+    }
+
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Pods(0) | Self::Percent(0))
+    }
+
+    /// The number of pods, with `bias` hundredths added before a percentage is rounded down.
+    fn resolve(self, replicas: i32, bias: i64) -> i64 {
+        match self {
+            Self::Pods(pods) => pods.into(),
+            Self::Percent(percent) => (i64::from(percent) * i64::from(replicas) + bias) / 100,
+        }
+    }
+}
+
+impl fmt::Display for Fencepost {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Pods(pods) => write!(f, "{pods}"),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Recreate,
+    Rolling { surge: Fencepost, unavailable: Fencepost },
+}
+
+impl Strategy {
+    pub const DEFAULT: Self = Self::Rolling { surge: Fencepost::DEFAULT, unavailable: Fencepost::DEFAULT };
+
+    /// Stops `pods` old pods before it starts any new one.
+    pub fn stop_first(pods: i32) -> Self {
+        Self::Rolling { surge: Fencepost::ZERO, unavailable: Fencepost::Pods(pods) }
+    }
+
+    /// This strategy, changed as little as possible so that no Ready pod goes before its replacement is Ready.
+    pub fn surge_first(self) -> Self {
+        let (surge, unavailable) = self.fenceposts().unwrap_or((Fencepost::DEFAULT, Fencepost::DEFAULT));
+        Self::Rolling { surge, unavailable: if unavailable.is_zero() { unavailable } else { Fencepost::ZERO } }
+    }
+
+    pub fn fenceposts(self) -> Option<(Fencepost, Fencepost)> {
+        match self {
+            Self::Recreate => None,
+            Self::Rolling { surge, unavailable } => Some((surge, unavailable)),
+        }
+    }
+
+    /// Whether two revisions' pods never add up to more than the replica count.
+    pub fn never_surges(self) -> bool {
+        self.fenceposts().is_none_or(|(surge, _)| surge.is_zero())
+    }
+
+    /// Whether the API server would accept it.
+    pub fn is_valid(self) -> bool {
+        self.fenceposts().is_none_or(|(surge, unavailable)| {
+            !(surge.is_zero() && unavailable.is_zero()) && !matches!(unavailable, Fencepost::Percent(101..))
+        })
+    }
+
+    /// How many extra pods the controller starts.
+    pub fn surge(self, replicas: i32) -> i64 {
+        self.fenceposts().map_or(0, |(surge, _)| surge.resolve(replicas, 99).min(replicas.into()))
+    }
+
+    /// How many Ready pods the controller gives up before any new one is Ready.
+    pub fn unavailable(self, replicas: i32) -> i64 {
+        let least = i64::from(self.surge(replicas) == 0);
+        let pods = self.fenceposts().map_or(i64::MAX, |(_, unavailable)| unavailable.resolve(replicas, 0));
+        pods.max(least).min(replicas.into())
+    }
+
+    /// Whether changing this into `other` alters a field whose value is not the default.
+    pub fn has_choice_lost_in(self, other: Self) -> bool {
+        let Some((surge, unavailable)) = self.fenceposts() else {
+            return self != other;
+        };
+        let (new_surge, new_unavailable) = other.fenceposts().unzip();
+        let lost = |old, new| old != Fencepost::DEFAULT && Some(old) != new;
+        lost(surge, new_surge) || lost(unavailable, new_unavailable)
+    }
+
+    /// The words for the edit that turns `from` into this.
+    pub fn describe_edit(self, from: Self) -> String {
+        match (self, from) {
+            (Self::Recreate, _) => "set strategy Recreate".into(),
+            (Self::Rolling { surge, unavailable }, Self::Rolling { surge: old, .. }) if surge == old => {
+                format!("set maxUnavailable: {unavailable}")
+            }
+            (Self::Rolling { surge, unavailable }, _) => {
+                format!("set maxSurge: {surge}, maxUnavailable: {unavailable}")
+            }
+        }
+    }
+}
+
+/// `spec.strategy` as it stands in an object. A client's merge can leave it incomplete or contradictory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub recreate: bool,
+    pub has_type: bool,
+    pub has_rolling: bool,
+    pub surge: Option<Fencepost>,
+    pub unavailable: Option<Fencepost>,
+}
+
+impl Written {
+    pub fn read(fields: &StrategyFields) -> Result<Self, Unreadable> {
+        if !matches!(&*fields.kind, "" | "RollingUpdate" | "Recreate") {
+            return Err(Unreadable::new("spec.strategy.type", "expected RollingUpdate or Recreate"));
+        }
+        let fencepost = |name: &str, value: Option<&Value>| {
+            let invalid = || {
+                let path = format!("spec.strategy.rollingUpdate.{name}");
+                Unreadable::new(&path, "expected a number of pods or a percentage")
+            };
+            value.map(|value| Fencepost::from_json(value).ok_or_else(invalid)).transpose()
+        };
+        let rolling = fields.rolling.as_ref();
+        Ok(Self {
+            recreate: fields.kind == "Recreate",
+            has_type: !fields.kind.is_empty(),
+            has_rolling: rolling.is_some(),
+            surge: fencepost("maxSurge", rolling.and_then(|rolling| rolling.surge.as_ref()))?,
+            unavailable: fencepost("maxUnavailable", rolling.and_then(|rolling| rolling.unavailable.as_ref()))?,
+        })
+    }
+
+    pub fn resolved(self) -> Strategy {
+        if self.recreate {
+            return Strategy::Recreate;
+        }
+        let [surge, unavailable] = [self.surge, self.unavailable].map(|value| value.unwrap_or(Fencepost::DEFAULT));
+        Strategy::Rolling { surge, unavailable }
+    }
+
+    /// Whether `rollingUpdate` stands beside `Recreate`, which the API server refuses.
+    pub fn has_leftover(self) -> bool {
+        self.recreate && self.has_rolling
+    }
+
+    pub fn is(self, strategy: Strategy) -> bool {
+        self.resolved() == strategy && !self.has_leftover()
+    }
+
+    /// The edits that turn this into `target`, field by field so that unknown fields stay.
+    pub fn edits(self, target: Strategy) -> Vec<Edit> {
+        let mut edits = Vec::new();
+        let mut set = |needed: bool, path, value| edits.extend(needed.then_some(Edit { path, value }));
+        let kind = &["spec", "strategy", "type"][..];
+        match target {
+            Strategy::Recreate => {
+                set(!self.recreate, kind, Some(json!("Recreate")));
+                set(self.has_rolling, &["spec", "strategy", "rollingUpdate"], None);
+            }
+            Strategy::Rolling { surge, unavailable } => {
+                set(self.recreate || !self.has_type, kind, Some(json!("RollingUpdate")));
+                let path = &["spec", "strategy", "rollingUpdate", "maxSurge"];
+                set(self.surge != Some(surge), path, Some(surge.to_json()));
+                let path = &["spec", "strategy", "rollingUpdate", "maxUnavailable"];
+                set(self.unavailable != Some(unavailable), path, Some(unavailable.to_json()));
+            }
+        }
+        edits
+    }
+}
