@@ -1,0 +1,62 @@
+# Tools that are not on PATH are installed under .tools; see scripts/install-tools.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
+PROGRAMS := $(TARGET_DIR)/debug
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+KWCTL ?= $(shell command -v kwctl)
+SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock scripts/wasm-cargo
+
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.PHONY: all programs demo test lint unit-tests wasm-tests e2e-tests integration-tests conformance bench push \
+	supply-chain clean
+
+all: annotated-policy.wasm
+
+policy.wasm: $(SOURCES)
+	scripts/wasm-cargo wasm32-wasip1 build --locked --package rollout-guard --profile module
+	cp $(TARGET_DIR)/wasm32-wasip1/module/rollout_guard.wasm $@
+
+annotated-policy.wasm: policy.wasm metadata.yml README.md $(if $(KWCTL),,| programs)
+	$(or $(KWCTL),$(PROGRAMS)/dev-host) annotate -m metadata.yml -u README.md -o $@ policy.wasm
+
+# With the tests' features too, so that the dependencies are compiled only once.
+programs:
+	cargo build --locked --workspace --bins --tests
+
+demo: programs annotated-policy.wasm
+	@$(PROGRAMS)/demo
+
+test: lint unit-tests wasm-tests e2e-tests integration-tests
+
+lint:
+	scripts/install-tools shellcheck
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck .ci/run scripts/* e2e.bats
+
+unit-tests: programs
+	cargo test --locked --workspace --lib --bins --test policy --test command
+
+wasm-tests:
+	scripts/install-tools node wasm-bindgen-test-runner
+	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner \
+		scripts/wasm-cargo wasm32-unknown-unknown test --locked --package rollout-guard --lib --test policy
+
+e2e-tests: programs annotated-policy.wasm
+	scripts/install-tools bats jq
+	KWCTL='$(KWCTL)' DEV_HOST='$(PROGRAMS)/dev-host' bats e2e.bats
+
+# A test whose tools cannot be had says so and is skipped; under CI=true it fails. These tests mostly wait.
+integration-tests: programs annotated-policy.wasm
+	-scripts/install-tools control-plane helm oras docker-registry
+	cargo test --locked --workspace --test module --test packaging --test control_plane -- --test-threads=6
+
+conformance: programs annotated-policy.wasm
+	scripts/install-tools control-plane
+	$(PROGRAMS)/conformance $(ARGS)
+
+clean:
+	cargo clean
+	rm -f policy.wasm annotated-policy.wasm

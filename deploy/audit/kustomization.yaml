@@ -1,0 +1,13 @@
+# A validating twin that blocks nothing. Its audit reports list the Deployments that the policy would change.
+# Its settings must be the mutating policy's: if you run ../capacity, name that under resources.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../base]
+nameSuffix: -audit
+patches:
+  - target: {kind: ClusterAdmissionPolicy}
+    patch: |
+      - {op: add, path: /spec/mode, value: monitor}
+      - {op: replace, path: /spec/mutating, value: false}
+      - {op: replace, path: /spec/backgroundAudit, value: true}
+      - {op: replace, path: /spec/settings/mode, value: validate}

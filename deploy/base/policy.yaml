@@ -1,0 +1,45 @@
+apiVersion: policies.kubewarden.io/v1
+kind: ClusterAdmissionPolicy
+metadata:
+  name: rollout-guard
+  annotations:
+    io.kubewarden.policy.category: Resource validation
+    io.kubewarden.policy.severity: medium
+spec:
+  # A placeholder: `make push` prints the value to put here.
+  module: registry://registry.example.com/policies/rollout-guard:v0.1.0
+  mutating: true
+  # An audit of a mutating policy passes whatever it would change. ../audit makes useful reports.
+  backgroundAudit: false
+  # Writes go on while the policy server is down. No rule here is a security boundary.
+  failurePolicy: Ignore
+  # The first request after a restart waits for the whole node list. The default of 2 s can mean 1 s.
+  timeoutEvalSeconds: 9
+  timeoutSeconds: 10
+  rules:
+    - apiGroups: [apps]
+      apiVersions: [v1]
+      resources: [deployments]
+      operations: [CREATE, UPDATE]
+    - apiGroups: [apps]
+      apiVersions: [v1]
+      resources: [deployments/scale]
+      operations: [UPDATE]
+  # Kubewarden drops matchLabels from a cluster-wide policy's namespace selector.
+  namespaceSelector:
+    matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values: [kube-system, kube-public, kube-node-lease, kubewarden]
+  contextAwareResources:
+    - {apiVersion: v1, kind: Node}
+    - {apiVersion: apps/v1, kind: Deployment}
+  settings:
+    mode: mutate
+    # gpu and surge apply to every Deployment; these two to the ones that ask for them.
+    spread:
+      selector:
+        matchLabels: {rollout-guard/highly-available: "true"}
+    replicas:
+      selector:
+        matchLabels: {rollout-guard/highly-available: "true"}

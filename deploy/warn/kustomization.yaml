@@ -1,0 +1,8 @@
+# The first step: the recommended profile, but it only warns.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../base]
+patches:
+  - target: {kind: ClusterAdmissionPolicy}
+    patch: |
+      - {op: replace, path: /spec/settings/mode, value: warn}

@@ -1,0 +1,52 @@
+//! Runs the differential test, prints its table, and fails if the policy misses the bar.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use harness::{
+    conformance,
+    plane::{Plane, PolicyServer, Sandbox, credentials::POLICY_SERVER},
+};
+
+/// Random rollouts on a real control plane, with and without the module.
+#[derive(Parser)]
+struct Arguments {
+    /// Run only these seeds, and describe each
+    seeds: Vec<u64>,
+    /// How many scenarios to generate
+    #[arg(long, default_value_t = 700)]
+    count: u64,
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    from: u64,
+    /// How many to run at a time
+    #[arg(long, default_value_t = 32)]
+    parallel: usize,
+}
+
+fn main() -> Result<ExitCode> {
+    let Arguments { seeds: chosen, count, from, parallel } = Arguments::parse();
+    let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
+    let plane = Plane::start()?.with_controllers()?;
+    plane.install_rbac("deploy/base/rbac.yaml")?;
+    plane.install_rbac("deploy/capacity/rbac.yaml")?;
+    let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
+    let server = PolicyServer::start(&plane.credentials, &kubeconfig, conformance::policies()?, true)?;
+    server.register(&plane)?;
+    Sandbox::warm_up(&plane)?;
+    println!("Kubernetes {}, with {}.", plane.version()?, server.name);
+
+    let mut done = 0;
+    let report = conformance::run(&plane, &seeds, parallel, |case| {
+        done += 1;
+        if case.disagrees() || !chosen.is_empty() {
+            eprint!("{case}");
+        }
+        if done % 25 == 0 {
+            eprintln!("{done} of {} scenarios run", seeds.len());
+        }
+    })?;
+    print!("{report}");
+    Ok(if report.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,132 @@
+//! Stands in for every node's kubelet, and keeps count of what happens in each namespace.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use crate::api::{self, Api, Event};
+
+/// How long a pod takes to start or stop: long enough for the controller to act first, as it does in real life.
+const DELAY: Duration = Duration::from_millis(300);
+
+/// One namespace. Only pods that a controller owns are counted.
+#[derive(Clone, Default)]
+pub struct Activity {
+    pub pods: BTreeMap<String, PodState>,
+    pub fewest_ready: usize,
+    pub last_change: Option<Instant>,
+    /// The generation of each Deployment whose rollout is complete.
+    pub complete: HashMap<String, i64>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct PodState {
+    pub node: Option<String>,
+    pub ready: bool,
+    terminating: bool,
+}
+
+impl Activity {
+    pub fn ready(&self) -> usize {
+        self.pods.values().filter(|pod| pod.ready).count()
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.pods.values().all(|pod| pod.ready)
+    }
+}
+
+struct Chore {
+    due: Instant,
+    path: String,
+    stop: bool,
+}
+
+pub struct Kubelets {
+    namespaces: Mutex<HashMap<String, Activity>>,
+    chores: mpsc::Sender<Chore>,
+}
+
+impl Kubelets {
+    pub fn start(api: &Api) -> Arc<Self> {
+        let (chores, queue) = mpsc::channel::<Chore>();
+        let queue = Arc::new(Mutex::new(queue));
+        for _ in 0..12 {
+            let (api, queue) = (api.clone(), Arc::clone(&queue));
+            let next = move || queue.lock().unwrap().recv().ok();
+            thread::spawn(move || std::iter::from_fn(next).for_each(|chore| chore.run(&api)));
+        }
+        let this = Arc::new(Self { namespaces: Mutex::default(), chores });
+        api.watch("/api/v1/pods", &this, |this, event| each(event, |pod, deleted| this.see_pod(pod, deleted)));
+        api.watch("/apis/apps/v1/deployments", &this, |this, event| each(event, |it, _| this.see_deployment(it)));
+        this
+    }
+
+    pub fn with<T>(&self, namespace: &str, read: impl FnOnce(&mut Activity) -> T) -> T {
+        read(self.namespaces.lock().unwrap().entry(namespace.into()).or_default())
+    }
+
+    fn see_pod(&self, pod: &Value, deleted: bool) {
+        if pod["metadata"].get("ownerReferences").is_none() {
+            return;
+        }
+        let (namespace, name) = api::key(pod);
+        let terminating = pod["metadata"].get("deletionTimestamp").is_some();
+        let node = pod["spec"]["nodeName"].as_str().map(String::from);
+        let state = PodState { node, ready: pod["status"]["phase"] == "Running" && !terminating, terminating };
+        self.with(&namespace, |activity| {
+            let before =
+                if deleted { activity.pods.remove(&name) } else { activity.pods.insert(name.clone(), state.clone()) };
+            if !deleted && before.as_ref() == Some(&state) {
+                return;
+            }
+            activity.fewest_ready = activity.fewest_ready.min(activity.ready());
+            activity.last_change = Some(Instant::now());
+            if !deleted && state.node.is_some() && !state.ready {
+                let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+                let _ = self.chores.send(Chore { due: Instant::now() + DELAY, path, stop: terminating });
+            }
+        });
+    }
+
+    fn see_deployment(&self, deployment: &Value) {
+        let (namespace, name) = api::key(deployment);
+        let (status, generation) = (&deployment["status"], &deployment["metadata"]["generation"]);
+        let is_all = |field: &&str| status[field].as_i64().unwrap_or(0) == deployment["spec"]["replicas"];
+        let complete = status["observedGeneration"] == *generation
+            && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(is_all);
+        self.with(&namespace, |activity| {
+            activity.complete.insert(name, generation.as_i64().filter(|_| complete).unwrap_or(0))
+        });
+    }
+}
+
+fn each(event: Event, see: impl Fn(&Value, bool)) {
+    match event {
+        Event::Listed(objects) => objects.iter().for_each(|object| see(object, false)),
+        Event::Changed(object) => see(&object, false),
+        Event::Deleted(object) => see(&object, true),
+    }
+}
+
+impl Chore {
+    /// The pod may be gone by now, which is no error.
+    fn run(self, api: &Api) {
+        thread::sleep(self.due.saturating_duration_since(Instant::now()));
+        let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        for _ in 0..3 {
+            let result = match self.stop {
+                true => api.send("DELETE", &format!("{}?gracePeriodSeconds=0", self.path), None),
+                false => api.patch(&format!("{}/status", self.path), &running),
+            };
+            if result.err().is_none_or(|error| error.is::<api::Refused>()) {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A real Kubernetes control plane on loopback. Only the kubelets are simulated.
+
+pub mod credentials;
+mod kubelets;
+pub mod process;
+mod sandbox;
+mod server;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::{api::Api, project};
+use credentials::{ADMIN, COMPONENTS, Credentials};
+pub use kubelets::Kubelets;
+use process::{Process, free_port};
+pub use sandbox::{Rollout, Sandbox};
+pub use server::{ALL_LOOKUPS, PolicyServer, policy_entry};
+
+pub const PROGRAMS: &[&str] = &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+
+pub struct Plane {
+    /// As an administrator.
+    pub api: Api,
+    pub kubelets: Arc<Kubelets>,
+    pub url: String,
+    pub kubeconfig: PathBuf,
+    processes: Vec<Process>,
+    /// Last, so that the folder goes after the processes that write to it.
+    pub credentials: Credentials,
+}
+
+impl Plane {
+    pub fn start() -> Result<Self> {
+        let credentials = Credentials::new()?;
+        let (client, peer, secure) = (free_port()?, free_port()?, free_port()?);
+        let (etcd, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
+        let url = format!("https://127.0.0.1:{secure}");
+        let kubeconfig = credentials.kubeconfig(&url, ADMIN)?;
+        let api = Api::from_kubeconfig(&kubeconfig)?;
+        let file = |flag, name| credentials.flag(flag, name);
+        let store = [
+            format!("--listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peer}"),
+            format!("--initial-advertise-peer-urls={peer} --initial-cluster=default={peer} --unsafe-no-fsync"),
+        ];
+        let store = launch(&credentials, "etcd", &store.join(" "), &[file("data-dir", "etcd")])?;
+        let server = [
+            &format!("--etcd-servers={etcd} --secure-port={secure} --service-account-issuer={url}"),
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --enable-priority-and-fairness=false",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ];
+        let files = [
+            file("tls-cert-file", "tls.crt"),
+            file("tls-private-key-file", "tls.key"),
+            file("token-auth-file", "tokens.csv"),
+            file("service-account-key-file", "tls.pub"),
+            file("service-account-signing-key-file", "tls.key"),
+        ];
+        let server = launch(&credentials, "kube-apiserver", &server.join(" "), &files)?;
+        server.wait_until(|| api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok())?;
+        let kubelets = Kubelets::start(&api);
+        Ok(Self { api, kubelets, url, kubeconfig, processes: vec![server, store], credentials })
+    }
+
+    /// Starts the controllers and the scheduler, without which the plane only stores objects.
+    pub fn with_controllers(mut self) -> Result<Self> {
+        // They may not write events, which would be most of the API server's work.
+        let writable =
+            ["pods", "pods/*", "deployments", "deployments/*", "replicasets", "replicasets/*", "resourcequotas/*"];
+        let volumes =
+            ["persistentvolumes", "persistentvolumes/*", "persistentvolumeclaims", "persistentvolumeclaims/*"];
+        let rules = json!([
+            {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+            {"apiGroups": ["", "apps"], "resources": ([&writable[..], &volumes].concat()), "verbs": ["*"]},
+        ]);
+        self.grant(COMPONENTS, rules)?;
+        let kubeconfig = self.credentials.kubeconfig(&self.url, COMPONENTS)?;
+        let scheduling = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": false},
+            "clientConnection": {"kubeconfig": kubeconfig, "qps": 1000, "burst": 2000},
+            "podMaxBackoffSeconds": 1,
+        });
+        std::fs::write(self.credentials.file("scheduler.json"), scheduling.to_string())?;
+        let controllers = "--controllers=deployment,replicaset,resourcequota,garbagecollector,persistentvolume-binder \
+                           --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000";
+        let access = format!("--kubeconfig={}", kubeconfig.display());
+        let config = self.credentials.flag("config", "scheduler.json");
+        self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &[access])?);
+        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", "--secure-port=0", &[config])?);
+        Ok(self)
+    }
+
+    /// Gives `user` a ClusterRole with `rules`.
+    pub fn grant(&self, user: &str, rules: Value) -> Result<()> {
+        let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": user}));
+        self.api
+            .create(&json!({"apiVersion": version, "kind": "ClusterRole", "metadata": metadata, "rules": rules}))?;
+        let (role, subjects) = (json!({"kind": "ClusterRole", "name": user}), json!([{"kind": "User", "name": user}]));
+        self.api.create(&json!({"apiVersion": version, "kind": "ClusterRoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}))?;
+        Ok(())
+    }
+
+    /// Creates the roles and bindings in one of the project's files.
+    pub fn install_rbac(&self, file: &str) -> Result<()> {
+        project::objects(&project::path(file))?.iter().try_for_each(|object| self.api.create(object).map(drop))
+    }
+
+    /// A command that reaches this plane as an administrator, and keeps its caches out of the home folder.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.credentials.file("home"));
+        command
+    }
+
+    pub fn version(&self) -> Result<String> {
+        Ok(self.api.get("/version")?["gitVersion"].as_str().unwrap_or_default().to_owned())
+    }
+}
+
+fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
+    let program =
+        project::tool(name).with_context(|| format!("{name} not found; run `scripts/install-tools control-plane`"))?;
+    Process::start(&program, credentials.file(&format!("{name}.log")), |command| {
+        command.args(words.split_whitespace()).args(files).env("GOGC", "300");
+    })
+}

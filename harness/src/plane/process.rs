@@ -1,0 +1,68 @@
+//! Child processes that cannot outlive the harness.
+
+use std::{
+    fs::File,
+    net::TcpListener,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+
+/// Starts the program, and kills it when standard input closes. The harness holds the other end of that pipe, so
+/// this happens however the harness ends, SIGKILL included.
+const SUPERVISOR: &str = r#""$@" </dev/null & child=$!; read -r _; kill -9 "$child" 2>/dev/null; wait"#;
+
+pub struct Process {
+    supervisor: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// `configure` adds the program's arguments and environment.
+    pub fn start(program: &Path, log: PathBuf, configure: impl FnOnce(&mut Command)) -> Result<Self> {
+        let output = File::create(&log)?;
+        let mut command = Command::new("sh");
+        // In a group of its own, the supervisor survives the Ctrl-C that ends the harness.
+        command.args(["-c", SUPERVISOR, "supervisor"]).arg(program).process_group(0);
+        configure(&mut command);
+        Ok(Self { supervisor: command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output).spawn()?, log })
+    }
+
+    /// Waits until `is_up`, and shows the end of the log if that never comes.
+    pub fn wait_until(&self, is_up: impl FnMut() -> bool) -> Result<()> {
+        if !eventually(Duration::from_secs(120), is_up) {
+            let log = std::fs::read_to_string(&self.log)?;
+            let tail: Vec<&str> = log.lines().rev().take(15).collect();
+            bail!("{} did not come up; its last lines, newest first:\n{}", self.log.display(), tail.join("\n"));
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // This closes the pipe first.
+        let _ = self.supervisor.wait();
+    }
+}
+
+/// A loopback port that was free a moment ago.
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+/// Whether `holds` comes true within `limit`.
+pub fn eventually(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !holds() {
+        if start.elapsed() > limit {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(50));
+    }
+    true
+}

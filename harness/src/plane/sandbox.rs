@@ -1,0 +1,180 @@
+//! A namespace with a node pool of its own, so that many rollouts can run side by side.
+
+use std::{
+    io::Write,
+    process::{Output, Stdio},
+    sync::atomic::{AtomicUsize, Ordering},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Plane, process::eventually};
+use crate::{
+    objects::{self, merged},
+    project,
+};
+
+const POOL: &str = "pool";
+/// Every plane that has sandboxes serves a policy of this id, with default settings.
+const PROBE_POLICY: &str = "default";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Sandbox<'p> {
+    pub plane: &'p Plane,
+    pub name: String,
+}
+
+/// How a rollout went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rollout {
+    pub finished: bool,
+    pub fewest_ready: usize,
+}
+
+fn unique(prefix: &str) -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("{prefix}{}", COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+impl<'p> Sandbox<'p> {
+    /// A namespace under `policies`, by id.
+    pub fn new(plane: &'p Plane, policies: &[&str]) -> Result<Self> {
+        let name = unique("box");
+        let labels: Value = policies.iter().map(|id| (*id, "on")).collect();
+        plane
+            .api
+            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}))?;
+        Ok(Self { plane, name })
+    }
+
+    /// Puts a namespace that exists under a mutating policy, and waits until the API server has noticed.
+    pub fn install(&self, policy: &str) -> Result<()> {
+        self.plane
+            .api
+            .patch(&format!("/api/v1/namespaces/{}", self.name), &json!({"metadata": {"labels": {policy: "on"}}}))?;
+        let probe = merged(objects::deployment(0, json!({}), json!({})), json!({"metadata": {"name": "probe"}}));
+        let path = format!("/apis/apps/v1/namespaces/{}/deployments?dryRun=All", self.name);
+        let mutated = || {
+            self.plane.api.send("POST", &path, Some(&probe)).is_ok_and(|it| it["metadata"].get("annotations").is_some())
+        };
+        ensure!(eventually(PATIENCE, mutated), "the policy {policy} never took effect");
+        Ok(())
+    }
+
+    pub fn node_name(&self, index: usize) -> String {
+        format!("{}-n{index}", self.name)
+    }
+
+    /// Adds one node for each patch of [`objects::node`], numbered from `first`.
+    pub fn add_nodes(&self, first: usize, patches: &[Value]) -> Result<()> {
+        for (index, patch) in (first..).zip(patches) {
+            let node =
+                merged(objects::node(&self.node_name(index)), json!({"metadata": {"labels": {POOL: self.name}}}));
+            self.plane.api.create(&merged(node, patch.clone()))?;
+        }
+        self.settle_nodes()
+    }
+
+    /// Cordons as `kubectl cordon` and the node controller do together.
+    pub fn cordon(&self, index: usize, cordoned: bool) -> Result<()> {
+        const KEY: &str = "node.kubernetes.io/unschedulable";
+        let path = format!("/api/v1/nodes/{}", self.node_name(index));
+        let mut taints = self.plane.api.get(&path)?["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.retain(|taint| taint["key"] != KEY);
+        taints.extend(cordoned.then(|| json!({"key": KEY, "effect": "NoSchedule"})));
+        self.plane.api.patch(&path, &json!({"spec": {"unschedulable": cordoned, "taints": taints}}))?;
+        self.settle_nodes()
+    }
+
+    /// Waits until the policy server has seen every change to the nodes so far: a watch keeps them in order, so
+    /// it is enough that it sees a new label on node 0.
+    pub fn settle_nodes(&self) -> Result<()> {
+        let mark = unique("mark");
+        self.plane
+            .api
+            .patch(&format!("/api/v1/nodes/{}", self.node_name(0)), &json!({"metadata": {"labels": {"mark": mark}}}))?;
+        let pod = json!({"nodeSelector": {"mark": mark}, "tolerations": [{"operator": "Exists"}]});
+        let probe = objects::deployment(1, pod, json!({}));
+        let admitted =
+            || self.plane.api.send("POST", "/apis/apps/v1/namespaces/probes/deployments?dryRun=All", Some(&probe));
+        ensure!(eventually(PATIENCE, || admitted().is_ok()), "the policy never saw the nodes: {:?}", admitted());
+        Ok(())
+    }
+
+    /// Waits until the webhooks, the controllers and the scheduler all work, and prepares [`Self::settle_nodes`].
+    pub fn warm_up(plane: &'p Plane) -> Result<()> {
+        plane.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "probes"}}))?;
+        Self { plane, name: "probes".into() }.install(PROBE_POLICY)?;
+        let sandbox = Self::new(plane, &[])?;
+        sandbox.add_nodes(0, &[json!({})])?;
+        let created = sandbox.create(&sandbox.deployment(1, json!({}), json!({})))?;
+        ensure!(sandbox.wait(&created, PATIENCE).finished, "the control plane runs no pod");
+        Ok(())
+    }
+
+    /// As [`objects::deployment`], in this namespace and on this pool.
+    pub fn deployment(&self, replicas: i64, pod: Value, container: Value) -> Value {
+        let pod = merged(json!({"nodeSelector": {POOL: self.name}}), pod);
+        merged(objects::deployment(replicas, pod, container), json!({"metadata": {"namespace": self.name}}))
+    }
+
+    pub fn create(&self, object: &Value) -> Result<Value> {
+        self.plane.api.create(&merged(object.clone(), json!({"metadata": {"namespace": self.name}})))
+    }
+
+    pub fn path(&self) -> String {
+        format!("/apis/apps/v1/namespaces/{}/deployments/app", self.name)
+    }
+
+    /// The Deployment as it is stored.
+    pub fn stored(&self) -> Result<Value> {
+        self.plane.api.get(&self.path())
+    }
+
+    /// Starts counting the fewest Ready pods from now.
+    pub fn start_watching(&self) {
+        self.plane.kubelets.with(&self.name, |activity| activity.fewest_ready = activity.ready());
+    }
+
+    /// Waits until the rollout of `written` is complete, or no pod has changed for `patience`.
+    pub fn wait(&self, written: &Value, patience: Duration) -> Rollout {
+        let (start, generation) = (Instant::now(), written["metadata"]["generation"].as_i64());
+        let mut rollout = Rollout { finished: false, fewest_ready: 0 };
+        eventually(patience * 20, || {
+            self.plane.kubelets.with(&self.name, |activity| {
+                let finished = activity.complete.get("app").copied() >= generation && activity.is_calm();
+                let all_seen = written["spec"]["replicas"] == activity.ready();
+                rollout = Rollout { finished: finished && all_seen, fewest_ready: activity.fewest_ready };
+                rollout.finished || activity.last_change.map_or(start, |last| last.max(start)).elapsed() > patience
+            })
+        });
+        rollout
+    }
+
+    /// Runs `program` against the plane with `input` on its standard input.
+    pub fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<Output> {
+        let mut command = self.plane.command(&project::tool(program).with_context(|| format!("{program} not found"))?);
+        command.args(["--namespace", &self.name]).args(arguments);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;
+        Ok(child.wait_with_output()?)
+    }
+}
+
+impl Drop for Sandbox<'_> {
+    /// Frees the scheduler and the policy of this sandbox's objects. The empty namespace stays.
+    fn drop(&mut self) {
+        let name = &self.name;
+        for path in [
+            format!("/apis/apps/v1/namespaces/{name}/deployments"),
+            format!("/apis/apps/v1/namespaces/{name}/replicasets"),
+            format!("/api/v1/namespaces/{name}/pods?gracePeriodSeconds=0"),
+            format!("/api/v1/namespaces/{name}/resourcequotas"),
+            format!("/api/v1/nodes?labelSelector={POOL}%3D{name}"),
+        ] {
+            let _ = self.plane.api.send("DELETE", &path, None);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The module behind an HTTPS webhook: the real policy-server if there is one, else the development host.
+
+use std::{fs, net::TcpStream, path::Path};
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value, json};
+use ureq::Agent;
+
+use super::{
+    Plane,
+    credentials::Credentials,
+    process::{Process, free_port},
+};
+use crate::{api, objects::merged, project};
+
+pub const ALL_LOOKUPS: [&str; 5] = ["Node", "Deployment", "Pod", "PersistentVolumeClaim", "ResourceQuota"];
+
+pub struct PolicyServer {
+    /// Which program it is.
+    pub name: &'static str,
+    url: String,
+    ids: Vec<String>,
+    agent: Agent,
+    _process: Process,
+}
+
+/// An entry of policy-server's configuration: the built module, granted what its metadata lists.
+pub fn policy_entry(settings: Value) -> Result<Value> {
+    let metadata = project::object(&project::path("metadata.yml"))?;
+    Ok(json!({
+        "module": format!("file://{}", project::module()?.display()),
+        "allowedToMutate": true,
+        "hostCapabilities": metadata["hostCapabilities"],
+        "contextAwareResources": metadata["contextAwareResources"],
+        "timeoutEvalSeconds": 25,
+        "settings": settings,
+    }))
+}
+
+impl PolicyServer {
+    /// Serves `policies`, by id. The API server needs `tls`; a benchmark does without.
+    pub fn start(
+        credentials: &Credentials,
+        kubeconfig: &Path,
+        policies: Map<String, Value>,
+        tls: bool,
+    ) -> Result<Self> {
+        let port = free_port()?;
+        let own = |name: &str| format!("{port}-{name}");
+        fs::write(credentials.file(&own("policies.yml")), serde_json::to_string(&policies)?)?;
+        let mut arguments = vec![
+            "--addr=127.0.0.1".into(),
+            format!("--port={port}"),
+            credentials.flag("policies", &own("policies.yml")),
+        ];
+        if tls {
+            arguments.extend([credentials.flag("cert-file", "tls.crt"), credentials.flag("key-file", "tls.key")]);
+        }
+        let (name, program) = if let Some(program) = project::tool("policy-server") {
+            // An unusable trust file keeps it from contacting Sigstore.
+            fs::write(credentials.file("no-trust.json"), "{}")?;
+            arguments.extend([
+                format!("--readiness-probe-port={}", free_port()?),
+                credentials.flag("sigstore-trust-config", "no-trust.json"),
+                credentials.flag("policies-download-dir", &own("store")),
+                "--log-level=warn".into(),
+                "--workers=4".into(),
+            ]);
+            ("the real policy-server", program)
+        } else {
+            arguments.insert(0, "serve".into());
+            ("the development host, a stand-in for policy-server", project::sibling("dev-host")?)
+        };
+        let process = Process::start(&program, credentials.file(&own("server.log")), |command| {
+            command.args(arguments).env("KUBECONFIG", kubeconfig).current_dir(credentials.file(""));
+        })?;
+        process.wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok())?;
+        let url = format!("{}://127.0.0.1:{port}", if tls { "https" } else { "http" });
+        let agent = api::agent(Some(&credentials.authority))?;
+        Ok(Self { name, url, ids: policies.keys().cloned().collect(), agent, _process: process })
+    }
+
+    /// Makes each policy a mutating webhook, with the rules of the module's metadata, for the namespaces that
+    /// have its id as a label.
+    pub fn register(&self, plane: &Plane) -> Result<()> {
+        let rules = project::object(&project::path("metadata.yml"))?["rules"].take();
+        for id in &self.ids {
+            let client = json!({"url": format!("{}/validate/{id}", self.url), "caBundle": BASE64_STANDARD.encode(&plane.credentials.authority)});
+            let webhook = json!({
+                "name": format!("{id}.rollout-guard.test"),
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "timeoutSeconds": 30,
+                "clientConfig": client,
+                "rules": rules,
+                "namespaceSelector": {"matchLabels": {id: "on"}},
+            });
+            // A twin that may not mutate runs among the validating webhooks, after all mutation.
+            let phase = if id.ends_with("twin") { "Validating" } else { "Mutating" };
+            let kind = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{phase}WebhookConfiguration")});
+            plane.api.create(&merged(kind, json!({"metadata": {"name": id}, "webhooks": [webhook]})))?;
+        }
+        Ok(())
+    }
+
+    /// Posts an AdmissionReview that is JSON already, and gives the reply's body.
+    pub fn post(&self, id: &str, review: &str) -> Result<Vec<u8>> {
+        let mut reply =
+            self.agent.post(format!("{}/validate/{id}", self.url)).content_type("application/json").send(review)?;
+        anyhow::ensure!(reply.status().is_success(), "the server answered {}", reply.status());
+        Ok(reply.body_mut().read_to_vec()?)
+    }
+
+    pub fn admit(&self, id: &str, request: &Value) -> Result<Value> {
+        Ok(serde_json::from_slice::<Value>(&self.post(id, &json!({"request": request}).to_string())?)?["response"]
+            .take())
+    }
+}

@@ -1,0 +1,38 @@
+rules:
+  - apiGroups: [apps]
+    apiVersions: [v1]
+    resources: [deployments]
+    operations: [CREATE, UPDATE]
+  # In a rule of its own: the audit scanner skips a whole policy that has a subresource in a CREATE rule.
+  - apiGroups: [apps]
+    apiVersions: [v1]
+    resources: [deployments/scale]
+    operations: [UPDATE]
+mutating: true
+backgroundAudit: true
+executionMode: kubewarden-wapc
+# Every kind that cluster.lookups can name. Grant only those that you enable.
+contextAwareResources:
+  - {apiVersion: v1, kind: Node}
+  - {apiVersion: apps/v1, kind: Deployment}
+  - {apiVersion: v1, kind: Pod}
+  - {apiVersion: v1, kind: PersistentVolumeClaim}
+  - {apiVersion: v1, kind: ResourceQuota}
+hostCapabilities:
+  - kubernetes/can_i
+  - kubernetes/get_resource
+  - kubernetes/list_resources_all
+# The first release with field masks.
+minimumKubewardenVersion: 1.33.0
+annotations:
+  io.artifacthub.displayName: Rollout Guard
+  io.artifacthub.resources: Deployment
+  io.artifacthub.keywords: deployment, rollout, gpu, availability, topology spread, capacity
+  io.kubewarden.policy.title: rollout-guard
+  io.kubewarden.policy.version: 0.1.0
+  io.kubewarden.policy.description: Makes Deployment rollouts finish and keep their capacity
+  io.kubewarden.policy.license: Apache-2.0
+  # A placeholder: no image is published. Put your own registry here before you list the policy.
+  io.kubewarden.policy.ociUrl: registry.example.com/policies/rollout-guard
+  io.kubewarden.policy.category: Resource validation
+  io.kubewarden.policy.severity: medium
