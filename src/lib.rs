@@ -1,6 +1,7 @@
 //! A Kubewarden policy that makes Deployment rollouts finish and keep their capacity.
 //!
-//! [`validate`] and [`validate_settings`] are the module's two operations, over any [`Host`].
+//! [`validate`] and [`validate_settings`] are the module's two operations, over any [`Host`]. [`offline`] runs the same
+//! rules over manifests.
 
 // A panic is a trap, and a trap denies the write whatever the failure policy says.
 #![cfg_attr(
@@ -16,6 +17,7 @@ mod finding;
 mod guest;
 mod history;
 mod json;
+pub mod offline;
 mod pattern;
 mod planner;
 mod rules;

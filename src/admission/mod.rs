@@ -74,7 +74,7 @@ fn plan_write(request: &Request, settings: &Settings, cluster: &HostCluster) -> 
     };
     let write =
         Write { new: &new, old: old.as_ref(), user: &request.user.name, field_manager: &request.options.field_manager };
-    Ok(planner::plan(&write, settings, cluster))
+    Ok(planner::plan(&write, settings, cluster, &settings.cluster.lookups))
 }
 
 fn plan_scale(request: &Request, settings: &Settings, cluster: &HostCluster) -> Result<Plan, Unreadable> {

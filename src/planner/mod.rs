@@ -31,7 +31,8 @@ pub struct Write<'a> {
     pub field_manager: &'a str,
 }
 
-pub fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster) -> Plan {
+/// Looks up no other kinds than `lookups`.
+pub fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, lookups: &[Kind]) -> Plan {
     let Write { new, old, .. } = *write;
     let scope = Scope::of(new, settings);
     let has_record = old.is_some_and(|old| old.annotation(ANNOTATION).is_some());
@@ -51,7 +52,7 @@ pub fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster) -> Plan {
     let too_large = over_limit(new).filter(|_| !scope.is_empty());
     // A stored object can be past a limit too. Its pods are then taken to be like the new ones.
     let old = old.filter(|old| exceeded_limit(old).is_none());
-    let lookups = Lookups::new(cluster, if too_large.is_some() { &[] } else { &settings.cluster.lookups });
+    let lookups = Lookups::new(cluster, if too_large.is_some() { &[] } else { lookups });
     if let Some(finding) = too_large.filter(|_| history.is_none_or(asks_more)) {
         plan.add(Step {
             rule: None,
@@ -92,6 +93,9 @@ fn run_rules(context: &Context, plan: &mut Plan) {
     let replicas = if applied { decision.value } else { new.replicas }.max(1);
     if applied {
         record.replicas = decision.memory.or(record.replicas);
+    }
+    if history.is_some() && context.scope.auto_replicas && new.replicas == 1 {
+        plan.excuse_missed();
     }
 
     let rule = context.strategy_rule();

@@ -9,7 +9,7 @@ use crate::{
         headroom::Headroom,
         room::{PLENTY, Room},
         spread,
-        survey::Subject,
+        survey::{Access, Need, Subject},
         volumes::Sharing,
     },
     workload::{Shape, strategy::Strategy},
@@ -106,11 +106,10 @@ impl Outlook {
         let by_spread = self.room.blocker.as_ref().is_some_and(|it| it.kind == Obstacle::Spread);
         let stranded_before = by_spread && self.room.fit > 0 && !old.spreads.is_empty();
         // Pods run on a device that no node advertises, so something else hands it out.
+        let is_hidden = |need: &Need| need.old > 0 && need.new > 0 && !need.advertised && need.resource.contains('/');
         let hidden_device = || {
             facts.survey().is_some_and(|it| {
-                it.needs
-                    .iter()
-                    .any(|need| need.old > 0 && need.new > 0 && !need.advertised && need.resource.contains('/'))
+                it.sites.iter().any(|site| site.for_new != Access::Closed) && it.needs.iter().any(is_hidden)
             })
         };
         (lost_for_good || lost_for_now)

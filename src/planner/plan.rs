@@ -61,6 +61,11 @@ impl Plan {
         self.missed.push((kind, mode, finding.with_details(vec![why.cause.clone()]).demanding(demand)));
     }
 
+    /// Keeps the lookups that have failed so far from rejecting the write, unless a later rule needs them too.
+    pub fn excuse_missed(&mut self) {
+        self.missed.iter_mut().for_each(|(_, mode, _)| *mode = Mode::Warn);
+    }
+
     /// The replicas rule has the better words for pods that do not fit, when it has any.
     pub fn drop_repetition(&mut self) {
         let says_it =

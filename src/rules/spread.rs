@@ -110,7 +110,9 @@ fn wanted(context: &Context, authors: &[Value], replicas: i32, strategy: Strateg
     let mut placed = vec![Placed { key: settings.topology_key.clone(), hard }];
     // A node that lacks one soft constraint's key is left out of all soft scoring.
     let wants_zone = settings.zones && authors.is_empty() && settings.topology_key != ZONE_LABEL;
-    if wants_zone && (hard || facts.survey().is_some_and(|survey| survey.all_zoned)) {
+    let were_both_soft =
+        || context.history.is_some_and(|it| matches!(&it.record.spread[..], [first, _] if !first.hard));
+    if wants_zone && (hard || facts.survey().map_or_else(were_both_soft, |survey| survey.all_zoned)) {
         placed.push(Placed { key: ZONE_LABEL.into(), hard: false });
     }
     let edit = format!("set a {} spread on {key}", if hard { "hard" } else { "soft" });

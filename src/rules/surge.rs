@@ -6,7 +6,10 @@ use crate::{
     history::Reason,
     planner::outlook::{Doubt, Outlook, exclusive},
     scheduling::volumes::Sharing,
-    workload::strategy::{Fencepost, Strategy},
+    workload::{
+        Shape,
+        strategy::{Fencepost, Strategy},
+    },
 };
 
 pub fn choose(case: &Case) -> Choice {
@@ -86,9 +89,10 @@ pub fn stop_first(case: &Case, outlook: &Outlook) -> Result<Choice, Finding> {
 
 /// As it came in, unless that is the policy's own surge from a time when the pod held nothing exclusive.
 fn leave(case: &Case) -> Choice {
-    let facts = case.context.facts;
-    let old = &facts.subject.old;
-    let held_before = exclusive(old, old).is_some() || old.pod.volumes.iter().any(|volume| volume.claim.is_some());
+    let held_before = case.context.history.is_some_and(|history| {
+        let [next, running] = ["next", "running"].map(|revision| Shape::of(history.old, revision));
+        exclusive(&next, &running).is_some() || next.pod.volumes.iter().any(|volume| volume.claim.is_some())
+    });
     let choice = case.as_it_came();
     if choice.reason == Reason::NoRoom || (choice.reason == Reason::Surge && held_before) {
         choice

@@ -40,7 +40,7 @@ pub fn agree_on(keys: &[Text], owner: Identity, other: Identity) -> bool {
 }
 
 /// Namespaces are not looked up, so only the label that holds the name is known. The others are taken to match.
-fn may_select_namespace(selector: &LabelSelector, name: &str) -> bool {
+pub fn may_select_namespace(selector: &LabelSelector, name: &str) -> bool {
     const NAME_LABEL: &str = "kubernetes.io/metadata.name";
     selector.labels.text(NAME_LABEL).is_none_or(|wanted| wanted == name)
         && selector.expressions.iter().filter(|it| it.key == NAME_LABEL).all(|it| holds(it, Some(name)))

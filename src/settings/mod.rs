@@ -126,6 +126,11 @@ pub struct Pool {
 }
 
 impl Settings {
+    /// The kinds that the policy may look up.
+    pub fn lookups(&self) -> impl Iterator<Item = &'static str> {
+        self.cluster.lookups.iter().map(|kind| kind.name())
+    }
+
     pub(crate) fn reach(&self, rule: Rule) -> &Reach {
         match rule {
             Rule::Gpu => &self.gpu.reach,

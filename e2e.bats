@@ -1,0 +1,142 @@
+#!/usr/bin/env bats
+# The annotated module, run with kwctl's own flags and replay files. `make e2e-tests` runs this.
+
+bats_require_minimum_version 1.5.0
+
+setup_file() {
+  KWCTL=${KWCTL:-$(command -v kwctl || true)}
+  if [[ -n $KWCTL ]]; then
+    echo "# Running with $KWCTL" >&3
+  else
+    KWCTL=${DEV_HOST:-$BATS_TEST_DIRNAME/target/debug/dev-host}
+    echo "# Running with the development host, a stand-in for kwctl" >&3
+  fi
+  export KWCTL
+  # An unusable trust file keeps kwctl from contacting Sigstore.
+  echo '{}' >"$BATS_FILE_TMPDIR/no-trust.json"
+}
+
+setup() {
+  cd "$BATS_TEST_DIRNAME" || return
+  request=$BATS_TEST_TMPDIR/request.json
+  response=$BATS_TEST_TMPDIR/response.json
+  errors=$BATS_TEST_TMPDIR/errors
+  settings='{}'
+  replays=(nodes)
+  given create .
+}
+
+# given FILE FILTER: the request is test_data/FILE.json after a jq filter.
+given() {
+  jq "def pod: .object.spec.template.spec; $2" "test_data/$1.json" >"$request"
+}
+
+evaluate() {
+  local name options=()
+  for name in ${replays[@]+"${replays[@]}"}; do cat "test_data/$name.yml"; done >"$BATS_TEST_TMPDIR/replay.yml"
+  if ((${#replays[@]})); then
+    options+=(--replay-host-capabilities-interactions "$BATS_TEST_TMPDIR/replay.yml")
+    [[ -n ${ungranted:-} ]] || options+=(--allow-context-aware)
+  fi
+  "$KWCTL" run --sigstore-trust-config "$BATS_FILE_TMPDIR/no-trust.json" -r "$request" --settings-json "$settings" \
+    ${options[@]+"${options[@]}"} annotated-policy.wasm >"$response" 2>"$errors"
+}
+
+# expect FILTER JSON: a jq filter of the response gives JSON. `patch` is the decoded patch, `changes` its part
+# under spec, and `codes` the findings.
+expect() {
+  # shellcheck disable=SC2016
+  local actual helpers='
+    def patch: .patch // "W10=" | @base64d | fromjson;
+    def changes: [patch[] | select(.path | startswith("/spec"))] | sort_by(.path);
+    def codes: .auditAnnotations // {} | keys;
+    def says($words): [.status.message // empty, .warnings[]?] | any(contains($words));'
+  actual=$(jq -cS "$helpers $1" "$response")
+  [[ $actual == "$(jq -cS . <<<"$2")" ]] || { echo "$1 is $actual in $(cat "$response")"; return 1; }
+}
+
+@test "a GPU service gets Recreate" {
+  given create '.object.spec.replicas = 1 | pod.tolerations = [{operator: "Exists"}]
+    | pod.containers[0].resources.limits["nvidia.com/gpu"] = "1"'
+  evaluate
+  expect '[.allowed, codes]' '[true, ["gpu-recreate"]]'
+  expect changes '[{"op": "remove", "path": "/spec/strategy/rollingUpdate"},
+    {"op": "replace", "path": "/spec/strategy/type", "value": "Recreate"}]'
+}
+
+@test "a web service gets surge, spread and a record, and nothing else" {
+  given create '.object.spec.fromTheFuture = {a: [1]}'
+  evaluate
+  expect '[.allowed, codes]' '[true, ["spread-added", "surge-first"]]'
+  expect 'patch | map([.op, .path]) | sort' '[["add", "/metadata/annotations"],
+    ["add", "/spec/template/spec/topologySpreadConstraints"], ["replace", "/spec/strategy/rollingUpdate/maxUnavailable"]]'
+  expect 'changes[0].value' 0
+  expect 'changes[1].value[0]' '{"topologyKey": "kubernetes.io/hostname", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
+    "labelSelector": {"matchLabels": {"app": "web"}}, "matchLabelKeys": ["pod-template-hash"], "nodeTaintsPolicy": "Honor"}'
+}
+
+@test "a host port on every node is spared a deadlock" {
+  given create 'pod.containers[0].ports = [{containerPort: 80, hostPort: 80}]
+    | .object.spec.strategy.rollingUpdate.maxUnavailable = 0'
+  evaluate
+  expect codes '["stop-first", "surge-blocked"]'
+  expect 'changes | map([.path, .value])' '[["/spec/strategy/rollingUpdate/maxSurge", 0],
+    ["/spec/strategy/rollingUpdate/maxUnavailable", 1]]'
+}
+
+@test "too many replicas are rejected with the reason" {
+  given create '.object.spec.replicas = 6'
+  evaluate
+  expect '[.allowed, patch, says("6 replicas exceed the bound of 4"), says("untolerated taint")]' '[false, [], true, true]'
+}
+
+@test "validate rejects what mutate would change, and warn only says so" {
+  settings='{"mode": "validate"}' evaluate
+  expect '[.allowed, patch, codes]' '[false, [], ["spread-added", "surge-first"]]'
+  settings='{"mode": "warn"}' evaluate
+  expect '[.allowed, patch, codes]' '[true, [], ["spread-added", "surge-first"]]'
+}
+
+@test "a label on a Deployment older than the policy changes nothing, and looks nothing up" {
+  given create '.operation = "UPDATE" | .oldObject = .object | .object.metadata.labels.team = "shop"'
+  replays=()
+  evaluate
+  expect '[.allowed, patch, codes]' '[true, [], []]'
+}
+
+@test "a scale past the bound is rejected, and an autoscaler's is clamped" {
+  replays=(deployment nodes)
+  given scale .
+  evaluate
+  expect '[.allowed, codes]' '[false, ["replicas-exceeded"]]'
+  given scale '.userInfo.username = "system:kube-controller-manager"'
+  evaluate
+  expect '[.allowed, patch]' '[true, [{"op": "replace", "path": "/spec/replicas", "value": 4}]]'
+}
+
+@test "without RBAC no list is made, and the missing rule is named" {
+  replays=(no-rbac)
+  evaluate
+  expect '[.allowed, says("get, list, watch on nodes"), changes[0].value]' '[true, true, 0]'
+  settings='{"cluster": {"onUnavailable": "reject"}}' evaluate
+  expect '[.allowed, says("get, list, watch on nodes")]' '[false, true]'
+}
+
+@test "without a grant the missing grant is named" {
+  ungranted=1 evaluate
+  expect '[.allowed, says("add v1/Node to the policy"), changes[0].value]' '[true, true, 0]'
+}
+
+@test "an unreadable object passes with a warning, or in validate is rejected with its path" {
+  given create '.object.spec.replicas = "three"'
+  evaluate
+  expect '[.allowed, patch, says("spec.replicas")]' '[true, [], true]'
+  settings='{"mode": "validate"}' evaluate
+  expect '[.allowed, says("spec.replicas")]' '[false, true]'
+}
+
+@test "invalid settings name the key and what is allowed" {
+  settings='{"gpu": {"strategy": "Rolling"}}'
+  run ! evaluate
+  grep -F 'gpu.strategy must be one of Recreate, Adaptive' "$errors"
+}

@@ -1,0 +1,14 @@
+# What a scale request looks up before the nodes.
+- type: Exchange
+  request: |
+    !KubernetesGetResource
+    api_version: apps/v1
+    kind: Deployment
+    name: web
+    namespace: shop
+    disable_cache: true
+    field_masks: [metadata, spec, status.replicas]
+  response:
+    type: Success
+    payload: |
+      {"metadata": {"name": "web", "namespace": "shop"}, "spec": {"replicas": 2, "template": {"spec": {}}}}

@@ -1,0 +1,163 @@
+//! The promises, over seeded random objects, settings and clusters.
+
+mod generate;
+
+use fastrand::Rng;
+use generate::{damage, edit, manifest, world};
+
+use crate::support::*;
+
+/// Build with `SEEDS=20000` for a longer search.
+const SEEDS: u64 = match option_env!("SEEDS") {
+    Some(count) if let Ok(count) = u64::from_str_radix(count, 10) => count,
+    _ => 200,
+};
+
+/// For each seed: a create, then some updates, each of what the one before stored.
+fn for_each_write(mut check: impl FnMut(&mut Rng, &World, &Value, &Reply)) {
+    let mut mutated = 0;
+    for seed in 0..SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let mut world = world(rng);
+        let mut request = create_request(&manifest(rng));
+        for _ in 0..4 {
+            request["uid"] = format!("seed {seed}").into();
+            let reply = world.admit(request.clone());
+            check(rng, &world, &request, &reply);
+            mutated += u64::from(reply.mutated);
+            let stored = if reply.accepted {
+                reply.object
+            } else {
+                request.get("oldObject").unwrap_or(&request["object"]).clone()
+            };
+            if rng.u8(..3) == 0 {
+                world.objects = generate::objects(rng);
+            }
+            let (old, new) = edit(rng, stored);
+            request = world.update_request(&old, &new);
+        }
+    }
+    assert!(mutated > SEEDS, "only {mutated} writes were mutated");
+}
+
+fn with_object(request: &Value, object: &Value) -> Value {
+    let mut request = request.clone();
+    request["object"] = object.clone();
+    request
+}
+
+/// The object without what the policy may change.
+fn the_rest(object: &Value, authors: &Value) -> Value {
+    let mut object =
+        merged(object.clone(), json!({"spec": {"replicas": null, "strategy": {"type": null, "rollingUpdate": null}}}));
+    json_patch::merge(&mut object, &json!({"metadata": {"annotations": {"rollout-guard/applied": null}}}));
+    let spreads = object.pointer(SPREADS).and_then(Value::as_array).into_iter().flatten();
+    let spreads: Vec<Value> = spreads.filter(|it| it.get("future") == Some(authors)).cloned().collect();
+    object.pod(json!({"topologySpreadConstraints": spreads}))
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn promise_2_a_write_of_the_same_template_starts_no_rollout() {
+    for_each_write(|_, world, request, reply| {
+        let template = |object: &Value| the_rest(object, &json!("kept"))["spec"]["template"].take();
+        let Some(old) =
+            request.get("oldObject").filter(|old| reply.accepted && template(old) == template(&request["object"]))
+        else {
+            return;
+        };
+        assert_eq!(reply.object["spec"]["template"], old["spec"]["template"], "{request} {}", world.settings);
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn promise_3_the_policys_own_output_is_admitted_as_it_is() {
+    for_each_write(|_, world, request, reply| {
+        if !reply.accepted {
+            return;
+        }
+        let again = world.admit(with_object(request, &reply.object));
+        assert!(again.accepted, "{request} {} {}", world.settings, again.text());
+        assert_eq!(again.object["spec"], reply.object["spec"], "{request} {} {}", world.settings, again.text());
+        // Against the same stored object, that object's record is the one that counts.
+        assert!(!again.mutated || request["operation"] == "UPDATE", "{request} {}", world.settings);
+        assert!(world.update(&reply.object, &reply.object).is_untouched(), "{request} {}", world.settings);
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() {
+    for_each_write(|_, world, request, reply| {
+        let twin = nodes(0).with(world.objects.clone()).set(world.settings.clone()).set(json!({"mode": "validate"}));
+        let verdict = twin.admit(request.clone());
+        assert!(!verdict.mutated);
+        let (asked, before) =
+            (request["object"]["spec"]["replicas"].as_i64(), request["oldObject"]["spec"]["replicas"].as_i64());
+        let by_auto = request["operation"] == "UPDATE" && reply.text().contains("[replicas-auto]");
+        if asked > Some(0) && asked >= before && !by_auto {
+            let unchanged = reply.accepted && reply.object["spec"] == reply.sent["spec"];
+            assert_eq!(verdict.accepted, unchanged, "{request} {} {}", world.settings, verdict.text());
+        }
+        let result = twin.admit(with_object(request, &reply.object));
+        assert!(result.accepted || !reply.accepted, "{request} {} {}", world.settings, result.text());
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn promise_4_nothing_else_changes_and_every_change_is_announced() {
+    for_each_write(|_, world, request, reply| {
+        let kept = json!("kept");
+        assert_eq!(the_rest(&reply.object, &kept), the_rest(&reply.sent, &kept), "{request} {}", world.settings);
+        assert_eq!(reply.mutated, reply.object != reply.sent);
+        assert!(!reply.mutated || (!reply.warnings.is_empty() && reply.audit.is_object()), "{request}");
+        assert!(reply.warnings.iter().all(|line| line.len() <= 140), "{:?}", reply.warnings);
+        assert!(
+            !["0/0", "0%/0"].contains(&&*reply.strategy()) && !reply.strategy().starts_with('{'),
+            "{request} {}",
+            reply.strategy()
+        );
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn promise_5_recovery_is_never_rejected() {
+    for_each_write(|rng, world, request, _| {
+        let strict =
+            json!({"mode": if rng.bool() { "validate" } else { "mutate" }, "cluster": {"onUnavailable": "reject"}});
+        let strict = nodes(0).set(world.settings.clone()).set(strict).failing("timeout");
+        let (stored, other) = (&request["object"], manifest(rng));
+        let lower = stored["spec"]["replicas"].as_i64().unwrap().max(1) - 1;
+        let deleted = merged(other.clone(), json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+        let relabelled = merged(stored.clone(), json!({"metadata": other["metadata"]}));
+        for new in [other.spec(json!({"replicas": lower})), deleted, relabelled] {
+            let reply = strict.update(stored, &new);
+            assert!(reply.accepted, "{stored} {new} {}", reply.message);
+        }
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_order_of_a_list_never_shows() {
+    for_each_write(|rng, world, request, reply| {
+        let mut shuffled = nodes(0).with(world.objects.clone()).set(world.settings.clone());
+        rng.shuffle(&mut shuffled.objects);
+        assert_eq!(shuffled.admit(request.clone()), *reply, "{request} {}", world.settings);
+    });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn damaged_objects_settings_and_replies_never_trap() {
+    for_each_write(|rng, world, request, _| {
+        let mut damaged = nodes(0).with(world.objects.clone()).set(world.settings.clone());
+        let mut request = request.clone();
+        for _ in 0..3 {
+            match rng.usize(..damaged.objects.len() + 8) {
+                0 => damage(rng, &mut damaged.settings),
+                1..8 => damage(rng, &mut request),
+                index => damage(rng, &mut damaged.objects[index - 8]),
+            }
+        }
+        let reply = damaged.admit(request);
+        assert_eq!(reply.accepted, reply.message.is_empty());
+        assert!(reply.accepted || !reply.mutated);
+    });
+}
