@@ -1,0 +1,128 @@
+//! The cluster to judge against: saved, live or none.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, ensure};
+use rayon::prelude::*;
+use rollout_guard::offline::Snapshot;
+use serde_json::Value;
+
+use crate::{
+    arguments::Sources,
+    input::{self, Deployment, Problem, deployments_in, documents},
+    live::Live,
+};
+
+/// For each kind that is known, its objects by namespace and name: where each came from, and its pruned JSON.
+type Objects = BTreeMap<&'static str, BTreeMap<String, (String, String)>>;
+
+pub struct Cluster {
+    objects: Objects,
+    live: Option<Live>,
+    /// Of manifests that name none.
+    pub namespace: String,
+}
+
+impl Cluster {
+    pub fn load(sources: &Sources) -> Result<Self> {
+        let live = sources.live.then(|| Live::connect(sources.context.as_deref())).transpose()?;
+        let namespace = sources.namespace.as_deref().or(live.as_ref().map(Live::namespace)).unwrap_or("default").into();
+        let mut objects = Objects::new();
+        if let Some(live) = &live {
+            for (kind, plural) in Snapshot::kinds() {
+                let mut found = BTreeMap::new();
+                let listed = live.list(&format!("/api/v1/{plural}"), plural, &mut |it| {
+                    found.extend([entry(kind, it, "the cluster".into())])
+                });
+                match listed {
+                    Ok(()) => drop(objects.insert(kind, found)),
+                    Err(error) if kind != "Node" && Live::is_forbidden(&error) => {
+                        crate::terminal::say(&format!(
+                            "warning: you may not list {plural} in all namespaces, so they count as unknown"
+                        ));
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        } else if !sources.cluster.is_empty() {
+            objects = read_saved(sources)?;
+        }
+        Ok(Self { objects, live, namespace })
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot<'_>> {
+        let mut snapshot = Snapshot::default();
+        for (kind, objects) in &self.objects {
+            snapshot.add(kind, objects.values().map(|(_, json)| &**json)).map_err(|(index, bad)| {
+                let (name, origin) =
+                    objects.iter().nth(index).map(|(name, (origin, _))| (&**name, &**origin)).unwrap_or_default();
+                anyhow!("{origin}: {kind} {}: {}", name.trim_start_matches('/'), bad.message)
+            })?;
+        }
+        Ok(snapshot)
+    }
+
+    /// The known objects of `kind`, as JSON.
+    pub fn objects(&self, kind: &str) -> Option<impl Iterator<Item = &str>> {
+        Some(self.objects.get(kind)?.values().map(|(_, json)| &**json))
+    }
+
+    /// The Deployments in the given paths, or with `--live` and no path, those in the cluster.
+    pub fn deployments(&self, sources: &Sources) -> Result<(Vec<Deployment>, Vec<Problem>)> {
+        let (mut deployments, mut problems) = (Vec::new(), Vec::new());
+        if let Some(live) = self.live.as_ref().filter(|_| sources.paths.is_empty()) {
+            let scope = sources.namespace.as_deref().map(Live::namespace_path).transpose()?.unwrap_or_default();
+            live.list(&format!("/apis/apps/v1{scope}/deployments"), "deployments", &mut |mut object| {
+                (object["apiVersion"], object["kind"]) = ("apps/v1".into(), "Deployment".into());
+                deployments.push(Deployment::new(&object, &self.namespace, None));
+            })?;
+            return Ok((deployments, problems));
+        }
+        let namespace = &self.namespace;
+        let read =
+            |source: Result<_, _>| source.map_or_else(|it| (Vec::new(), vec![it]), |it| deployments_in(&it, namespace));
+        for (found, wrong) in input::sources(&sources.paths).into_par_iter().map(read).collect::<Vec<_>>() {
+            deployments.extend(found);
+            problems.extend(wrong);
+        }
+        Ok((deployments, problems))
+    }
+}
+
+fn entry(kind: &str, mut object: Value, origin: String) -> (String, (String, String)) {
+    let text = |key: &str| object["metadata"][key].as_str().unwrap_or_default();
+    // An object without a name is still one of its own.
+    let key = format!("{}/{}", text("namespace"), if text("name").is_empty() { &origin } else { text("name") });
+    Snapshot::prune(kind, &mut object);
+    (key, (origin, object.to_string()))
+}
+
+fn read_saved(sources: &Sources) -> Result<Objects> {
+    let mut objects = Objects::new();
+    for source in input::sources(&sources.cluster) {
+        let source = source?;
+        let mut count = 0;
+        let faults = documents(&source.text, &mut |_, found| {
+            let is_core = found.value["apiVersion"].as_str().is_none_or(|version| version == "v1");
+            if let Some((kind, _)) = Snapshot::kinds().find(|(kind, _)| is_core && found.value["kind"] == *kind) {
+                let (key, object) = entry(kind, found.value, format!("{}:{}", source.name, found.line));
+                objects.entry(kind).or_default().insert(key, object);
+            } else if found.value["kind"] == "Deployment" {
+                count += 1;
+            }
+        });
+        if let Some(fault) = faults.into_iter().next() {
+            return Err(fault.in_file(&source.name).into());
+        }
+        ensure!(
+            count == 0 || !sources.paths.is_empty(),
+            "{} holds Deployments but was read as part of --cluster; give PATH before that option",
+            source.name
+        );
+    }
+    ensure!(
+        objects.contains_key("Node"),
+        "--cluster holds no Node; save it with `kubectl get nodes,pods,pvc,resourcequota -A -o yaml`"
+    );
+    Ok(objects)
+}

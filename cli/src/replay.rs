@@ -1,0 +1,120 @@
+//! `rollout-guard replay`.
+
+use std::{cell::RefCell, fs, io::Write};
+
+use anyhow::{Context, Result, bail, ensure};
+use rollout_guard::{Host, offline::Snapshot};
+use serde_json::{Value, json};
+
+use crate::{
+    Status,
+    arguments::Replay,
+    cluster::Cluster,
+    input::Deployment,
+    policy::Policy,
+    terminal::{self, plain},
+};
+
+pub fn run(arguments: &Replay) -> Result<Status> {
+    let policy = Policy::load(arguments.sources.settings.as_deref())?;
+    let cluster = Cluster::load(&arguments.sources)?;
+    cluster.snapshot()?;
+    let (deployments, problems) = cluster.deployments(&arguments.sources)?;
+    problems.iter().for_each(|problem| terminal::say(&format!("error: {problem}")));
+    let request = request(choose(&deployments, arguments.name.as_deref())?)?;
+    let settings = with_known_lookups(&policy, &cluster);
+    let recorder = Recorder { cluster: &cluster, exchanges: RefCell::default() };
+    rollout_guard::validate(json!({"request": request, "settings": settings}).to_string().as_bytes(), &recorder);
+    let exchanges = recorder.exchanges.into_inner();
+
+    let files = [
+        ("request.json", format!("{request:#}\n")),
+        ("settings.json", format!("{settings:#}\n")),
+        ("replay.yml", if exchanges.is_empty() { "[]\n".into() } else { exchanges }),
+    ]
+    .map(|(name, content)| (arguments.out.join(name), content));
+    for (file, _) in &files {
+        ensure!(!file.exists(), "{} exists already; name another folder with --out", file.display());
+    }
+    fs::create_dir_all(&arguments.out).with_context(|| format!("cannot create {}", arguments.out.display()))?;
+    for (file, content) in &files {
+        fs::write(file, content).with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    let [request, settings, replay] = files.map(|(file, _)| shell_word(&file.display().to_string()));
+    let lookups = format!("--allow-context-aware --replay-host-capabilities-interactions {replay}");
+    terminal::print(|out| writeln!(out, "kwctl run -r {request} -s {settings} {lookups} annotated-policy.wasm"))?;
+    Ok(if problems.is_empty() { Status::Clean } else { Status::BadInput })
+}
+
+fn shell_word(text: &str) -> String {
+    let is_bare = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
+    if is_bare { text.into() } else { format!("'{}'", plain(text).replace('\'', r"'\''")) }
+}
+
+fn choose<'d>(deployments: &'d [Deployment], name: Option<&str>) -> Result<&'d Deployment> {
+    let named: Vec<_> =
+        deployments.iter().filter(|it| name.is_none_or(|name| it.name == name || it.to_string() == name)).collect();
+    let some_of = |list: &[&Deployment]| list.iter().take(8).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    match named[..] {
+        [one] => Ok(one),
+        [] if deployments.is_empty() => bail!("there is no Deployment to replay"),
+        [] => bail!("no Deployment has that name; there are {}", some_of(&deployments.iter().collect::<Vec<_>>())),
+        _ => bail!("choose one of {} Deployments with --name, such as {}", named.len(), some_of(&named)),
+    }
+}
+
+/// A create with no user, as in an audit, so that a live object's own pods count once.
+fn request(deployment: &Deployment) -> Result<Value> {
+    Ok(json!({
+        "uid": "rollout-guard-replay",
+        "kind": {"group": "apps", "version": "v1", "kind": "Deployment"},
+        "resource": {"group": "apps", "version": "v1", "resource": "deployments"},
+        "operation": "CREATE",
+        "name": deployment.name,
+        "namespace": deployment.namespace,
+        "userInfo": {},
+        "object": serde_json::from_str::<Value>(&deployment.json)?,
+    }))
+}
+
+/// `check` does without the lookups that the cluster cannot answer, so the module must too.
+fn with_known_lookups(policy: &Policy, cluster: &Cluster) -> Value {
+    let mut settings = policy.written.clone();
+    let is_unknown = |name: &str| Snapshot::kinds().any(|(kind, _)| kind == name) && cluster.objects(name).is_none();
+    if policy.settings.lookups().any(is_unknown) {
+        settings["cluster"]["lookups"] = policy.settings.lookups().filter(|name| !is_unknown(name)).collect();
+    }
+    settings
+}
+
+/// Answers the module's host calls, and writes them down in kwctl's replay format.
+struct Recorder<'c> {
+    cluster: &'c Cluster,
+    exchanges: RefCell<String>,
+}
+
+impl Host for Recorder<'_> {
+    fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String> {
+        let query: Value = serde_json::from_slice(payload).map_err(|error| error.to_string())?;
+        let kind = query["kind"].as_str().unwrap_or_default();
+        let (tag, request, reply) = match (operation, self.cluster.objects(kind)) {
+            ("can_i", _) => {
+                let request =
+                    json!({"request": query["subject_access_review"], "disable_cache": query["disable_cache"]});
+                ("KubernetesCanI", request, r#"{"allowed":true}"#.to_owned())
+            }
+            ("list_resources_all", Some(objects)) => {
+                let items = objects.collect::<Vec<_>>().join(",");
+                let reply = format!(r#"{{"apiVersion":"v1","kind":"{kind}List","metadata":{{}},"items":[{items}]}}"#);
+                ("KubernetesListResourceAll", query.clone(), reply)
+            }
+            _ => return Err(format!("{operation} has no answer here")),
+        };
+        // JSON is YAML, so each part can be written as JSON.
+        let exchange = format!(
+            "- type: Exchange\n  request: |\n    !{tag} {request}\n  response:\n    type: Success\n    payload: |\n      {reply}\n"
+        );
+        self.exchanges.borrow_mut().push_str(&exchange);
+        Ok(reply.into_bytes())
+    }
+}

@@ -1,0 +1,175 @@
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::support::*;
+
+const RECREATE: &str = "  strategy:\n    type: Recreate\n  template:";
+
+fn fixed(input: &str, words: &str) -> String {
+    let run = folder().pipe(input, &format!("fix {words}"));
+    assert_eq!(run.code, 0, "{}", run.errors);
+    run.out
+}
+
+#[test]
+fn it_adds_only_what_is_needed_in_the_files_own_layout() {
+    let before = "\
+kind: Deployment   # first
+apiVersion: 'apps/v1'
+metadata: {name: web}
+spec:
+    replicas: 4
+    selector:
+        matchLabels: {app: web}
+
+    # The pod.
+    template:
+        metadata: {labels: {app: web}}
+        spec:
+            containers:
+            - name: web
+              args:
+              - |
+                # not a comment
+";
+    let strategy = "    strategy:\n        rollingUpdate:\n            maxUnavailable: 0\n    # The pod.";
+    let spread = "            topologySpreadConstraints:
+            - maxSkew: 1
+              topologyKey: kubernetes.io/hostname
+              whenUnsatisfiable: DoNotSchedule
+              labelSelector:
+                  matchLabels:
+                      app: web
+              matchLabelKeys:
+              - pod-template-hash
+              nodeTaintsPolicy: Honor
+            containers:";
+    let run = folder().with("zones.yaml", "spread: {zones: false}").pipe(before, "fix --settings zones.yaml");
+    assert_eq!(run.out, before.replace("    # The pod.", strategy).replace("            containers:", spread));
+}
+
+#[test]
+fn each_way_of_writing_a_strategy_is_edited_in_place() {
+    for (before, after) in [
+        ("  strategy: {}\n", "  strategy:\n    type: Recreate\n"),
+        ("  strategy: # later\n", "  strategy: # later\n    type: Recreate\n"),
+        ("  strategy: null\n", "  strategy:\n    type: Recreate\n"),
+        (
+            "  strategy:\n    type: RollingUpdate # why\n    rollingUpdate:\n      maxSurge: 1\n  # next\n",
+            "  strategy:\n    type: Recreate # why\n  # next\n",
+        ),
+        ("  strategy:\n    rollingUpdate: {maxSurge: 1}\n\n", "  strategy:\n    type: Recreate\n\n"),
+        ("  strategy: {rollingUpdate: {maxSurge: 1}}\n", "  strategy: {type: Recreate}\n"),
+        ("  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}\n", "  strategy: {type: Recreate}\n"),
+        ("  strategy:\n    rollingUpdate: {}\n    type: RollingUpdate\n", "  strategy:\n    type: Recreate\n"),
+    ] {
+        let with = |strategy: &str| GPU.replace("  selector:", &format!("{strategy}  selector:"));
+        assert_eq!(fixed(&with(before), ""), with(after));
+    }
+    for (before, after) in [
+        ("{maxSurge: 2}", "{maxUnavailable: 0, maxSurge: 2}"),
+        ("{maxUnavailable: '50%'}", "{maxUnavailable: 0}"),
+        ("\n      maxSurge: 2 # two", "\n      maxSurge: 2 # two\n      maxUnavailable: 0"),
+    ] {
+        let with = |rolling: &str| format!("{WEB}  strategy:\n    rollingUpdate: {rolling}");
+        assert_eq!(fixed(&with(before), "--only surge"), with(after));
+    }
+}
+
+#[test]
+fn json_lists_and_existing_constraints_end_up_as_the_policy_wants_them() {
+    let own = "{topologyKey: rack, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}";
+    let list = json!({"kind": "List", "items": [parse(GPU), {"kind": "Service"}, parse(WEB), parse(APART)]});
+    for input in [
+        format!("{list:#}\n"),
+        format!("{list:#}").replace("  ", "\t"),
+        list.to_string(),
+        yaml_serde::to_string(&list).unwrap(),
+        format!("{WEB}      topologySpreadConstraints:\n      - {own}\n# end\n"),
+        format!("{WEB}      topologySpreadConstraints: [{own}]\n"),
+        format!("{WEB}      topologySpreadConstraints: []\n"),
+        WEB.replace("app: web", "app: 'yes'"),
+    ] {
+        let output = fixed(&input, "- --cluster cluster.yaml");
+        assert_eq!(folder().pipe(&output, "check - --cluster cluster.yaml").code, 0, "{output}");
+        assert_eq!(fixed(&output, "- --cluster cluster.yaml"), output);
+        assert!(!output.contains("rollout-guard/applied") && !output.contains("25%"));
+        assert_eq!(serde_json::from_str::<Value>(&input).is_ok(), serde_json::from_str::<Value>(&output).is_ok());
+    }
+}
+
+#[test]
+fn other_documents_pass_through_and_several_files_make_one_stream() {
+    let others = "# header\n---\nkind:   Service\n---\n";
+    assert_eq!(
+        fixed(&format!("{others}{GPU}---\n"), ""),
+        format!("{others}{}---\n", GPU.replace("  template:", RECREATE))
+    );
+    let run = folder().with("a.yaml", "kind: A").with("b.yaml", "---\nkind: B\n").run("fix a.yaml b.yaml");
+    assert_eq!(run.out, "---\nkind: A\n---\nkind: B\n");
+}
+
+#[test]
+fn it_says_what_restarts_pods_what_rests_on_the_cluster_and_what_it_cannot_fix() {
+    let note = |manifest: &str, code: &str| {
+        let run = folder().pipe(manifest, "fix - --cluster cluster.yaml");
+        (
+            run.code,
+            run.errors.lines().find(|line| line.contains(code)).unwrap().split_once(" (").map(|it| it.1.to_owned()),
+        )
+    };
+    assert_eq!(note(GPU, "gpu-recreate"), (0, None));
+    assert_eq!(note(WEB, "spread-added"), (0, Some("restarts the pods) (rests on today's cluster)".into())));
+    assert_eq!(note(APART, "stop-first"), (0, Some("rests on today's cluster)".into())));
+    assert_eq!(note(TOO_MANY, "replicas-exceeded"), (1, Some("not fixed: the policy would reject this)".into())));
+}
+
+#[test]
+fn diff_shows_the_change_and_makes_none() {
+    let folder = folder().with("gpu.yaml", GPU);
+    let diff = folder.run("fix gpu.yaml --diff").out;
+    let changed: Vec<&str> = diff.lines().filter(|line| line.starts_with(['+', '-'])).collect();
+    assert_eq!(changed, ["--- gpu.yaml", "+++ gpu.yaml", "+  strategy:", "+    type: Recreate"]);
+    assert_eq!(folder.read("gpu.yaml"), GPU.as_bytes());
+}
+
+#[test]
+fn write_keeps_encoding_line_ends_permissions_and_links() {
+    let forms: [fn(&str) -> Vec<u8>; 4] = [
+        |text| text.replace('\n', "\r\n").into(),
+        |text| format!("\u{feff}# café\n{text}").into(),
+        |text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
+        |text| text.trim_end().into(),
+    ];
+    for form in forms {
+        let folder = folder().with("real/gpu.yaml", form(GPU));
+        fs::set_permissions(folder.path("real/gpu.yaml"), fs::Permissions::from_mode(0o640)).unwrap();
+        std::os::unix::fs::symlink("real/gpu.yaml", folder.path("link.yaml")).unwrap();
+        let run = folder.run("fix link.yaml --write");
+        assert_eq!((run.code, &*run.out), (0, ""), "{}", run.errors);
+        assert_eq!(folder.read("real/gpu.yaml"), form(&GPU.replace("  template:", RECREATE)));
+        assert_eq!(fs::metadata(folder.path("real/gpu.yaml")).unwrap().permissions().mode() & 0o777, 0o640);
+        assert!(folder.path("link.yaml").is_symlink() && folder.path("real").read_dir().unwrap().count() == 1);
+    }
+}
+
+#[test]
+fn what_cannot_be_edited_safely_is_left_whole_and_the_rest_is_done() {
+    let shared =
+        GPU.replace("  selector:", "  strategy: &shared {type: RollingUpdate}\n  selector:") + "x-other: *shared\n";
+    let twice =
+        GPU.replace("  selector:", "  strategy: {type: Recreate}\n  strategy: {type: RollingUpdate}\n  selector:");
+    for (content, why) in [
+        (shared, "cannot be edited safely"),
+        (twice, "cannot be edited safely"),
+        (format!("{GPU}---\na: ["), "invalid YAML"),
+    ] {
+        let folder = folder().with("in/a.yaml", &content).with("in/b.yaml", GPU);
+        folder.run("fix in --write").fails_with(why);
+        assert_eq!(folder.read("in/a.yaml"), content.as_bytes());
+        assert_eq!(folder.read("in/b.yaml"), GPU.replace("  template:", RECREATE).as_bytes());
+        assert_eq!(folder.pipe(&content, "fix").out, content);
+    }
+    let folder = folder().with("gpu.yaml", GPU);
+    fs::set_permissions(folder.path("gpu.yaml"), fs::Permissions::from_mode(0o444)).unwrap();
+    folder.run("fix gpu.yaml --write").fails_with("read-only");
+}

@@ -1,0 +1,117 @@
+//! Manifests as people keep them.
+
+use crate::support::*;
+
+/// The Deployments of a report, without their places.
+fn results(content: &[u8]) -> Vec<Value> {
+    let run = folder().with("in", content).run("check in --cluster cluster.yaml --format json");
+    assert_eq!(run.errors, "");
+    let judged = |it: &Value| json!([it["name"], it["rollout"], it["findings"]]);
+    run.json()["deployments"].as_array().unwrap().iter().map(judged).collect()
+}
+
+#[test]
+fn however_it_was_saved_it_reads_the_same() {
+    let plain = format!("{GPU}---\n{APART}");
+    let (gpu, apart) = (parse(GPU), parse(APART));
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": [gpu, {"kind": "List", "items": [apart]}]});
+    let bare = |it: &Value| json!({"metadata": it["metadata"], "spec": it["spec"]});
+    let anchored = plain
+        .replace("      labels:\n        app: cache", "      labels: *labels")
+        .replace("    matchLabels:\n      app: cache", "    matchLabels: &labels\n      app: cache");
+    let expected = results(plain.as_bytes());
+    assert_eq!(expected.len(), 2);
+    for (name, content) in [
+        ("empty documents", format!("---\n# none\n---\n{GPU}...\n--- # next\n\n---\n{APART}---").into_bytes()),
+        ("other kinds", format!("kind: Service\n---\n{plain}---\napiVersion: example.com/v1\nkind: Deployment").into()),
+        ("a directive", format!("%YAML 1.1\n---\n{plain}").into()),
+        ("CRLF", plain.replace('\n', "\r\n").into()),
+        ("CR", plain.replace('\n', "\r").into()),
+        ("a byte-order mark", format!("\u{feff}{plain}").into()),
+        ("marked files joined", format!("\u{feff}{GPU}---\n\u{feff}{APART}").into()),
+        ("UTF-16LE", utf16(&plain.replace('\n', "\r\n"), u16::to_le_bytes)),
+        ("UTF-16BE", utf16(&plain, u16::to_be_bytes)),
+        ("JSON with tabs", format!("{list:#}").replace("  ", "\t").into()),
+        ("a JSON stream", format!("{gpu}{apart}").into()),
+        ("a List in YAML", yaml_serde::to_string(&list).unwrap().into()),
+        (
+            "a typed list",
+            json!({"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [bare(&gpu), bare(&apart)]})
+                .to_string()
+                .into(),
+        ),
+        ("anchors", anchored.into()),
+        ("a merge key", plain.replace("  replicas: 4\n", "  <<: {replicas: 4}\n").into()),
+        ("a duplicate key", plain.replace("  replicas: 4\n", "  replicas: 1\n  replicas: 4\n").into()),
+        ("an unquoted quantity", plain.replace("500m", "0.5").into()),
+        ("defaults left out", plain.replace("  replicas: 1\n", "  strategy:\n").into()),
+    ] {
+        assert_eq!(results(&content), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_broken_document_gets_its_line_and_cause_and_hides_nothing() {
+    let bomb = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, level| {
+        format!("{text}a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))
+    });
+    for (content, error) in [
+        (WEB.replace("  replicas", "\treplicas").into_bytes(), "bad.yaml:7: invalid YAML"),
+        (
+            WEB.replace("replicas: 4", "replicas: {{ .Values.replicas }}").into(),
+            "bad.yaml:7: this is an unrendered template",
+        ),
+        (format!("{{{{- if .Values.on }}}}\n{WEB}{{{{- end }}}}").into(), "bad.yaml:1: this is an unrendered template"),
+        (WEB.replace("replicas: 4", "replicas: ${COUNT}").into(), "bad.yaml:7: default/web: cannot read spec.replicas"),
+        (
+            format!("---\n---\n{}", WEB.replace("500m", "half")).into(),
+            "bad.yaml:23: default/web: cannot read spec.template.spec.containers[0].resources.requests.cpu",
+        ),
+        (
+            WEB.replace("app: web", "app: yes").into(),
+            "bad.yaml:10: default/web: cannot read spec.selector.matchLabels.app: expected a string",
+        ),
+        (WEB.replace("apps/v1", "extensions/v1beta1").into(), "bad.yaml:2: a Deployment needs apiVersion apps/v1"),
+        (
+            APART.replace("maxUnavailable: 0", "maxUnavailable: 0\n      maxSurge: 0").into(),
+            "bad.yaml:9: default/cache: cannot read spec.strategy.rollingUpdate",
+        ),
+        (b"a: b\nc: \xe9\n".into(), "bad.yaml:2: this is not UTF-8"),
+        (b"a: b\n\0kind: Deployment".into(), "bad.yaml:2: there is a NUL byte"),
+        (b"just some words".into(), "bad.yaml:1: this is not a Kubernetes object"),
+        (b"a: &a [*a]".into(), "bad.yaml:1: an alias stands inside its own anchor"),
+        (bomb.into(), "aliases expand past the limit of 64 MiB"),
+        (format!("a: {}", "[".repeat(100_000)).into(), "nested deeper than the limit of 100"),
+        (format!("{}x", "- ".repeat(100_000)).into(), "nested deeper than the limit of 100"),
+        (
+            format!("{}1{}", r#"{"a":"#.repeat(100_000), "}".repeat(100_000)).into(),
+            "nested deeper than the limit of 100",
+        ),
+    ] {
+        let run = folder().with("bad.yaml", content).with("gpu.yaml", GPU).run("check bad.yaml gpu.yaml");
+        run.fails_with(error);
+        assert!(run.out.contains("default/inference"), "{error}");
+    }
+    let run = folder().pipe(&format!("a: [\n---\n{GPU}"), "check");
+    assert!(run.code == 2 && run.out.contains("<stdin>:4  default/inference"), "{}", run.out);
+}
+
+#[test]
+fn a_file_past_the_size_limit_is_refused_unread() {
+    let folder = folder();
+    std::fs::File::create(folder.path("huge.yaml")).unwrap().set_len(1 << 40).unwrap();
+    folder.run("check huge.yaml").fails_with("larger than the limit of 256 MiB");
+}
+
+#[test]
+fn a_folder_yields_its_manifests_once_each_and_in_order() {
+    let folder = folder()
+        .with("in/b/web.YML", WEB)
+        .with("in/a.yaml", GPU)
+        .with("in/.git/x.yaml", APART)
+        .with("in/values.yaml", "replicas: 3")
+        .with("in/notes.txt", "[");
+    let report = folder.run("check in in/a.yaml --format json").json();
+    let files: Vec<&Value> = report["deployments"].as_array().unwrap().iter().map(|it| &it["file"]).collect();
+    assert_eq!((files, &report["errors"]), (vec![&json!("in/a.yaml"), &json!("in/b/web.YML")], &json!([])));
+}

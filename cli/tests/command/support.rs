@@ -1,0 +1,79 @@
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+pub use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const WEB: &str = include_str!("../../../examples/demo/web-service.yaml");
+pub const GPU: &str = include_str!("../../../examples/demo/gpu-service.yaml");
+pub const APART: &str = include_str!("../../../examples/demo/anti-affinity.yaml");
+pub const TOO_MANY: &str = include_str!("../../../examples/demo/too-many-replicas.yaml");
+pub const CLUSTER: &str = include_str!("../../../examples/demo/cluster.yaml");
+
+/// A working folder that has the demo's `cluster.yaml`.
+pub struct Folder(TempDir);
+
+pub struct Run {
+    pub code: i32,
+    pub out: String,
+    pub errors: String,
+}
+
+pub fn folder() -> Folder {
+    Folder(TempDir::new().unwrap()).with("cluster.yaml", CLUSTER)
+}
+
+impl Folder {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn run(&self, words: &str) -> Run {
+        self.pipe("", words)
+    }
+
+    pub fn pipe(&self, input: &str, words: &str) -> Run {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rollout-guard"));
+        command.args(words.split_whitespace()).current_dir(self.0.path()).env("KUBECONFIG", self.path("no-kubeconfig"));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // It may refuse its arguments without reading.
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        let output = child.wait_with_output().unwrap();
+        let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Run { code: output.status.code().unwrap(), out, errors }
+    }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("no JSON: {}", self.errors))
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, words: &str) {
+        assert!(self.code == 2 && self.errors.contains(words), "{}, and no {words:?} in: {}", self.code, self.errors);
+    }
+}
+
+pub fn parse(yaml: &str) -> Value {
+    yaml_serde::from_str(yaml).unwrap()
+}
+
+pub fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
