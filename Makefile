@@ -9,8 +9,8 @@ SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock scripts/wasm-car
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: all programs demo test lint unit-tests wasm-tests e2e-tests integration-tests conformance bench push \
-	supply-chain clean
+.PHONY: all programs demo test lint unit-tests wasm-tests e2e-tests integration-tests conformance \
+	bench bench-module bench-load bench-command push supply-chain version clean
 
 all: annotated-policy.wasm
 
@@ -28,7 +28,7 @@ programs:
 demo: programs annotated-policy.wasm
 	@$(PROGRAMS)/demo
 
-test: lint unit-tests wasm-tests e2e-tests integration-tests
+test: lint supply-chain unit-tests wasm-tests e2e-tests integration-tests
 
 lint:
 	scripts/install-tools shellcheck
@@ -56,6 +56,34 @@ integration-tests: programs annotated-policy.wasm
 conformance: programs annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/conformance $(ARGS)
+
+bench: bench-module bench-load bench-command
+
+bench-module: programs annotated-policy.wasm
+	scripts/wasm-cargo wasm32-wasip1 build --locked --package rollout-guard-baselines --examples --profile module
+	$(PROGRAMS)/bench module $(TARGET_DIR)/wasm32-wasip1/module/examples $(ARGS)
+
+bench-load: programs annotated-policy.wasm
+	scripts/install-tools control-plane
+	$(PROGRAMS)/bench load
+
+bench-command: programs
+	cargo build --locked --release --package rollout-guard-cli
+	$(PROGRAMS)/bench command $(TARGET_DIR)/release/rollout-guard
+
+# INSECURE=1 is for a registry that speaks plain HTTP.
+push: annotated-policy.wasm $(if $(KWCTL),,programs)
+	$(if $(REGISTRY),,$(error name the registry, as in: make push REGISTRY=registry.example.com/policies))
+	KWCTL='$(KWCTL)' DEV_HOST='$(PROGRAMS)/dev-host' INSECURE='$(INSECURE)' \
+		scripts/push annotated-policy.wasm '$(REGISTRY:/=)/rollout-guard:v$(VERSION)'
+
+supply-chain:
+	scripts/install-tools actionlint shellcheck cargo-deny
+	actionlint .github/workflows/*.yml
+	cargo deny --locked --workspace check licenses sources
+
+version:
+	@echo $(VERSION)
 
 clean:
 	cargo clean

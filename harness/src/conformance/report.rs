@@ -31,6 +31,11 @@ impl Case {
         self.is_unfinished(variant) && self.outcomes[&Variant::NoPolicy].finished()
     }
 
+    /// Promise 1 holds as far as the lookups show. Nodes alone do not show other pods, quotas or where pods run.
+    fn is_harmed_in_plain_sight(&self, variant: Variant) -> bool {
+        self.is_harmed(variant) && (variant == Variant::AllLookups || self.scenario.is_plain_from_nodes())
+    }
+
     fn surge_would_spare(&self, variant: Variant) -> bool {
         let surge = self.outcomes.get(&Variant::Surge);
         self.outcomes[&variant].lost_pods() && surge.is_some_and(|surge| surge.finished() && !surge.lost_pods())
@@ -44,7 +49,9 @@ impl Case {
     pub fn disagrees(&self) -> bool {
         let all = Variant::AllLookups;
         self.outcomes.contains_key(&all)
-            && (self.is_harmed(all) || self.loses_needlessly(all) || (self.is_solvable() && self.is_unfinished(all)))
+            && (Variant::COMPARED.iter().any(|variant| self.is_harmed_in_plain_sight(*variant))
+                || self.loses_needlessly(all)
+                || (self.is_solvable() && self.is_unfinished(all)))
     }
 }
 
@@ -110,11 +117,12 @@ impl fmt::Display for Report {
             f,
             "| Of the other {judged} | No policy | Default settings and lookups | All lookups, `Adaptive` |\n|---|--:|--:|--:|"
         )?;
-        let rows: [(&str, &[Case], Test); 7] = [
+        let rows: [(&str, &[Case], Test); 8] = [
             ("Finished", &self.cases, |case, variant| case.outcomes[&variant].finished()),
             ("Rejected, with the reason", &self.cases, Case::is_rejected),
             ("Admitted and did not finish", &self.cases, Case::is_unfinished),
             ("... though it finished with no policy", &self.cases, Case::is_harmed),
+            ("... and the enabled lookups show all that was in its way", &self.cases, Case::is_harmed_in_plain_sight),
             ("Lost a Ready pod where surging would not have", &self.cases, Case::loses_needlessly),
             ("The same, by the author's own choice of strategy", &self.cases, |case, variant| {
                 case.surge_would_spare(variant) && case.scenario.author_accepts_loss()

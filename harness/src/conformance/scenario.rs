@@ -157,6 +157,11 @@ impl Scenario {
         }
     }
 
+    /// Whether the node list tells all that limits this rollout.
+    pub fn is_plain_from_nodes(&self) -> bool {
+        self.tenants.is_empty() && self.quota.is_none() && self.volume.is_none()
+    }
+
     /// Whether the author asked for pods to be stopped first, which the policy respects.
     pub fn author_accepts_loss(&self) -> bool {
         let rolling = &self.strategy["rollingUpdate"];

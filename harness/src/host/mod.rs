@@ -13,6 +13,7 @@ pub mod serve;
 pub use fixed::Fixed;
 pub use live::Live;
 pub use lookup::{Backend, Grant, Grants, Lookup};
+pub use masks::masked_item;
 pub use module::Module;
 pub use policy::{Policy, patched};
 pub use replay::Replay;

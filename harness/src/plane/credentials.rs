@@ -7,6 +7,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::process::Process;
+
 /// The policy server's account in a default Kubewarden install.
 pub const POLICY_SERVER: &str = "system:serviceaccount:kubewarden:policy-server";
 /// An account with no rights but those that a test gives it.
@@ -16,6 +18,7 @@ pub const ADMIN: &str = "admin";
 
 pub struct Credentials {
     folder: TempDir,
+    _janitor: Process,
     secret: u128,
     /// PEM.
     pub authority: String,
@@ -32,7 +35,8 @@ impl Credentials {
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let secret =
             key.serialize_der().iter().fold(0_u128, |sum, byte| sum.wrapping_mul(257).wrapping_add((*byte).into()));
-        let this = Self { folder: TempDir::with_prefix("rollout-guard-")?, secret, authority: authority.pem() };
+        let folder = TempDir::with_prefix("rollout-guard-")?;
+        let this = Self { _janitor: Process::janitor(folder.path())?, folder, secret, authority: authority.pem() };
         let groups = |user| if user == ADMIN { "system:masters" } else { "system:serviceaccounts" };
         let token = |user| format!("{},{user},{user},{}\n", this.token(user), groups(user));
         for (name, content) in [

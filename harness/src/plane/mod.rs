@@ -71,13 +71,11 @@ impl Plane {
     /// Starts the controllers and the scheduler, without which the plane only stores objects.
     pub fn with_controllers(mut self) -> Result<Self> {
         // They may not write events, which would be most of the API server's work.
-        let writable =
-            ["pods", "pods/*", "deployments", "deployments/*", "replicasets", "replicasets/*", "resourcequotas/*"];
-        let volumes =
-            ["persistentvolumes", "persistentvolumes/*", "persistentvolumeclaims", "persistentvolumeclaims/*"];
+        let writable = ["pods", "deployments", "replicasets", "persistentvolumes", "persistentvolumeclaims"];
+        let parts = ["*/status", "*/binding", "*/finalizers"];
         let rules = json!([
             {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["", "apps"], "resources": ([&writable[..], &volumes].concat()), "verbs": ["*"]},
+            {"apiGroups": ["", "apps"], "resources": ([&writable[..], &parts].concat()), "verbs": ["*"]},
         ]);
         self.grant(COMPONENTS, rules)?;
         let kubeconfig = self.credentials.kubeconfig(&self.url, COMPONENTS)?;

@@ -16,6 +16,9 @@ use anyhow::{Result, bail};
 /// this happens however the harness ends, SIGKILL included.
 const SUPERVISOR: &str = r#""$@" </dev/null & child=$!; read -r _; kill -9 "$child" 2>/dev/null; wait"#;
 
+/// Removes a folder that is still there when standard input closes, once its writers have been killed.
+const JANITOR: &str = r#"read -r _; [ ! -d "$1" ] || { sleep 2; rm -rf "$1"; }"#;
+
 pub struct Process {
     supervisor: Child,
     log: PathBuf,
@@ -30,6 +33,16 @@ impl Process {
         command.args(["-c", SUPERVISOR, "supervisor"]).arg(program).process_group(0);
         configure(&mut command);
         Ok(Self { supervisor: command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output).spawn()?, log })
+    }
+
+    /// Sees to it that `folder` goes even if the harness is killed.
+    pub fn janitor(folder: &Path) -> Result<Self> {
+        let mut command = Command::new("sh");
+        command.args(["-c", JANITOR, "janitor"]).arg(folder).process_group(0);
+        Ok(Self {
+            supervisor: command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?,
+            log: PathBuf::new(),
+        })
     }
 
     /// Waits until `is_up`, and shows the end of the log if that never comes.

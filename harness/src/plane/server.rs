@@ -19,6 +19,7 @@ pub const ALL_LOOKUPS: [&str; 5] = ["Node", "Deployment", "Pod", "PersistentVolu
 pub struct PolicyServer {
     /// Which program it is.
     pub name: &'static str,
+    pub port: u16,
     url: String,
     ids: Vec<String>,
     agent: Agent,
@@ -78,7 +79,7 @@ impl PolicyServer {
         process.wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok())?;
         let url = format!("{}://127.0.0.1:{port}", if tls { "https" } else { "http" });
         let agent = api::agent(Some(&credentials.authority))?;
-        Ok(Self { name, url, ids: policies.keys().cloned().collect(), agent, _process: process })
+        Ok(Self { name, port, url, ids: policies.keys().cloned().collect(), agent, _process: process })
     }
 
     /// Makes each policy a mutating webhook, with the rules of the module's metadata, for the namespaces that
@@ -104,16 +105,10 @@ impl PolicyServer {
         Ok(())
     }
 
-    /// Posts an AdmissionReview that is JSON already, and gives the reply's body.
-    pub fn post(&self, id: &str, review: &str) -> Result<Vec<u8>> {
-        let mut reply =
-            self.agent.post(format!("{}/validate/{id}", self.url)).content_type("application/json").send(review)?;
-        anyhow::ensure!(reply.status().is_success(), "the server answered {}", reply.status());
-        Ok(reply.body_mut().read_to_vec()?)
-    }
-
     pub fn admit(&self, id: &str, request: &Value) -> Result<Value> {
-        Ok(serde_json::from_slice::<Value>(&self.post(id, &json!({"request": request}).to_string())?)?["response"]
-            .take())
+        let post = self.agent.post(format!("{}/validate/{id}", self.url)).content_type("application/json");
+        let mut reply = post.send(json!({"request": request}).to_string())?;
+        anyhow::ensure!(reply.status().is_success(), "the server answered {}", reply.status());
+        Ok(serde_json::from_slice::<Value>(&reply.body_mut().read_to_vec()?)?["response"].take())
     }
 }

@@ -1,0 +1,106 @@
+//! The `rollout-guard` command against a live cluster.
+
+use std::fs;
+
+use harness::{
+    plane::{PROGRAMS, Plane, credentials::STRANGER},
+    project,
+};
+
+use crate::support::*;
+
+/// The exit code, the report and standard error.
+fn check(plane: &Plane, words: &str) -> (Option<i32>, Value, String) {
+    let mut command = plane.command(&project::sibling("rollout-guard").unwrap());
+    let output = command.args(["check", "--format=json"]).args(words.split(' ')).output().unwrap();
+    (
+        output.status.code(),
+        serde_json::from_slice(&output.stdout).unwrap_or_default(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn a_live_audit_foretells_the_rollout_and_agrees_with_a_saved_cluster() {
+    let stage = stage_or_skip!();
+    for (nodes, outcome) in [(1, "stuck"), (2, "finishes")] {
+        let bench = stage.bench(&[], nodes, with_gpu());
+        bench.start(&bench.gpu_app(1));
+        let (code, live, _) = check(&stage.plane, &format!("--live --context test --namespace {}", bench.0.name));
+        let [entry] = &live["deployments"].as_array().unwrap()[..] else { panic!("{live}") };
+        assert_eq!(
+            (code, &entry["rollout"]["outcome"], &entry["findings"][0]["code"]),
+            (Some(1), &json!(outcome), &json!("gpu-recreate"))
+        );
+
+        let folder = tempfile::tempdir().unwrap();
+        let save = |name: &str, words: &str| {
+            fs::write(folder.path().join(name), bench.try_kubectl(words, &Value::Null).stdout).unwrap();
+            folder.path().join(name).display().to_string()
+        };
+        for format in ["yaml", "json"] {
+            let (app, cluster) = (
+                save("app", "get deployments -o yaml"),
+                save("cluster", &format!("get nodes,pods,pvc,resourcequota -A -o {format}")),
+            );
+            let (_, saved, errors) = check(&stage.plane, &format!("{app} --cluster {cluster}"));
+            assert_eq!(saved["deployments"][0]["rollout"], entry["rollout"], "{errors}");
+        }
+        bench.set_image(2);
+        assert_eq!(if outcome == "stuck" { bench.stall() } else { bench.finish() }, 1);
+    }
+}
+
+#[test]
+fn long_lists_are_paged_and_missing_rights_are_named() {
+    if !project::has_tools(PROGRAMS) {
+        return;
+    }
+    let mut plane = Plane::start().unwrap();
+    (0..520).for_each(|index| drop(plane.api.create(&node(&format!("n{index}"))).unwrap()));
+    plane
+        .api
+        .create(&merged(deployment(521, json!({}), json!({})), json!({"metadata": {"namespace": "default"}})))
+        .unwrap();
+    let (code, report, progress) = check(&plane, "--live");
+    assert_eq!((code, &*progress), (Some(1), "listing nodes: 500 read, 20 to go\n"));
+    assert!(report.to_string().contains("521 replicas exceed the bound of 520"), "{report}");
+    assert!(check(&plane, "--live --context absent").2.contains("absent"));
+
+    plane.kubeconfig = plane.credentials.kubeconfig(&plane.url, STRANGER).unwrap();
+    let (code, _, error) = check(&plane, "--live");
+    assert!(code == Some(2) && error.contains("cannot list nodes") && error.contains("forbidden"), "{error}");
+    plane
+        .grant(STRANGER, json!([{"apiGroups": ["", "apps"], "resources": ["nodes", "deployments"], "verbs": ["list"]}]))
+        .unwrap();
+    assert!(eventually(PATIENT, || check(&plane, "--live").0 == Some(1)));
+    assert!(check(&plane, "--live").2.contains("you may not list pods"));
+}
+
+#[test]
+fn yaml_is_read_as_kubectl_reads_it() {
+    let stage = stage_or_skip!();
+    let bench = stage.bench(&[], 1, json!({}));
+    let folder = tempfile::tempdir().unwrap();
+    let manifest = |spec: &str| {
+        format!(
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: app}}\nspec:\n  template: {{spec: {{}}}}\n{spec}\n"
+        )
+    };
+    for spec in [
+        "  replicas: 2\n  replicas: 3",
+        "  <<: {replicas: 2}\n  replicas: 3",
+        "  replicas: 2\n  <<: {replicas: 3}",
+        "  <<: [{replicas: 2}, {replicas: 3}]",
+        "  replicas: 010",
+        "  replicas: 0x1_0",
+        "  replicas: 3.0",
+        "  replicas: 1e1",
+    ] {
+        let file = folder.path().join("app.yaml");
+        fs::write(&file, manifest(spec)).unwrap();
+        let kubectl = bench.kubectl(&format!("label --local -f {} a=b -o jsonpath={{.spec.replicas}}", file.display()));
+        let (_, report, errors) = check(&stage.plane, file.to_str().unwrap());
+        assert_eq!(report["deployments"][0]["rollout"]["replicas"].to_string(), kubectl, "{spec} {errors}");
+    }
+}

@@ -1,0 +1,10 @@
+//! The built module as a webhook of a real control plane. Each test watches real pods.
+
+mod support;
+
+mod clients;
+mod command;
+mod conformance;
+mod failures;
+mod rollouts;
+mod scaling;

@@ -1,0 +1,117 @@
+//! The built module, in the development host.
+
+use std::{fs, process::Command};
+
+use harness::{
+    conformance::Scenario,
+    host::{Fixed, Module, Policy, Replay, patched},
+    objects::{create_request, deployment, merged, node},
+    plane::ALL_LOOKUPS,
+    project,
+};
+use serde_json::{Value, json};
+
+fn module() -> Module {
+    Module::load(&project::module().unwrap()).unwrap()
+}
+
+fn command(folder: &tempfile::TempDir, words: &str) -> String {
+    let mut command = Command::new(project::sibling("rollout-guard").unwrap());
+    let output = command.args(words.split(' ')).current_dir(folder).output().unwrap();
+    assert_ne!(output.status.code(), Some(2), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn it_is_a_small_wasi_module_that_imports_nothing_else_than_wapc() {
+    let bytes = fs::read(project::module().unwrap()).unwrap();
+    assert!(bytes.len() <= 600 << 10, "{} bytes", bytes.len());
+    let module = wasmtime_provider::wasmtime::Module::new(&Default::default(), &bytes).unwrap();
+    let mut sources: Vec<&str> = module.imports().map(|import| import.module()).collect();
+    sources.dedup();
+    assert_eq!(sources, ["wapc", "wasi_snapshot_preview1"]);
+}
+
+/// The same manifest, cluster and settings go to the module, to `check`, to `fix`, and through `replay`.
+#[test]
+fn the_command_and_the_module_decide_alike() {
+    let module = module();
+    let profiles = [
+        json!({}),
+        json!({"mode": "validate"}),
+        json!({"gpu": {"strategy": "Adaptive"}, "replicas": {"maxPerNode": 4, "onExcess": "clamp"}, "cluster": {"lookups": ALL_LOOKUPS}}),
+    ];
+    let mut verdicts = Vec::new();
+    for (seed, settings) in (0..90).zip(profiles.iter().cycle()) {
+        let scenario = Scenario::generate(seed);
+        let (pod, container) = scenario.before.pod("app:1", false);
+        let manifest = merged(
+            deployment(scenario.before.replicas, pod, container),
+            json!({"spec": {"strategy": scenario.strategy}}),
+        );
+        let nodes =
+            scenario.nodes.iter().enumerate().map(|(index, it)| merged(node(&format!("n{index}")), it.patch("pool")));
+        let tenants = scenario.tenants.iter().map(|it| it.pod(&format!("n{}", it.node)));
+        let quota = |(entry, limit): (&str, i64)| json!({"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "default"}, "spec": {"hard": {entry: limit}}});
+        let unscheduled = json!({"kind": "Pod", "metadata": {"name": "pending"}});
+        let cluster: Vec<Value> = nodes.chain(tenants).chain(scenario.quota.map(quota)).chain([unscheduled]).collect();
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in
+            [("app", &manifest), ("settings", settings), ("cluster", &json!({"kind": "List", "items": cluster}))]
+        {
+            fs::write(folder.path().join(name), yaml_serde::to_string(content).unwrap()).unwrap();
+        }
+        let run = |verb: &str| command(&folder, &format!("{verb} app --settings settings --cluster cluster"));
+        let request = create_request(&manifest);
+        let response = Policy::new(&module, settings.clone(), Fixed(cluster)).admit(&request);
+
+        let report: Value = serde_json::from_str(&run("check --format=json")).unwrap();
+        let entry = &report["deployments"][0];
+        let verdict = if response["allowed"] == false {
+            "reject"
+        } else if response["patch"].is_string() {
+            "change"
+        } else {
+            "accept"
+        };
+        assert_eq!(entry["verdict"], verdict, "seed {seed}");
+        let findings = entry["findings"].as_array().unwrap();
+        assert_eq!(findings.len(), response["auditAnnotations"].as_object().map_or(0, |all| all.len()), "seed {seed}");
+        for finding in findings {
+            let text = response["auditAnnotations"][finding["code"].as_str().unwrap()].as_str().unwrap();
+            assert!(
+                text.contains(finding["problem"].as_str().unwrap()) && text.contains(finding["fix"].as_str().unwrap()),
+                "seed {seed}"
+            );
+        }
+        if verdict == "change" {
+            let fixed = create_request(&project::documents(&run("fix")).unwrap()[0]);
+            assert_eq!(fixed["object"]["spec"], patched(&request["object"], &response).unwrap()["spec"], "seed {seed}");
+        }
+        run("replay");
+        let file = |name| project::object(&folder.path().join(name)).unwrap();
+        let replayed =
+            Policy::new(&module, file("settings.json"), Replay::load(&folder.path().join("replay.yml")).unwrap())
+                .admit(&file("request.json"));
+        assert_eq!(
+            (&replayed["allowed"], &replayed["warnings"]),
+            (&response["allowed"], &response["warnings"]),
+            "seed {seed}"
+        );
+        verdicts.push(verdict);
+    }
+    assert!(["accept", "change", "reject"].iter().all(|verdict| verdicts.contains(verdict)));
+}
+
+#[test]
+fn the_demo_shows_its_four_cases() {
+    let output = String::from_utf8(Command::new(env!("CARGO_BIN_EXE_demo")).output().unwrap().stdout).unwrap();
+    for words in [
+        "->  Recreate",
+        "+ kubernetes.io/hostname DoNotSchedule",
+        "->  maxSurge 0, maxUnavailable 1",
+        "REJECTED  rollout-guard: [replicas-exceeded]",
+    ] {
+        assert!(output.contains(words), "no {words:?} in {output}");
+    }
+}

@@ -1,0 +1,56 @@
+use harness::{host::Module, project};
+use serde_json::{Value, json};
+
+use crate::{file, items, text};
+
+/// The workspace's version in `Cargo.toml` is the one source.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[test]
+fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
+    let embedded = Module::load(&project::module().unwrap()).unwrap().metadata.unwrap();
+    let metadata = file("metadata.yml");
+    assert_eq!((&embedded["protocolVersion"], &embedded["rules"]), (&json!("v1"), &metadata["rules"]));
+    assert_eq!(embedded["annotations"]["io.kubewarden.policy.version"], VERSION);
+    let lookups = &file("settings.schema.json")["properties"]["cluster"]["properties"]["lookups"]["items"]["enum"];
+    assert_eq!(items(&metadata["contextAwareResources"]).map(|it| it["kind"].clone()).collect::<Value>(), *lookups);
+}
+
+#[test]
+fn the_artifact_hub_listing_and_the_install_manifest_follow_the_metadata() {
+    let (metadata, listing, policy) =
+        (file("metadata.yml"), file("artifacthub-pkg.yml"), file("deploy/base/policy.yaml"));
+    let annotation = |name: &str| metadata["annotations"][format!("io.{name}")].as_str().unwrap();
+    for (key, name) in [
+        ("version", "kubewarden.policy.version"),
+        ("name", "kubewarden.policy.title"),
+        ("description", "kubewarden.policy.description"),
+        ("license", "kubewarden.policy.license"),
+        ("displayName", "artifacthub.displayName"),
+    ] {
+        assert_eq!(listing[key], annotation(name));
+    }
+    assert_eq!(listing["keywords"], annotation("artifacthub.keywords").split(", ").collect::<Value>());
+    assert_eq!(
+        listing["containersImages"][0]["image"],
+        format!("{}:v{VERSION}", annotation("kubewarden.policy.ociUrl"))
+    );
+    let nested = |key: &str| listing["annotations"][format!("kubewarden/{key}")].as_str().unwrap();
+    for key in ["rules", "contextAwareResources"] {
+        assert_eq!(project::documents(nested(key)).unwrap()[0], metadata[key]);
+    }
+    assert_eq!(nested("questions-ui"), text("questions-ui.yml"));
+    assert_eq!(policy["spec"]["rules"], metadata["rules"]);
+    assert!(policy["spec"]["module"].as_str().unwrap().ends_with(&format!("/rollout-guard:v{VERSION}")));
+}
+
+#[test]
+fn the_manual_has_each_finding_code_and_no_other() {
+    let manual = text("docs/findings.md");
+    let mut documented: Vec<&str> =
+        manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let mut codes = rollout_guard::FINDING_CODES.to_vec();
+    documented.sort_unstable();
+    codes.sort_unstable();
+    assert_eq!(documented, codes);
+}

@@ -1,0 +1,184 @@
+# The form that Rancher shows. Selectors and autoscaled pools are edited as YAML.
+questions:
+  - variable: mode
+    label: Mode
+    description: Change Deployments, reject those that would be changed, or only warn.
+    group: General
+    type: enum
+    options: [mutate, validate, warn]
+    default: mutate
+  - variable: explicitStrategy
+    label: Explicit strategy
+    description: With keep, an unsafe strategy that the author wrote only gets a warning.
+    group: General
+    type: enum
+    options: [replace, keep]
+    default: replace
+  - variable: allowOverrides
+    label: Allow overrides
+    description: Whether the skip and gpu-strategy annotations count.
+    group: General
+    type: boolean
+    default: true
+  - variable: exempt.namespaces
+    label: Namespaces
+    description: Exempt namespaces, with * as a wildcard.
+    group: Exemptions
+    type: array[
+    default: []
+  - variable: exempt.ownerKinds
+    label: Owner kinds
+    description: Exempt kinds of controlling owner, with * as a wildcard.
+    group: Exemptions
+    type: array[
+    default: []
+  - variable: gpu.mode
+    label: Mode
+    description: This rule's own mode. Leave it empty to follow the top-level mode.
+    group: GPU
+    type: enum
+    options: [mutate, validate, warn, 'off']
+  - variable: gpu.strategy
+    label: Strategy
+    description: Adaptive surges where a device is known to be free, and else replaces one pod at a time.
+    group: GPU
+    type: enum
+    options: [Recreate, Adaptive]
+    default: Recreate
+  - variable: gpu.extraResources
+    label: Extra resources
+    description: More resources that are accelerators, with * as a wildcard.
+    group: GPU
+    type: array[
+    default: []
+  - variable: gpu.ignoreResources
+    label: Ignore resources
+    description: Resources that are not accelerators, with * as a wildcard.
+    group: GPU
+    type: array[
+    default: []
+  - variable: gpu.resourceClaims
+    label: Resource claims
+    description: Whether a pod with DRA resourceClaims is an accelerator workload.
+    group: GPU
+    type: boolean
+    default: true
+  - variable: surge.mode
+    label: Mode
+    description: This rule's own mode. Leave it empty to follow the top-level mode.
+    group: Surge
+    type: enum
+    options: [mutate, validate, warn, 'off']
+  - variable: spread.mode
+    label: Mode
+    description: This rule's own mode. Leave it empty to follow the top-level mode.
+    group: Spread
+    type: enum
+    options: [mutate, validate, warn, 'off']
+  - variable: spread.topologyKey
+    label: Topology key
+    description: The node label to spread over.
+    group: Spread
+    type: string
+    default: kubernetes.io/hostname
+  - variable: spread.maxSkew
+    label: Max skew
+    description: How many more pods one domain may have than the emptiest.
+    group: Spread
+    type: int
+    default: 1
+  - variable: spread.whenUnsatisfiable
+    label: When unsatisfiable
+    description: DoNotSchedule falls back to ScheduleAnyway where it would strand a pod.
+    group: Spread
+    type: enum
+    options: [DoNotSchedule, ScheduleAnyway]
+    default: DoNotSchedule
+  - variable: spread.nodeTaintsPolicy
+    label: Node taints policy
+    description: Ignore keeps a lost node's pod Pending instead of doubling up.
+    group: Spread
+    type: enum
+    options: [Honor, Ignore]
+    default: Honor
+  - variable: spread.perRevision
+    label: Per revision
+    description: Count each revision's pods apart.
+    group: Spread
+    type: boolean
+    default: true
+  - variable: spread.zones
+    label: Zones
+    description: Also add a soft spread over zones.
+    group: Spread
+    type: boolean
+    default: true
+  - variable: replicas.mode
+    label: Mode
+    description: This rule's own mode. Leave it empty to follow the top-level mode.
+    group: Replicas
+    type: enum
+    options: [mutate, validate, warn, 'off']
+  - variable: replicas.nodeSelector
+    label: Node selector
+    description: Count only nodes with these labels.
+    group: Replicas
+    type: map[
+  - variable: replicas.maxPerNode
+    label: Max per node
+    description: Replicas allowed for each eligible node.
+    group: Replicas
+    type: int
+    default: 1
+  - variable: replicas.onExcess
+    label: On excess
+    description: What happens to a count past the bound.
+    group: Replicas
+    type: enum
+    options: [reject, clamp]
+    default: reject
+  - variable: replicas.autoscalers
+    label: Autoscalers
+    description: Users whose scale-ups are clamped, never rejected.
+    group: Replicas
+    type: array[
+    default:
+      - system:serviceaccount:kube-system:horizontal-pod-autoscaler
+      - system:kube-controller-manager
+  - variable: replicas.auto.max
+    label: Auto max
+    description: The most replicas that auto gives.
+    group: Replicas
+    type: int
+    default: 3
+  - variable: replicas.auto.preferOdd
+    label: Auto prefer odd
+    description: Round auto down to an odd number.
+    group: Replicas
+    type: boolean
+    default: true
+  - variable: cluster.lookups
+    label: Lookups
+    description: The kinds to look up. Each needs a grant and RBAC.
+    group: Cluster
+    type: array[
+    default: [Node, Deployment]
+  - variable: cluster.onUnavailable
+    label: On unavailable
+    description: What happens when a needed lookup fails.
+    group: Cluster
+    type: enum
+    options: [warn, reject]
+    default: warn
+  - variable: cluster.serviceAccount
+    label: Service account
+    description: The user that the policy server runs as.
+    group: Cluster
+    type: string
+    default: system:serviceaccount:kubewarden:policy-server
+  - variable: cluster.elastic
+    label: Elastic
+    description: An autoscaler adds whatever node a pod needs.
+    group: Cluster
+    type: boolean
+    default: false
