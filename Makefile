@@ -14,8 +14,9 @@ SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock scripts/wasm-car
 
 all: annotated-policy.wasm
 
+# Cargo skips link-time optimisation while it also builds the rlib.
 policy.wasm: $(SOURCES)
-	scripts/wasm-cargo wasm32-wasip1 build --locked --package rollout-guard --profile module
+	scripts/wasm-cargo wasm32-wasip1 rustc --locked --package rollout-guard --profile module --crate-type cdylib
 	cp $(TARGET_DIR)/wasm32-wasip1/module/rollout_guard.wasm $@
 
 annotated-policy.wasm: policy.wasm metadata.yml README.md $(if $(KWCTL),,| programs)

@@ -52,6 +52,9 @@ pub enum Event {
 
 /// An HTTP client that trusts only `authority`, a PEM certificate, and uses no proxy.
 pub fn agent(authority: Option<&str>) -> Result<Agent> {
+    // Only the first call installs it.
+    #[expect(deprecated, reason = "loopback tests need no post-quantum TLS, and the other provider is slow to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let roots = authority.map(|pem| Certificate::from_pem(pem.as_bytes())).transpose()?;
     let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(roots.as_slice())).build();
     let config = Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(tls);

@@ -67,7 +67,9 @@ pub fn decide(context: &Context, replicas: i32) -> Decision<Strategy, Option<Str
     let history = context.history;
     let author = history.map_or(written.resolved(), |history| history.author);
     let active = context.scope.has(context.strategy_rule());
-    if let Some(decision) = history.and_then(|history| without_rollout(context, history, active)) {
+    if let Some(decision) =
+        history.and_then(|history| adopted(context, history).or_else(|| without_rollout(context, history, active)))
+    {
         return decision;
     }
     let outlook = LazyCell::new(|| Outlook::of(context.facts, replicas));
@@ -80,6 +82,17 @@ pub fn decide(context: &Context, replicas: i32) -> Decision<Strategy, Option<Str
         false => keep_recreate(&case).unwrap_or(Choice::authors(author)),
     };
     conclude(context, author, choice)
+}
+
+/// The stored strategy comes in again, but now some of the policy's values seem to be the author's.
+///
+/// A second webhook sees just that after the first has put the policy's value into a field that the author
+/// applies. So only the record changes, unless a rollout starts on a surge that may no longer be safe.
+fn adopted(context: &Context, history: &History) -> Option<Decision<Strategy, Option<StrategyNote>>> {
+    let note = history.record.strategy.filter(|note| context.facts.workload.strategy.is(note.set))?;
+    let memory = (history.author != note.set).then_some(StrategyNote { author: history.author, ..note });
+    let is_safe = note.set.never_surges() || !history.template.starts_rollout();
+    (history.author_changed() && is_safe).then_some(Decision { value: note.set, memory, findings: Vec::new() })
 }
 
 /// An update that leaves the template alone changes the strategy only if the author does, and at a quiet time.

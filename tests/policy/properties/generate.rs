@@ -112,6 +112,11 @@ pub fn edit(rng: &mut Rng, stored: Value) -> (Value, Value) {
             json!({"metadata": {"annotations": {"rollout-guard/applied": null}}}),
         );
     }
+    if rng.u8(..4) == 0 {
+        let fields = json!({"f:spec": {"f:strategy": {"f:rollingUpdate": {pick(rng, &["f:maxSurge", "f:maxUnavailable"]): {}}}}});
+        new["metadata"]["managedFields"] =
+            json!([{"operation": "Apply", "manager": rng.u32(..).to_string(), "fieldsV1": fields}]);
+    }
     let new = match rng.u8(..7) {
         0 => new.image(rng.u8(..)),
         1 => new.strategy(strategy(rng)),
