@@ -18,9 +18,8 @@ pub struct History<'a> {
     pub template: TemplateChange,
     /// The strategy that the author is asking for now.
     pub author: Strategy,
-    /// The incoming object's own record, where it accounts for a strategy that differs from the stored one. The
-    /// object is then another admission's output: its strategy is judged as the author's, and the note is only
-    /// carried along.
+    /// Set where the incoming record shows the object to be another admission's output. Its strategy is then judged
+    /// as the author's own, and this note is only carried along.
     pub vouched: Option<StrategyNote>,
 }
 
@@ -31,12 +30,17 @@ impl<'a> History<'a> {
         let claimed =
             if new.annotation(ANNOTATION) == old.annotation(ANNOTATION) { Record::default() } else { Record::of(new) };
         let authorship = Authorship { new, old, manager };
-        let vouched = claimed.strategy.filter(|_| !new.strategy.is(old.strategy.resolved()));
+        let template = TemplateChange::between(&authorship, &record, &claimed);
+        let vouched = match claimed.strategy {
+            Some(note) if !new.strategy.is(old.strategy.resolved()) => Some(note),
+            // The other admission came to the stored strategy from another of the author's, or this is an undo.
+            Some(note) if template.starts_rollout() => record.strategy.filter(|stored| stored.author != note.author),
+            _ => None,
+        };
         let author = match record.strategy {
             Some(note) if vouched.is_none() => authorship.recover(&note),
             _ => new.strategy.resolved(),
         };
-        let template = TemplateChange::between(&authorship, &record, &claimed);
         Self { old, record, template, author, vouched }
     }
 

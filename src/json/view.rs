@@ -135,7 +135,10 @@ pub struct Pairs<'a, V = Text<'a>>(pub Vec<(Text<'a>, V)>);
 
 impl<V> Pairs<'_, V> {
     pub fn get(&self, key: &str) -> Option<&V> {
-        self.0.iter().rev().find(|(name, _)| *name == key).map(|(_, value)| value)
+        // Label names share long prefixes, so their last byte tells them apart soonest.
+        let is_key =
+            |name: &str| name.len() == key.len() && name.as_bytes().last() == key.as_bytes().last() && name == key;
+        self.0.iter().rev().find(|(name, _)| is_key(name)).map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {

@@ -69,7 +69,11 @@ pub fn decide(context: &Context, replicas: i32, strategy: Strategy) -> Spreading
         // An earlier revision's constraints lead back to its ReplicaSet.
         (wanted, list, findings) = (ours.to_vec(), incoming.clone(), Vec::new());
     } else {
-        list.extend(wanted.iter().map(|placed| constraint(context, placed)));
+        // Never the template's labels, which change from one revision to the next.
+        let selector =
+            (!wanted.is_empty()).then(|| value_at(context.facts.workload.json, &["spec", "selector"])).flatten();
+        let selector: Value = selector.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        list.extend(wanted.iter().map(|placed| constraint(context, placed, &selector)));
     }
     let same = list.len() == incoming.len() && list.iter().all(|it| incoming.contains(it));
     if same {
@@ -150,11 +154,8 @@ fn reason_to_soften(context: &Context, replicas: i32, strategy: Strategy) -> Opt
     )
 }
 
-fn constraint(context: &Context, placed: &Placed) -> Value {
+fn constraint(context: &Context, placed: &Placed, selector: &Value) -> Value {
     let (workload, settings) = (context.facts.workload, context.facts.settings);
-    // Never the template's labels, which change from one revision to the next.
-    let selector =
-        value_at(workload.json, &["spec", "selector"]).and_then(|text| serde_json::from_str::<Value>(text).ok());
     let mut constraint = json!({
         "labelSelector": selector,
         "maxSkew": if placed.key == settings.spread.topology_key { settings.spread.max_skew } else { 1 },

@@ -92,7 +92,11 @@ fn adopted(context: &Context, history: &History) -> Option<Decision<Strategy, Op
     let note = history.record.strategy.filter(|note| context.facts.workload.strategy.is(note.set))?;
     let memory = (history.author != note.set).then_some(StrategyNote { author: history.author, ..note });
     let is_safe = note.set.never_surges() || !history.template.starts_rollout();
-    (history.author_changed() && is_safe).then_some(Decision { value: note.set, memory, findings: Vec::new() })
+    (history.author_changed() && history.vouched.is_none() && is_safe).then_some(Decision {
+        value: note.set,
+        memory,
+        findings: Vec::new(),
+    })
 }
 
 /// An update that leaves the template alone changes the strategy only if the author does, and at a quiet time.
@@ -184,8 +188,8 @@ fn keep_recreate(case: &Case) -> Option<Choice> {
 fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
     let standing = history.standing();
     let lets_go = |strategy: Strategy| strategy.unavailable(case.replicas);
-    let gives_more = standing.strategy.never_surges() && !choice.strategy.never_surges();
-    if lets_go(choice.strategy) >= lets_go(standing.strategy) && !gives_more {
+    let is_as_safe = lets_go(choice.strategy) == lets_go(standing.strategy) && !standing.strategy.never_surges();
+    if lets_go(choice.strategy) > lets_go(standing.strategy) || is_as_safe || choice.strategy == Strategy::Recreate {
         return choice;
     }
     let outlook = (case.outlook)();

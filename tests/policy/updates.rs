@@ -182,6 +182,12 @@ fn the_running_pods_block_too() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
+fn an_unfinished_rollout_keeps_its_recreate_against_an_equal_outage() {
+    let stored = gpus(1).stored(&gpu(1)).rolling_out();
+    assert_eq!(gpus(1).update(&stored, &app(1).one_per(HOSTNAME)).strategy(), "Recreate");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
 fn old_pods_keep_serving_while_new_ones_cannot_run() {
     let stored = gpus(2).stored(&gpu(2));
     assert_eq!(gpus(2).update(&stored, &stored.clone().needs(GPU, "80")).says("[keep-serving]").strategy(), "25%/0");

@@ -33,7 +33,7 @@ struct Case {
 
 fn settings(policy: &str) -> Value {
     match policy {
-        "no-lookup" => json!({"cluster": {"lookups": []}}),
+        "no-lookup" | "echo" => json!({"cluster": {"lookups": []}}),
         "pods" | "list-pods" => json!({"cluster": {"lookups": ["Node", "Pod"]}}),
         _ => json!({}),
     }
@@ -64,7 +64,9 @@ pub fn run(baselines: &Path, with_pods: bool) -> Result<()> {
     for id in ["no-lookup", "nodes", "pods"] {
         policies.insert(id.into(), policy_entry(settings(id))?);
     }
-    for (id, name) in [("accept", "accept.wasm"), ("list", "list.wasm"), ("list-pods", "list.wasm")] {
+    for (id, name) in
+        [("accept", "accept.wasm"), ("echo", "echo.wasm"), ("list", "list.wasm"), ("list-pods", "list.wasm")]
+    {
         let module =
             fs::read(baselines.join(name)).with_context(|| format!("{name} is not built; run `make bench`"))?;
         fs::write(credentials.file(name), annotate(&module, project::object(&project::path("metadata.yml"))?, None)?)?;
@@ -88,13 +90,11 @@ pub fn run(baselines: &Path, with_pods: bool) -> Result<()> {
             println!(
                 "| Nodes | Case | Baseline, ms | Policy, ms | Ratio | Target | Guest memory, MiB |\n|--:|---|--:|--:|--:|---|--:|"
             );
-            vec![Case {
-                name: "mutated with no lookup",
-                policy: "no-lookup",
-                baseline: "accept",
-                pod: json!({}),
-                target: Some(1.5),
-            }]
+            let case = |name, policy, target| Case { name, policy, baseline: "accept", pod: json!({}), target };
+            vec![
+                case("mutated with no lookup", "no-lookup", Some(1.5)),
+                case("for comparison, a module that only echoes", "echo", None),
+            ]
         };
         for case in cases {
             let request = create_request(&fixtures::deployment(3, case.pod.clone()));
@@ -107,7 +107,8 @@ pub fn run(baselines: &Path, with_pods: bool) -> Result<()> {
                 .target
                 .map(|most| format!("{most}: {}", if ratio <= most { "met" } else { "MISSED" }))
                 .unwrap_or_default();
-            println!("| {nodes} | {} | {baseline:.2} | {policy:.2} | {ratio:.2} | {target} | {memory:.1} |", case.name);
+            let memory = if case.policy == "echo" { String::new() } else { format!("{memory:.1}") };
+            println!("| {nodes} | {} | {baseline:.2} | {policy:.2} | {ratio:.2} | {target} | {memory} |", case.name);
         }
     }
     println!("\nThe annotated module is {} KiB.", fs::metadata(project::module()?)?.len().div_ceil(1024));
