@@ -95,6 +95,12 @@ fn scale(suffix: &str) -> Option<(u32, i32)> {
 }
 
 fn round_up(value: u128, exponent: i32) -> i64 {
+    // Nearly all quantities take this way. On wasm32, wide or checked multiplication is slow.
+    match (i64::try_from(value), exponent) {
+        (Ok(value), 0) => return value,
+        (Ok(value), 3) if value < i64::MAX / 1000 => return value * 1000,
+        _ => {}
+    }
     let scaled = match 10_u128.checked_pow(exponent.unsigned_abs()) {
         _ if value == 0 => 0,
         Some(factor) if exponent >= 0 => value.saturating_mul(factor),

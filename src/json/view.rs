@@ -175,7 +175,7 @@ impl<'de: 'a, 'a, V: Deserialize<'de> + Default> Deserialize<'de> for Pairs<'a, 
             }
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                let mut pairs = Vec::new();
+                let mut pairs = Vec::with_capacity(8);
                 while let Some((key, value)) = map.next_entry::<Text, Option<V>>()? {
                     pairs.push((key, value.unwrap_or_default()));
                 }

@@ -81,12 +81,16 @@ impl Spot<'_> {
 
     /// What is free of one need once `gone` old pods have left, the smallest first.
     pub fn free(&self, need: usize, old_request: i64, gone: i64) -> i64 {
+        let held = if gone >= self.old() { 0 } else { self.held(need, old_request, gone) };
+        let allocatable = self.site.allocatable.get(need).copied().unwrap_or(0);
+        allocatable.saturating_sub(self.load.others(need)).saturating_sub(held).max(0)
+    }
+
+    fn held(&self, need: usize, old_request: i64, gone: i64) -> i64 {
         let (seen, least_seen) = self.load.own_use(need).unwrap_or((0, old_request));
         let least = if self.assumed > 0 { least_seen.min(old_request) } else { least_seen };
         let all = seen.saturating_add(self.assumed.saturating_mul(old_request));
-        let held = if gone >= self.old() { 0 } else { all.saturating_sub(gone.saturating_mul(least)) };
-        let allocatable = self.site.allocatable.get(need).copied().unwrap_or(0);
-        allocatable.saturating_sub(self.load.others(need)).saturating_sub(held).max(0)
+        all.saturating_sub(gone.saturating_mul(least))
     }
 
     pub fn has_port(&self, gone: i64) -> bool {

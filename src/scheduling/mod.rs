@@ -34,8 +34,14 @@ pub fn id(text: &str) -> Id {
 
 /// The indices of `ids`, grouped by equal id and in the order of the ids. Each `None` is a group of its own.
 pub fn groups(ids: impl Iterator<Item = Option<Id>>) -> Vec<Vec<usize>> {
-    let mut order: Vec<(Option<Id>, usize)> = ids.zip(0..).collect();
-    order.sort_unstable();
-    let same = |a: &(Option<Id>, usize), b: &(Option<Id>, usize)| a.0.is_some() && a.0 == b.0;
-    order.chunk_by(same).map(|group| group.iter().map(|(_, index)| *index).collect()).collect()
+    let (mut keyed, mut groups) = (Vec::new(), Vec::new());
+    for (index, id) in ids.enumerate() {
+        match id {
+            Some(id) => keyed.push((id, index)),
+            None => groups.push(vec![index]),
+        }
+    }
+    keyed.sort_unstable();
+    groups.extend(keyed.chunk_by(|a, b| a.0 == b.0).map(|group| group.iter().map(|(_, index)| *index).collect()));
+    groups
 }

@@ -44,7 +44,8 @@ impl Room {
         if old > 1 {
             worst = worst.min(Squeeze { slack: fit(old - 1) - (old - 1), removed: old - 1 });
         }
-        let opening = if after == 0 { PLENTY } else { first_true(old, |removed| fit(removed) > 0) };
+        let opening =
+            if after == 0 { PLENTY } else { first_true(if now > 0 { 0 } else { old }, |removed| fit(removed) > 0) };
         Self { old, now, after, worst, opening }
     }
 

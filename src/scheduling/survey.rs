@@ -235,11 +235,11 @@ impl Supply {
             return false;
         }
         self.nodes += 1;
-        for (seen, domain) in self.domains.iter_mut().zip(&site.domains) {
+        let is_short = |seen: &BTreeSet<Id>| i64::try_from(seen.len()).unwrap_or(0) < self.wanted;
+        for (seen, domain) in self.domains.iter_mut().zip(&site.domains).filter(|(seen, _)| is_short(seen)) {
             seen.extend(*domain);
         }
-        self.nodes >= self.wanted
-            && self.domains.iter().all(|seen| i64::try_from(seen.len()).unwrap_or(0) >= self.wanted)
+        self.nodes >= self.wanted && !self.domains.iter().any(is_short)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Limits on groups of nodes: anti-affinity and hard spread, applied from the finest key to the coarsest.
 
+use std::collections::BTreeSet;
+
 use super::{
     Id, groups,
     room::Room,
@@ -102,7 +104,9 @@ impl Level<'_> {
     }
 
     pub fn domain_count(&self) -> usize {
-        groups(self.domains.iter().copied()).len()
+        let mut distinct = BTreeSet::<Id>::new();
+        distinct.extend(self.domains.iter().flatten());
+        distinct.len()
     }
 
     /// Whether this level's spread never keeps pods from the emptiest domain of a finer one.
@@ -111,11 +115,14 @@ impl Level<'_> {
     /// must wait for the other three. They stay in step if both count the same pods and all zones are alike.
     fn advances_with(&self, finer: &Level, finer_spread: &Spread) -> bool {
         let Some(spread) = &self.spread else { return true };
+        if spread.counted != finer_spread.counted {
+            return false;
+        }
         let takes_part = |site: &usize| finer_spread.others.get(*site).is_some_and(Option::is_some);
         let size =
             |group: Vec<usize>| groups(group.into_iter().filter(takes_part).map(|site| finer.domain(site))).len();
         let mut sizes = groups(self.domains.iter().copied()).into_iter().map(size).filter(|size| *size > 0);
         let first = sizes.next();
-        spread.counted == finer_spread.counted && sizes.all(|size| Some(size) == first)
+        sizes.all(|size| Some(size) == first)
     }
 }
