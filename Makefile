@@ -44,7 +44,7 @@ unit-tests: programs
 
 wasm-tests:
 	scripts/install-tools node wasm-bindgen-test-runner
-	CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner \
+	NODE_PATH=$(CURDIR)/tests/node CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner \
 		scripts/wasm-cargo wasm32-unknown-unknown test --locked --package rollout-guard --lib --test policy
 
 e2e-tests: programs annotated-policy.wasm

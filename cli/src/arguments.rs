@@ -67,7 +67,7 @@ pub struct Sources {
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
 
-    /// The output of `kubectl get nodes,pods,pvc,resourcequota -A -o yaml` or `-o json`; give PATH before this
+    /// The output of `kubectl get nodes,pods,pvc,resourcequota -A -o yaml` or `-o json`
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "live")]
     pub cluster: Vec<PathBuf>,
 

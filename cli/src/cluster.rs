@@ -1,6 +1,6 @@
 //! The cluster to judge against: saved, live or none.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use rayon::prelude::*;
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     arguments::Sources,
-    input::{self, Deployment, Problem, deployments_in, documents},
+    input::{self, Deployment, Problem, Source, deployments_in, documents},
     live::Live,
 };
 
@@ -86,6 +86,24 @@ impl Cluster {
             problems.extend(wrong);
         }
         Ok((deployments, problems))
+    }
+}
+
+/// `--cluster` takes all the words that follow it. Gives those that are plainly manifests back to `PATH`.
+pub fn reclaim_paths(sources: &mut Sources) {
+    let is_manifest = |path: &mut PathBuf| {
+        let mut kinds = Vec::new();
+        if let Some(source) =
+            path.is_file().then(|| Source::read(path).ok()).flatten().filter(|it| it.text.contains("Deployment"))
+        {
+            documents(&source.text, &mut |_, mut found| kinds.extend(found.value.get_mut("kind").map(Value::take)));
+        }
+        path.is_dir()
+            || path.as_os_str() == "-"
+            || (kinds.contains(&"Deployment".into()) && !kinds.contains(&"Node".into()))
+    };
+    if sources.paths.is_empty() && !sources.cluster.is_empty() {
+        sources.paths = sources.cluster.extract_if(1.., is_manifest).collect();
     }
 }
 

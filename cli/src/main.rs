@@ -18,7 +18,7 @@ use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 
-use arguments::{Arguments, Command};
+use arguments::{Arguments, Check, Command, Fix, Replay};
 
 /// The exit code. A later one outranks an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,14 @@ enum Status {
 }
 
 fn main() -> ExitCode {
-    let status = match Arguments::parse().command {
+    let mut command = Arguments::parse().command;
+    if let Command::Check(Check { sources, .. })
+    | Command::Fix(Fix { sources, .. })
+    | Command::Replay(Replay { sources, .. }) = &mut command
+    {
+        cluster::reclaim_paths(sources);
+    }
+    let status = match command {
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),

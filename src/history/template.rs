@@ -50,9 +50,13 @@ impl TemplateChange {
         if old == new {
             return if stored == incoming { Self::None } else { Self::OnlyOurs { stored } };
         }
-        let candidates = incoming.iter().filter(|it| is_stored_ours(it) || listed(claimed, it));
+        let mut ours = Vec::new();
+        for placed in incoming.iter().filter(|it| is_stored_ours(it) || listed(claimed, it)).filter_map(Placed::of) {
+            ours.extend(Some(placed).filter(|placed| !ours.contains(placed)));
+        }
+        ours.retain(|placed| !write.wrote_constraint(placed));
         Self::Rollout {
-            ours: candidates.filter_map(Placed::of).filter(|placed| !write.wrote_constraint(placed)).collect(),
+            ours,
             from_earlier: incoming.iter().any(|it| listed(claimed, it) && !is_stored_ours(it)),
             stored: fingerprint(&old),
             incoming: fingerprint(&new),

@@ -52,7 +52,7 @@ fn enforce(context: &Context, asked: i32, before: i32, bound: &Bound) -> Count {
     let unreadable = context.facts.survey().map_or(0, |survey| survey.tally.unreadable);
     let may_be_within = i64::from(asked) <= allowed + unreadable * per_node;
     // Refusing an autoscaler 10 when 5 would fit leaves the service at 3 under load. Clamping to none hides a fault.
-    if (context.from_autoscaler || settings.clamp) && (clamped > 0 || context.from_autoscaler) && !may_be_within {
+    if (context.from_autoscaler || (settings.clamp && clamped > 0)) && !may_be_within {
         let finding = Finding::change(Code::ReplicasClamped, problem, format!("set replicas: {clamped}"));
         let findings = vec![finding.with_details(census(context, bound)).resting_on_cluster(true)];
         return Decision { value: clamped, memory: Some(Derived { author: asked, set: clamped }), findings };

@@ -3,6 +3,8 @@
 use super::{Workload, requests};
 use crate::api::{LabelSelector, Requirement};
 
+pub const MOST_RESOURCES: usize = 32;
+
 /// A limit that a Deployment is past.
 pub struct Exceeded {
     pub what: &'static str,
@@ -26,7 +28,7 @@ pub fn exceeded_limit(workload: &Workload) -> Option<Exceeded> {
     let host_ports = containers().flat_map(|it| &it.ports).filter(|port| port.host_port > 0 || pod.host_network);
     let mut resources: Vec<&str> = Vec::new();
     for name in requests::mentioned(pod) {
-        if resources.len() <= 32 && !resources.contains(&name) {
+        if resources.len() <= MOST_RESOURCES && !resources.contains(&name) {
             resources.push(name);
         }
     }
@@ -43,7 +45,7 @@ pub fn exceeded_limit(workload: &Workload) -> Option<Exceeded> {
         ("containers", containers().count(), 512),
         ("host ports", host_ports.count(), 4096),
         ("volumes", pod.volumes.len(), 1024),
-        ("kinds of resource", resources.len(), 32),
+        ("kinds of resource", resources.len(), MOST_RESOURCES),
     ]
     .into_iter()
     .find(|(_, count, limit)| count > limit)

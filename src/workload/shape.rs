@@ -1,6 +1,6 @@
 //! One revision's pod, as the scheduler will see it.
 
-use super::{Workload, accelerators, requests};
+use super::{Workload, accelerators, limits::MOST_RESOURCES, requests};
 use crate::{
     api::{HOSTNAME_LABEL, PodSpec, PodTerm, REVISION_LABEL, SpreadConstraint},
     json::Pairs,
@@ -32,7 +32,10 @@ impl<'a> Shape<'a> {
         labels.0.push((REVISION_LABEL.into(), revision.into()));
         let mut requests: Vec<(&str, i64)> = Vec::new();
         for name in requests::mentioned(pod) {
-            if let Err(at) = requests.binary_search_by_key(&name, |(known, _)| known) {
+            // A pod past the limit still comes here for a scale-down, which must be quick.
+            if let Err(at) = requests.binary_search_by_key(&name, |(known, _)| known)
+                && requests.len() < MOST_RESOURCES
+            {
                 requests.insert(at, (name, requests::request(pod, name)));
             }
         }

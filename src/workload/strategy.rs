@@ -96,7 +96,8 @@ impl Strategy {
     /// Whether the API server would accept it.
     pub fn is_valid(self) -> bool {
         self.fenceposts().is_none_or(|(surge, unavailable)| {
-            !(surge.is_zero() && unavailable.is_zero()) && !matches!(unavailable, Fencepost::Percent(101..))
+            let both_zero = surge.is_zero() && unavailable.is_zero();
+            !both_zero && !matches!(unavailable, Fencepost::Percent(101..))
         })
     }
 

@@ -123,7 +123,7 @@ fn bad_usage_exits_with_2_and_says_why() {
         ("check web.yaml --settings web.yaml", "exactly one ClusterAdmissionPolicy"),
         ("check web.yaml --cluster web.yaml", "holds no Node"),
         ("check web.yaml --cluster nodes.yaml", "nodes.yaml:5: Node worker-1: cannot read status.allocatable.memory"),
-        ("check --cluster cluster.yaml web.yaml", "give PATH before"),
+        ("check --cluster web.yaml cluster.yaml", "give PATH before"),
         ("check --live", "cannot use the kubeconfig"),
         ("check --live --cluster cluster.yaml", "cannot be used with"),
         ("fix web.yaml --only gpus", "possible values: gpu, surge, spread, replicas"),
@@ -132,6 +132,14 @@ fn bad_usage_exits_with_2_and_says_why() {
     ] {
         folder.run(words).fails_with(error);
     }
+}
+
+#[test]
+fn paths_may_follow_the_cluster_files() {
+    let folder = folder().with("in/web.yaml", WEB).with("gpu.yaml", GPU);
+    let run = folder.pipe(APART, "check --cluster cluster.yaml in gpu.yaml -");
+    assert_eq!(run.out, folder.pipe(APART, "check in gpu.yaml - --cluster cluster.yaml").out);
+    assert!(run.out.contains("3 Deployments. Next rollout: 2 stuck"), "{}", run.out);
 }
 
 #[test]
