@@ -37,6 +37,8 @@ lint:
 	scripts/install-tools shellcheck
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
+	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET_DIR) --no-default-features -- -D warnings
 	shellcheck .ci/run scripts/* e2e.bats
 
 unit-tests: programs

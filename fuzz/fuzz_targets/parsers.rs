@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let mut lines = input.split('\n');
-    let [quantity, allocatable, surge, unavailable, pattern, name, record] = [(); 7].map(|()| lines.next().unwrap_or_default());
+    let [quantity, allocatable, surge, unavailable, pattern, name, record] =
+        [(); 7].map(|()| lines.next().unwrap_or_default());
     let fencepost = |text: &str| text.parse::<i64>().map_or_else(|_| text.into(), Value::from);
     let deployment = |image: &str| {
         let container = json!({"image": image, "resources": {"limits": {"cpu": quantity, "memory": quantity}}});
