@@ -36,16 +36,14 @@ pub fn run(program: &Path) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let file = |name: &str| folder.path().join(name);
     let node = yaml_serde::to_string(&[fixtures::node()])?.replace("'@GPUS@'", "\"@GPUS@\"");
-    fs::write(
-        file("cluster.yaml"),
-        format!("apiVersion: v1\nitems:\n{}kind: List\n", fixtures::nodes(&node, NODES).collect::<String>()),
-    )?;
+    let pod = yaml_serde::to_string(&[fixtures::pod()])?;
     let kinds = (0..400).map(|index| yaml_serde::to_string(&workload(index))).collect::<Result<Vec<_>, _>>()?;
-    println!(
-        "`rollout-guard check` against {NODES} nodes, all in YAML:\n\n| Deployments | Seconds | Peak memory, MiB |\n|--:|--:|--:|"
-    );
-    for count in [0, 1000, 10_000, 100_000] {
-        let manifests = file(&format!("manifests-{count}"));
+    println!("`rollout-guard check` against {NODES} nodes, all in YAML:\n");
+    println!("| Deployments | Pods | Seconds | Peak memory, MiB |\n|--:|--:|--:|--:|");
+    for (count, pods) in [(0, 0), (1000, 0), (10_000, 0), (100_000, 0), (1000, 150_000)] {
+        let items: String = fixtures::nodes(&node, NODES).chain(fixtures::pods(&pod, pods)).collect();
+        fs::write(file("cluster.yaml"), format!("apiVersion: v1\nitems:\n{items}kind: List\n"))?;
+        let manifests = file(&format!("manifests-{count}-{pods}"));
         fs::create_dir(&manifests)?;
         for first in (0..count).step_by(1000) {
             let documents = (first..first + 1000)
@@ -63,7 +61,7 @@ pub fn run(program: &Path) -> Result<()> {
         }
         let seconds = start.elapsed().as_secs_f64();
         ensure!(fs::read_to_string(file("report"))?.contains(&format!("{count} Deployments.")), "not all were checked");
-        println!("| {count} | {seconds:.1} | {} |", peak / 1024);
+        println!("| {count} | {pods} | {seconds:.1} | {} |", peak / 1024);
     }
     Ok(())
 }
