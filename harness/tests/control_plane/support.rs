@@ -102,7 +102,10 @@ impl Bench<'_> {
 
     pub fn try_kubectl(&self, words: &str, input: &Value) -> Output {
         let input = if input.is_null() { String::new() } else { input.to_string() };
-        self.0.run("kubectl", &words.split_whitespace().collect::<Vec<_>>(), &input).unwrap()
+        let run = || self.0.run("kubectl", &words.split_whitespace().collect::<Vec<_>>(), &input).unwrap();
+        // Some commands read and then write, and lose to a controller that updates the status in between.
+        let lost = |output: &Output| String::from_utf8_lossy(&output.stderr).contains("the object has been modified");
+        (0..10).map(|_| run()).find(|output| !lost(output)).unwrap_or_else(run)
     }
 
     /// Gives standard output and standard error together.
