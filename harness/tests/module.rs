@@ -28,6 +28,7 @@ fn it_is_a_small_wasi_module_that_imports_nothing_else_than_wapc() {
     assert!(bytes.len() <= 600 << 10, "{} bytes", bytes.len());
     let module = wasmtime_provider::wasmtime::Module::new(&Default::default(), &bytes).unwrap();
     let mut sources: Vec<&str> = module.imports().map(|import| import.module()).collect();
+    sources.sort_unstable();
     sources.dedup();
     assert_eq!(sources, ["wapc", "wasi_snapshot_preview1"]);
 }
