@@ -6,6 +6,8 @@ use yamlpath::{Component, Route};
 
 use super::{Document, Fault, Found, Problem, Source, documents};
 
+const APPS_KINDS: [&str; 5] = ["ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"];
+
 pub struct Deployment {
     pub namespace: String,
     pub name: String,
@@ -86,6 +88,10 @@ pub fn deployments_in(source: &Source, default_namespace: &str) -> (Vec<Deployme
             // A custom resource's group has a dot.
             (Some("Deployment"), version) if !version.contains('.') => {
                 refuse(format!("a Deployment needs apiVersion apps/v1, not {version:.40?}"));
+            }
+            // Most likely a mistyped Deployment, which must not pass as a file with none.
+            (Some(kind), "apps/v1") if !APPS_KINDS.contains(&kind.trim_end_matches("List")) => {
+                refuse(format!("apps/v1 has no kind {kind:.40?}; did you mean Deployment?"));
             }
             (None, _) if !source.by_chance => refuse("this is not a Kubernetes object: it has no kind".into()),
             _ => {}

@@ -71,6 +71,7 @@ fn a_broken_document_gets_its_line_and_cause_and_hides_nothing() {
             WEB.replace("app: web", "app: yes").into(),
             "bad.yaml:10: default/web: cannot read spec.selector.matchLabels.app: expected a string",
         ),
+        (WEB.replace("Deployment", "deployment").into(), "bad.yaml:2: apps/v1 has no kind \"deployment\""),
         (WEB.replace("apps/v1", "extensions/v1beta1").into(), "bad.yaml:2: a Deployment needs apiVersion apps/v1"),
         (
             APART.replace("maxUnavailable: 0", "maxUnavailable: 0\n      maxSurge: 0").into(),
