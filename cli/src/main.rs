@@ -20,6 +20,10 @@ use clap::{CommandFactory, Parser};
 
 use arguments::{Arguments, Check, Command, Fix, Replay};
 
+// Planning makes many small allocations for each node, where the system's allocator takes a fifth of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The exit code. A later one outranks an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {

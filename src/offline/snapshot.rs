@@ -1,13 +1,16 @@
 //! A cluster's objects, read once and asked about many times.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::BadField;
 use crate::{
-    api::{Claim, Node, Pod, Quota},
+    api::{Claim, HOSTNAME_LABEL, Node, Pod, Quota, ZONE_LABEL},
     cluster::{Cluster, Kind, Listed, Visit},
-    json,
+    json::{self, Text},
+    scheduling::taints,
 };
 
 /// The objects of one cluster. A kind that was never added is unknown, not empty.
@@ -37,7 +40,7 @@ impl<'a> Snapshot<'a> {
     /// Adds objects of `kind`, each as JSON. An error comes with the index of the object.
     pub fn add(&mut self, kind: &str, objects: impl Iterator<Item = &'a str>) -> Result<(), (usize, BadField)> {
         match kind_named(kind) {
-            Some(Kind::Node) => extend(&mut self.nodes, objects),
+            Some(Kind::Node) => extend(&mut self.nodes, objects).map(|()| compact(self.nodes.get_or_insert_default())),
             Some(Kind::Pod) => extend(&mut self.pods, objects),
             Some(Kind::Claim) => extend(&mut self.claims, objects),
             Some(Kind::Quota) => extend(&mut self.quotas, objects),
@@ -66,6 +69,19 @@ fn extend<'a, T: Deserialize<'a>>(
         list.push(json::read(object).map_err(|error| (index, error.into()))?);
     }
     Ok(())
+}
+
+/// Arranges nodes so that a pass over them touches little memory, which is what its time depends on.
+fn compact<'a>(nodes: &mut [Node<'a>]) {
+    let mut texts = BTreeMap::new();
+    let mut share = |text: &mut Text<'a>| *text = texts.entry(text.clone()).or_insert_with(|| text.clone()).clone();
+    for Node { metadata, status, .. } in nodes {
+        status.conditions.retain(|condition| taints::taint_for(condition).is_some());
+        status.allocatable.0.iter_mut().for_each(|(resource, _)| share(resource));
+        metadata.labels.0.iter_mut().flat_map(|(key, value)| [key, value]).for_each(&mut share);
+        // Labels are searched from the end.
+        metadata.labels.0.sort_by_key(|(key, _)| *key == HOSTNAME_LABEL || *key == ZONE_LABEL);
+    }
 }
 
 fn keep(value: &mut Value, paths: &[&str]) {

@@ -1,6 +1,6 @@
 //! Taints, tolerations and nodes that are out for now.
 
-use crate::api::{Node, PodSpec, Taint, Toleration};
+use crate::api::{Condition, Node, PodSpec, Taint, Toleration};
 
 /// Taints that say a node is out for now, rather than meant for other pods.
 const PASSING: &[&str] = &[
@@ -36,15 +36,7 @@ pub fn reception<'n>(pod: &PodSpec, node: &'n Node) -> Reception<'n> {
     };
     // The node controller turns these states into taints, but may be behind.
     let repels_as = |key: &str| repels(&Taint { key: key.into(), value: "".into(), effect: "NoSchedule".into() });
-    let states = node.status.conditions.iter().filter_map(|it| match (&*it.kind, &*it.status) {
-        ("Ready", "False") => Some("node.kubernetes.io/not-ready"),
-        ("Ready", "Unknown") => Some("node.kubernetes.io/unreachable"),
-        ("MemoryPressure", "True") => Some("node.kubernetes.io/memory-pressure"),
-        ("DiskPressure", "True") => Some("node.kubernetes.io/disk-pressure"),
-        ("PIDPressure", "True") => Some("node.kubernetes.io/pid-pressure"),
-        ("NetworkUnavailable", "True") => Some("node.kubernetes.io/network-unavailable"),
-        _ => None,
-    });
+    let states = node.status.conditions.iter().filter_map(taint_for);
     let cordon = node.spec.unschedulable.then_some("node.kubernetes.io/unschedulable");
     let mut reception =
         Reception { barred_by: None, out_for_now: states.chain(cordon).any(repels_as), tolerated: true };
@@ -57,6 +49,19 @@ pub fn reception<'n>(pod: &PodSpec, node: &'n Node) -> Reception<'n> {
         }
     }
     reception
+}
+
+/// The key of the taint that a node's condition leads to, if any.
+pub fn taint_for(condition: &Condition) -> Option<&'static str> {
+    match (&*condition.kind, &*condition.status) {
+        ("Ready", "False") => Some("node.kubernetes.io/not-ready"),
+        ("Ready", "Unknown") => Some("node.kubernetes.io/unreachable"),
+        ("MemoryPressure", "True") => Some("node.kubernetes.io/memory-pressure"),
+        ("DiskPressure", "True") => Some("node.kubernetes.io/disk-pressure"),
+        ("PIDPressure", "True") => Some("node.kubernetes.io/pid-pressure"),
+        ("NetworkUnavailable", "True") => Some("node.kubernetes.io/network-unavailable"),
+        _ => None,
+    }
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
