@@ -90,12 +90,14 @@ impl Report {
         cases.iter().filter(|case| test(case, variant)).map(|case| case.seed).collect()
     }
 
-    fn unfinished(&self) -> Vec<u64> {
+    /// The seeds that did not finish with all lookups, though they could have.
+    pub fn unfinished(&self) -> Vec<u64> {
         let all = Variant::AllLookups;
         [Self::seeds(&self.cases, all, Case::is_unfinished), Self::seeds(&self.hopeless, all, Case::is_harmed)].concat()
     }
 
-    fn needless(&self) -> Vec<u64> {
+    /// The seeds that lost a Ready pod with all lookups, where surging would not have.
+    pub fn needless(&self) -> Vec<u64> {
         Self::seeds(&self.cases, Variant::AllLookups, Case::loses_needlessly)
     }
 
