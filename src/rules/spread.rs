@@ -10,7 +10,7 @@ use crate::{
     history::{Placed, TemplateChange, constraints_of},
     json::value_at,
     planner::facts::Suppose,
-    scheduling::{labels, volumes::Sharing},
+    scheduling::{headroom::Headroom, labels, volumes::Sharing},
     settings::{Rule, Settings},
     workload::{Workload, strategy::Strategy},
 };
@@ -136,15 +136,20 @@ fn reason_to_soften(context: &Context, replicas: i32, strategy: Strategy) -> Opt
     if was_soft && facts.lookups.any_failed() {
         return Some(Finding::note(Code::SpreadSoft, "ScheduleAnyway stays while a lookup is unavailable", ""));
     }
-    let with = with.filter(|with| with.needed > 0)?;
-    let without = facts.headroom(count, Suppose::default())?;
-    let harm = if with.fit < without.fit.min(count) {
-        format!("strand {} of {count} pods", without.fit.min(count) - with.fit)
-    } else if with.needed > without.needed.max(strategy.unavailable(replicas)) {
-        "block the rollout".into()
-    } else {
-        return None;
+    let judge = |with: Headroom, with_all_back| {
+        let without = facts.headroom(count, Suppose { with_all_back, ..Suppose::default() })?;
+        if with.fit < without.fit.min(count) {
+            Some((format!("strand {} of {count} pods", without.fit.min(count) - with.fit), with))
+        } else {
+            let blocks = with.needed > without.needed.max(strategy.unavailable(replicas));
+            blocks.then(|| ("block the rollout".into(), with))
+        }
     };
+    let with = with.filter(|with| with.needed > 0)?;
+    // Pods that wait for a node to come back meet the spread then, and the strategy was chosen for that moment.
+    let waits = with.fit < count;
+    let back = || facts.headroom(count, Suppose { with_candidate: true, with_all_back: true, ..Suppose::default() });
+    let (harm, with) = judge(with, false).or_else(|| judge(waits.then(back)??, true))?;
     let problem = format!("the spread is ScheduleAnyway, as DoNotSchedule would {harm}");
     let details =
         with.blocker.map(|blocker| if blocker.details.is_empty() { blocker.clauses() } else { blocker.details });

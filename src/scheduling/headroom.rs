@@ -212,7 +212,7 @@ impl<'t, 'a> Trial<'t, 'a> {
             let spread = spreads().find(|(_, rule)| rule.topology_key == key).map(|(index, rule)| {
                 let counts = |other| spread::counts(rule, new.identity(), other);
                 let others = |(spot, keyed): (&Spot, &bool)| {
-                    (*keyed && spread::includes(rule, spot.site)).then(|| spot.load.counted(index))
+                    (*keyed && spread::includes(rule, spot.site, self.with_all_back)).then(|| spot.load.counted(index))
                 };
                 let counted = Counted { new: counts(new.identity()), old: counts(old.identity()) };
                 Spread { rule, counted, others: spots.iter().zip(&keyed).map(others).collect() }

@@ -4,7 +4,7 @@ use super::{
     labels,
     pod_affinity::{Identity, agree_on},
     room::{PLENTY, Room},
-    survey::Site,
+    survey::{Access, Site},
 };
 use crate::api::SpreadConstraint;
 
@@ -16,8 +16,9 @@ pub fn counts(spread: &SpreadConstraint, owner: Identity, other: Identity) -> bo
 }
 
 /// Whether the node takes part in the count. Free room plays no part in that.
-pub fn includes(spread: &SpreadConstraint, site: &Site) -> bool {
-    (site.selected || spread.affinity_policy == "Ignore") && (site.tolerated || spread.taints_policy != "Honor")
+pub fn includes(spread: &SpreadConstraint, site: &Site, with_all_back: bool) -> bool {
+    let tolerated = site.tolerated || (with_all_back && site.for_new == Access::OutForNow);
+    (site.selected || spread.affinity_policy == "Ignore") && (tolerated || spread.taints_policy != "Honor")
 }
 
 /// One value of the topology key.

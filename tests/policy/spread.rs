@@ -53,6 +53,8 @@ fn it_is_added_only_where_it_helps_and_is_hard_only_where_that_is_safe() {
         ("a tainted node, honoured", set(4, json!({})).node(3, tainted("infra")), app(5), BOTH, ""),
         ("a tainted node, ignored", set(4, json!({"nodeTaintsPolicy": "Ignore"})).node(3, tainted("infra")), app(5), "soft hostname, soft zone", "strand 2 of 5"),
         ("a node too small", set(3, json!({})).node(2, allocatable("cpu", "1")), two_cpus(3), "soft hostname, soft zone", "strand 1 of 3"),
+        ("the same once the others are back", set(3, json!({})).node(2, allocatable("cpu", "1")).node(0, cordoned()).node(1, cordoned()), two_cpus(3), "soft hostname, soft zone", "strand 1 of 3"),
+        ("no surge once a node is back", set(2, json!({"nodeTaintsPolicy": "Ignore", "perRevision": false})).node(0, cordoned()).node(1, tainted("infra")), app(1), "soft hostname, soft zone", "block the rollout"),
         ("a node that another pod fills", filled("7"), two_cpus(3), "soft hostname, soft zone", "strand 1 of 3"),
         ("a node with room for one", filled("5"), two_cpus(3), "soft hostname, soft zone", "block the rollout"),
         ("which Recreate does not mind", filled("5"), two_cpus(3).strategy(recreate()), BOTH, ""),
