@@ -1,8 +1,14 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, str::FromStr};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
+
+use crate::{
+    gate::Gate,
+    repository::Exclusion,
+    severity::{Severity, Trouble},
+};
 
 /// See and fix Deployment rollouts before they reach admission
 #[derive(Parser)]
@@ -28,11 +34,14 @@ Exit codes:
   0  the policy would neither change nor reject anything
   1  it would
   2  bad input or usage
+With --fail-on, 1 means that something it names was found, and input with no Deployment gives 2.
 
 Examples:
   rollout-guard check --live --namespace shop
   kubectl get nodes,pods,pvc,resourcequota -A -o yaml > cluster.yaml
   rollout-guard check k8s/ --cluster cluster.yaml --settings policy.yaml
+  rollout-guard check . --render --fail-on stuck,reject --baseline known.json
+  rollout-guard check --live --format markdown --group-by label:team
   helm template ./chart | rollout-guard check - --format sarif")]
     Check(Check),
 
@@ -83,9 +92,32 @@ pub struct Sources {
     #[arg(short, long)]
     pub namespace: Option<String>,
 
-    /// The policy's settings, bare or in a ClusterAdmissionPolicy [default: the policy's defaults]
-    #[arg(long, value_name = "FILE")]
+    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the policy's]
+    #[arg(long, value_name = "PATH")]
     pub settings: Option<PathBuf>,
+
+    /// Leave out the files and folders that match, such as vendor or '*-test.yaml'; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<Exclusion>,
+}
+
+#[derive(Args, Default)]
+pub struct Rendering {
+    /// Render charts and kustomizations with your helm, and your kustomize or kubectl
+    #[arg(long)]
+    pub render: bool,
+
+    /// One more argument for `helm template`, such as --values=prod.yaml; may be repeated
+    #[arg(long, value_name = "ARGUMENT", allow_hyphen_values = true, requires = "render")]
+    pub helm_arg: Vec<String>,
+
+    /// One more argument for `kustomize build`, such as --enable-helm; may be repeated
+    #[arg(long, value_name = "ARGUMENT", allow_hyphen_values = true, requires = "render")]
+    pub kustomize_arg: Vec<String>,
+}
+
+fn codes() -> PossibleValuesParser {
+    PossibleValuesParser::new(rollout_guard::FINDING_CODES.iter().copied().chain(Trouble::ALL.map(Trouble::code)))
 }
 
 #[derive(Args)]
@@ -93,16 +125,62 @@ pub struct Check {
     #[command(flatten)]
     pub sources: Sources,
 
+    #[command(flatten)]
+    pub rendering: Rendering,
+
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     pub format: Format,
+
+    /// The sections of a markdown report: namespace, or label:KEY [default: namespace]
+    #[arg(long, value_name = "WHAT")]
+    pub group_by: Option<Grouping>,
+
+    /// Also list healthy Deployments, and findings that change nothing at today's replica count
+    #[arg(long)]
+    pub all: bool,
+
+    /// Exit with 1 only for these, separated by commas, and with 2 if there is no Deployment
+    #[arg(long, value_enum, value_name = "OUTCOMES", value_delimiter = ',')]
+    pub fail_on: Vec<Gate>,
+
+    /// Neither list nor fail on these codes, separated by commas
+    #[arg(long, value_name = "CODES", value_delimiter = ',', value_parser = codes(), hide_possible_values = true)]
+    pub ignore: Vec<String>,
+
+    /// Neither list nor fail on the problems in this file, unless they have got worse
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+
+    /// Write today's problems to this file, for --baseline
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    pub write_baseline: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone)]
+pub enum Grouping {
+    Namespace,
+    Label(String),
+}
+
+impl FromStr for Grouping {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.strip_prefix("label:") {
+            Some(key) if !key.is_empty() => Ok(Self::Label(key.into())),
+            None if text == "namespace" => Ok(Self::Namespace),
+            _ => Err("expected namespace, or label:KEY as in label:team"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
     Json,
     Sarif,
+    Markdown,
 }
 
 #[derive(Args)]
@@ -121,6 +199,14 @@ pub struct Fix {
     /// Apply only these rules, separated by commas
     #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = PossibleValuesParser::new(rollout_guard::offline::rules()))]
     pub only: Vec<String>,
+
+    /// Make no change for these codes, separated by commas
+    #[arg(long, value_name = "CODES", value_delimiter = ',', value_parser = codes(), hide_possible_values = true)]
+    pub ignore: Vec<String>,
+
+    /// Make no change of a lower severity; low leaves out those that change nothing at today's replica count
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = Severity::Info)]
+    pub min_severity: Severity,
 }
 
 #[derive(Args)]

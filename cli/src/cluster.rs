@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use rayon::prelude::*;
 use rollout_guard::offline::Snapshot;
 use serde_json::Value;
 
 use crate::{
-    arguments::Sources,
-    input::{self, Deployment, Problem, Source, deployments_in, documents},
+    arguments::{Rendering, Sources},
+    input::{self, Contents, Deployment, Problem, Source, documents},
     live::Live,
+    repository::Repository,
 };
 
 /// For each kind that is known, its objects by namespace and name: where each came from, and its pruned JSON.
@@ -67,25 +67,27 @@ impl Cluster {
         Some(self.objects.get(kind)?.values().map(|(_, json)| &**json))
     }
 
-    /// The Deployments in the given paths, or with `--live` and no path, those in the cluster.
+    /// By namespace and name. From now on `kind` counts as known.
+    pub fn objects_mut(&mut self, kind: &'static str) -> &mut BTreeMap<String, (String, String)> {
+        self.objects.entry(kind).or_default()
+    }
+
     pub fn deployments(&self, sources: &Sources) -> Result<(Vec<Deployment>, Vec<Problem>)> {
-        let (mut deployments, mut problems) = (Vec::new(), Vec::new());
-        if let Some(live) = self.live.as_ref().filter(|_| sources.paths.is_empty()) {
-            let scope = sources.namespace.as_deref().map(Live::namespace_path).transpose()?.unwrap_or_default();
-            live.list(&format!("/apis/apps/v1{scope}/deployments"), "deployments", &mut |mut object| {
-                (object["apiVersion"], object["kind"]) = ("apps/v1".into(), "Deployment".into());
-                deployments.push(Deployment::new(&object, &self.namespace, None));
-            })?;
-            return Ok((deployments, problems));
-        }
-        let namespace = &self.namespace;
-        let read =
-            |source: Result<_, _>| source.map_or_else(|it| (Vec::new(), vec![it]), |it| deployments_in(&it, namespace));
-        for (found, wrong) in input::sources(&sources.paths).into_par_iter().map(read).collect::<Vec<_>>() {
-            deployments.extend(found);
-            problems.extend(wrong);
-        }
-        Ok((deployments, problems))
+        self.contents(sources, &Rendering::default()).map(|it| (it.deployments, it.problems))
+    }
+
+    /// What the given paths hold, or with `--live` and no path, the Deployments in the cluster.
+    pub fn contents(&self, sources: &Sources, rendering: &Rendering) -> Result<Contents> {
+        let Some(live) = self.live.as_ref().filter(|_| sources.paths.is_empty()) else {
+            return Ok(Repository::survey(sources).contents(&self.namespace, rendering));
+        };
+        let mut deployments = Vec::new();
+        let scope = sources.namespace.as_deref().map(Live::namespace_path).transpose()?.unwrap_or_default();
+        live.list(&format!("/apis/apps/v1{scope}/deployments"), "deployments", &mut |mut object| {
+            (object["apiVersion"], object["kind"]) = ("apps/v1".into(), "Deployment".into());
+            deployments.push(Deployment::new(&object, &self.namespace, None));
+        })?;
+        Ok(Contents { deployments, ..Contents::default() })
     }
 }
 

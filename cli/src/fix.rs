@@ -1,34 +1,39 @@
 //! `rollout-guard fix`.
 
-use std::io::Write;
+use std::{cell::LazyCell, io::Write};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use rollout_guard::offline::{self, Edit, Finding, Outcome, Snapshot};
-use similar::TextDiff;
 
 use crate::{
     Status,
     arguments::Fix,
     cluster::Cluster,
-    edit,
-    input::{self, Deployment, Problem, Source, deployments_in},
+    companions::judge_all,
+    edit::{self, Change, Edited, Stream},
+    input::{Contents, Deployment, Problem, Source, is_stdin},
     policy::Policy,
+    remedy::Advisor,
     report::sentence,
+    repository::{Repository, note},
+    severity::Severity,
     terminal::{self, counted, plain, say},
 };
 
-struct Fixer<'f> {
-    policy: &'f Policy,
-    snapshot: &'f Snapshot<'f>,
-    namespace: &'f str,
-    only: Vec<&'f str>,
+/// What is to become of one Deployment.
+#[derive(Default)]
+struct Planned {
+    edits: Vec<Edit>,
+    /// For standard error.
+    notes: Vec<String>,
+    is_rejected: bool,
 }
 
 /// What became of one file.
 struct Fixed {
     /// `None` if it stays as it is.
-    text: Option<String>,
+    edited: Option<Edited>,
     /// The lines for standard error.
     notes: Vec<String>,
     status: Status,
@@ -36,103 +41,119 @@ struct Fixed {
 
 pub fn run(arguments: &Fix) -> Result<Status> {
     let paths = &arguments.sources.paths;
-    let has_stdin = paths.is_empty() || paths.iter().any(|path| path.as_os_str() == "-");
+    let has_stdin = paths.is_empty() || paths.iter().any(|path| is_stdin(path));
     ensure!(!(arguments.write && has_stdin), "--write needs files or folders, not standard input");
     let policy = Policy::load(arguments.sources.settings.as_deref())?;
-    let cluster = Cluster::load(&arguments.sources)?;
-    let only = offline::rules()
-        .filter(|rule| arguments.only.is_empty() || arguments.only.iter().any(|it| it == rule))
-        .collect();
-    let fixer = Fixer { policy: &policy, snapshot: &cluster.snapshot()?, namespace: &cluster.namespace, only };
-
-    let sources = input::sources(paths);
-    let several = sources.len() > 1;
-    let results: Vec<_> =
-        sources.into_par_iter().map(|source| source.map(|source| (fixer.fix(&source), source))).collect();
-    let (mut status, mut written, mut output) = (Status::Clean, 0, String::new());
-    for result in results {
-        let mut fail = |problem: Problem| {
-            say(&format!("error: {problem}"));
-            status = Status::BadInput;
-        };
-        let Ok((fixed, source)) = result.map_err(&mut fail) else { continue };
-        if let Some(text) = fixed.text.as_ref().filter(|_| arguments.write) {
-            if edit::save(&source, text).map_err(&mut fail).is_err() {
-                continue;
-            }
-            written += 1;
-        }
-        fixed.notes.iter().for_each(|note| say(note));
-        status = status.max(fixed.status);
-        let text = fixed.text.as_ref().unwrap_or(&source.text);
-        if arguments.diff {
-            let name = plain(&source.name);
-            output += &TextDiff::from_lines(&source.text, text).unified_diff().header(&name, &name).to_string();
-        } else if !arguments.write {
-            append(&mut output, text, several);
-        }
+    let mut cluster = Cluster::load(&arguments.sources)?;
+    let mut repository = Repository::survey(&arguments.sources);
+    repository.look_around(paths);
+    for chart in &repository.charts {
+        say(&format!("skipped: {}", note(chart, "a Helm chart, whose templates are not edited")));
     }
-    terminal::print(|out| out.write_all(output.as_bytes()))?;
-    if arguments.write {
-        say(&format!("{} changed", counted(written, "file")));
-    }
-    Ok(status)
+    let open = |file: &Result<_, Problem>| match file {
+        Ok(file) => repository.open(file, &cluster.namespace),
+        Err(problem) => (None, Contents::failed(problem.clone())),
+    };
+    let mut files: Vec<_> = repository.files.par_iter().map(open).collect();
+    let companions: Vec<_> = files.iter_mut().flat_map(|(_, it)| std::mem::take(&mut it.companions)).collect();
+    let deployments: Vec<_> = files.iter().flat_map(|(_, contents)| &contents.deployments).collect();
+    let plan_one = |index: usize, snapshot: &Snapshot| {
+        plan(
+            deployments[index],
+            &Advisor { policy: &policy, snapshot, overlays: &repository.kustomizations },
+            arguments,
+        )
+    };
+    let mut plans = judge_all(&mut cluster, &companions, &deployments, plan_one)?.into_iter();
+    let plans: Vec<Vec<_>> = files.iter().map(|(_, it)| plans.by_ref().take(it.deployments.len()).collect()).collect();
+    let fixed =
+        files.par_iter().zip(plans).map(|((source, it), plans)| (source.as_ref(), fix(source.as_ref(), it, plans)));
+    deliver(fixed.collect(), arguments)
 }
 
-/// Several files make one YAML stream.
-fn append(output: &mut String, text: &str, several: bool) {
-    if several && !output.is_empty() && !output.ends_with('\n') {
-        output.push('\n');
+fn plan(deployment: &Deployment, advisor: &Advisor, arguments: &Fix) -> Planned {
+    let Ok(manifest) = deployment.manifest() else { return Planned::default() };
+    let line = |text: &str| deployment.problem(text).to_string();
+    if deployment.is_fragment {
+        let why = "not edited: with no selector, no containers or a $patch, it is only a part of a Deployment";
+        return Planned { notes: vec![line(why)], ..Planned::default() };
     }
-    if several && !text.starts_with("---") {
-        output.push_str("---\n");
-    }
-    output.push_str(text);
-}
-
-impl Fixer<'_> {
-    fn fix(&self, source: &Source) -> Fixed {
-        let left_whole = |problems: Vec<Problem>| {
-            let errors = problems.iter().map(|problem| format!("error: {problem}"));
-            Fixed {
-                text: None,
-                notes: errors.chain([format!("{}: left as it is", source.name)]).collect(),
-                status: Status::BadInput,
-            }
-        };
-        let (deployments, problems) = deployments_in(source, self.namespace);
-        if !problems.is_empty() {
-            return left_whole(problems);
-        }
-        let mut fixed = Fixed { text: None, notes: Vec::new(), status: Status::Clean };
-        let mut changes: Vec<(&Deployment, Vec<Edit>)> = Vec::new();
-        for deployment in &deployments {
-            let Some(manifest) = deployment.manifest().ok().filter(|manifest| self.policy.sees(manifest)) else {
-                continue;
-            };
-            let fix = manifest.fix(&self.policy.settings, self.snapshot, &self.only);
-            let restarts = fix.edits.iter().any(Edit::restarts_pods);
-            fixed.notes.extend(fix.findings.iter().map(|it| deployment.problem(&describe(it, restarts)).to_string()));
-            if fix.findings.iter().any(|finding| finding.outcome == Outcome::Rejected) {
-                fixed.status = Status::Findings;
-            }
-            changes.extend((!fix.edits.is_empty()).then_some((deployment, fix.edits)));
-        }
-        match (!changes.is_empty()).then(|| edit::apply(&source.text, &changes)).transpose() {
-            Ok(text) => Fixed { text, ..fixed },
-            Err(problem) => left_whole(vec![problem]),
-        }
+    let forecast = LazyCell::new(|| manifest.forecast(&advisor.policy.settings, advisor.snapshot));
+    let severity = |finding: &Finding| Severity::of_finding(finding, &forecast, deployment.replicas);
+    let is_ignored = |finding: &Finding| arguments.ignore.iter().any(|code| code == finding.code);
+    let is_chosen = |rule: &&str| arguments.only.is_empty() || arguments.only.iter().any(|it| it == rule);
+    let rules: Vec<_> = offline::rules().filter(is_chosen).collect();
+    let mut remedy =
+        advisor.remedy(deployment, &rules, &|it| !is_ignored(it) && severity(it) >= arguments.min_severity);
+    remedy.findings.retain(|finding| !is_ignored(finding));
+    let restarts = remedy.edits.iter().any(Edit::restarts_pods);
+    let made = remedy.findings.iter().map(|finding| describe(finding, restarts, severity(finding)));
+    let withheld = remedy.withheld.iter().map(|(it, harm)| format!("[{}] did not {}: {harm}", it.code, it.fix));
+    Planned {
+        notes: made.chain(withheld).map(|text| line(&text)).collect(),
+        is_rejected: remedy.findings.iter().any(|finding| finding.outcome == Outcome::Rejected),
+        edits: remedy.edits,
     }
 }
 
 /// Once an edit is in Git the policy will not revise it, so its author should know what it rests on.
-fn describe(finding: &Finding, restarts: bool) -> String {
+fn describe(finding: &Finding, restarts: bool, severity: Severity) -> String {
     let is_edit = finding.outcome == Outcome::Changed;
     let tags = [
         (is_edit && restarts && finding.rule == Some("spread"), " (restarts the pods)"),
         (is_edit && finding.rests_on_cluster, " (rests on today's cluster)"),
+        (is_edit && severity == Severity::Info, " (no gain at today's replica count)"),
         (finding.outcome == Outcome::Rejected, " (not fixed: the policy would reject this)"),
     ];
     let tags: String = tags.iter().filter(|(applies, _)| *applies).map(|(_, tag)| *tag).collect();
     format!("[{}] {}{tags}", finding.code, sentence(finding))
+}
+
+fn fix(source: Option<&Source>, contents: &Contents, plans: Vec<Planned>) -> Fixed {
+    let left_whole = |problems: &[Problem]| {
+        let errors = problems.iter().map(|problem| format!("error: {problem}"));
+        let notes = errors.chain(source.map(|source| format!("{}: left as it is", source.name))).collect();
+        Fixed { edited: None, notes, status: Status::BadInput }
+    };
+    if !contents.problems.is_empty() {
+        return left_whole(&contents.problems);
+    }
+    let changes = contents.deployments.iter().zip(&plans).map(|(deployment, plan)| (deployment, &*plan.edits));
+    let changes: Vec<Change> = changes.filter(|(_, edits)| !edits.is_empty()).collect();
+    let edited = match source.filter(|_| !changes.is_empty()).map(|it| edit::apply(&it.text, &changes)).transpose() {
+        Ok(edited) => edited,
+        Err(problem) => return left_whole(&[problem]),
+    };
+    let status = if plans.iter().any(|plan| plan.is_rejected) { Status::Findings } else { Status::Clean };
+    let skipped = contents.skipped.iter().map(|reason| format!("skipped: {reason}"));
+    Fixed { edited, notes: skipped.chain(plans.into_iter().flat_map(|plan| plan.notes)).collect(), status }
+}
+
+/// Writes the files, or prints them or the diff.
+fn deliver(files: Vec<(Option<&Source>, Fixed)>, arguments: &Fix) -> Result<Status> {
+    let (mut stream, mut diff) = (Stream::new(files.len() > 1), String::new());
+    let (mut status, mut written) = (Status::Clean, 0);
+    for (source, fixed) in files {
+        if let Some((source, edited)) = source.zip(fixed.edited.as_ref()) {
+            if let Some(Err(problem)) = arguments.write.then(|| edit::save(source, &edited.text)) {
+                say(&format!("error: {problem}"));
+                status = Status::BadInput;
+                continue;
+            }
+            written += 1;
+            if arguments.diff {
+                diff += &edit::unified_diff(&plain(&source.name), &source.text, edited);
+            }
+        }
+        fixed.notes.iter().for_each(|note| say(note));
+        status = status.max(fixed.status);
+        if let Some(source) = source.filter(|_| !arguments.diff && !arguments.write) {
+            stream.append(fixed.edited.as_ref().map_or(&source.text, |it| &it.text), source.by_chance);
+        }
+    }
+    terminal::print(|out| out.write_all(if arguments.diff { &diff } else { &stream.text }.as_bytes()))?;
+    if arguments.write {
+        say(&format!("{} changed", counted(written, "file")));
+    }
+    Ok(status)
 }

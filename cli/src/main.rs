@@ -3,15 +3,21 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod arguments;
+mod baseline;
 mod check;
 mod cluster;
+mod companions;
 mod edit;
 mod fix;
+mod gate;
 mod input;
 mod live;
 mod policy;
+mod remedy;
 mod replay;
 mod report;
+mod repository;
+mod severity;
 mod terminal;
 
 use std::{io::Write, process::ExitCode};

@@ -2,14 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use rollout_guard::{Settings, offline::Manifest};
+use anyhow::{Context, Result, anyhow, bail};
+use rollout_guard::{
+    Settings,
+    offline::{Manifest, Snapshot},
+};
 use serde_json::{Value, json};
 
-use crate::input::{Source, documents};
+use crate::{input, repository};
 
 pub struct Policy {
     pub settings: Settings,
+    /// With the lookups filled in.
     pub written: Value,
     /// The selectors of the policy resource, as JSON.
     binding: String,
@@ -18,10 +22,18 @@ pub struct Policy {
 impl Policy {
     pub fn load(file: Option<&Path>) -> Result<Self> {
         let spec = file.map(read_spec).transpose()?.unwrap_or_default();
-        let written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
-        let settings = Settings::from_json(&written.to_string());
-        let settings =
-            settings.with_context(|| format!("{}: invalid settings", file.unwrap_or("".as_ref()).display()))?;
+        let mut written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
+        let parse = |written: &Value| {
+            let settings = Settings::from_json(&written.to_string());
+            settings.with_context(|| format!("{}: invalid settings", file.unwrap_or("".as_ref()).display()))
+        };
+        let mut settings = parse(&written)?;
+        // The module's default spares the policy server. Here, all that is known is at hand already.
+        if written["cluster"]["lookups"].is_null() {
+            let kinds = Snapshot::kinds().map(|(kind, _)| kind).filter(|kind| settings.lookups().all(|it| it != *kind));
+            written["cluster"]["lookups"] = settings.lookups().chain(kinds).collect();
+            settings = parse(&written)?;
+        }
         let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": spec["namespaceSelector"]});
         Ok(Self { settings, written, binding: binding.to_string() })
     }
@@ -32,15 +44,19 @@ impl Policy {
     }
 }
 
-/// The `spec` of the policy resource in `file`, or one made around its bare settings.
-fn read_spec(file: &Path) -> Result<Value> {
-    let source = Source::read(file)?;
+/// The `spec` of the policy resource in a file or a profile's folder, or one made around bare settings.
+fn read_spec(path: &Path) -> Result<Value> {
     let mut objects = Vec::new();
-    if let Some(fault) = documents(&source.text, &mut |_, found| objects.push(found.value)).into_iter().next() {
-        return Err(fault.in_file(&source.name).into());
+    if repository::kustomization_in(path).is_some() {
+        objects =
+            repository::kustomize(path, &[]).map_err(|cause| anyhow!("{}: {cause}", path.display()))?.objects()?;
+    } else {
+        for source in input::sources(&[path.into()]) {
+            objects.extend(source?.objects()?);
+        }
     }
     match &objects[..] {
-        [] => return Ok(Value::Null),
+        [] if !path.is_dir() => return Ok(Value::Null),
         [settings] if settings.get("kind").is_none() => return Ok(json!({"settings": settings})),
         _ => objects.retain(|it| it["kind"] == "ClusterAdmissionPolicy" || it["kind"] == "AdmissionPolicy"),
     }
@@ -49,6 +65,8 @@ fn read_spec(file: &Path) -> Result<Value> {
     }
     match &objects[..] {
         [policy] => Ok(policy["spec"].clone()),
-        _ => bail!("{}: expected bare settings, or exactly one ClusterAdmissionPolicy of rollout-guard", source.name),
+        _ => {
+            bail!("{}: expected bare settings, or exactly one ClusterAdmissionPolicy of rollout-guard", path.display())
+        }
     }
 }

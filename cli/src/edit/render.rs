@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::input::is_plain_text;
+use crate::{input::is_plain_text, terminal::is_active};
 
 /// The order in which people write these keys. Others follow alphabetically.
 const ORDER: &[&str] = &["type", "maxSurge", "maxSkew", "topologyKey", "whenUnsatisfiable", "key", "matchLabels"];
@@ -27,8 +27,14 @@ fn has_children(value: &Value) -> bool {
 }
 
 impl Layout {
+    pub const USUAL: Self = Self { step: 2, indents_lists: true, json: false };
+
     pub fn text(self, text: &str) -> String {
-        if !self.json && is_plain_text(text) { text.into() } else { Value::from(text).to_string() }
+        if !self.json && is_plain_text(text) {
+            return text.into();
+        }
+        let escaped = |c: char| if is_active(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        Value::from(text).to_string().chars().map(escaped).collect()
     }
 
     /// On one line, in brackets and braces.

@@ -40,3 +40,11 @@ fn replace(path: &Path, before: &[u8], after: &[u8]) -> io::Result<()> {
     }
     temporary.persist(&path).map(drop).map_err(|error| error.error)
 }
+
+/// Makes the file at `path`, or replaces it if it still holds `before`.
+pub fn replace_file(path: &Path, before: Option<&[u8]>, after: &[u8]) -> io::Result<()> {
+    match before {
+        Some(before) => replace(path, before, after),
+        None => fs::File::create_new(path)?.write_all(after),
+    }
+}

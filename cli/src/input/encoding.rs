@@ -1,6 +1,6 @@
 //! Text encodings. Windows PowerShell's `>` writes UTF-16.
 
-use super::Fault;
+use super::{Fault, lines::line_breaks};
 
 const MARK: char = '\u{feff}';
 
@@ -30,10 +30,7 @@ pub fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), Fault> {
     let mut text = match form {
         Form::Utf8 => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            Fault {
-                line: valid.split(|byte| *byte == b'\n').count(),
-                cause: "this is not UTF-8 or UTF-16; save it as UTF-8".into(),
-            }
+            Fault { line: 1 + line_breaks(valid), cause: "this is not UTF-8 or UTF-16; save it as UTF-8".into() }
         })?,
         Form::Utf16Little => from_utf16(&bytes, u16::from_le_bytes)?,
         Form::Utf16Big => from_utf16(&bytes, u16::from_be_bytes)?,
@@ -45,7 +42,7 @@ pub fn decode(bytes: Vec<u8>) -> Result<(String, Encoding), Fault> {
     // The parser would take a NUL for the end of the text.
     if let Some(at) = text.find('\0') {
         return Err(Fault {
-            line: text[..at].split('\n').count(),
+            line: 1 + line_breaks(&text[..at]),
             cause: "there is a NUL byte; this is not text".into(),
         });
     }
@@ -59,7 +56,7 @@ fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Fault> {
     match whole.is_ok() && odd.is_empty() {
         true => Ok(text),
         false => {
-            Err(Fault { line: text.split('\n').count(), cause: "the UTF-16 text is damaged; save it as UTF-8".into() })
+            Err(Fault { line: 1 + line_breaks(text), cause: "the UTF-16 text is damaged; save it as UTF-8".into() })
         }
     }
 }

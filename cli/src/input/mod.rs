@@ -1,20 +1,29 @@
 //! Manifests as people keep them, read as kubectl reads them.
 
-mod deployments;
+mod contents;
+mod deployment;
 mod documents;
 mod encoding;
+mod events;
 mod files;
+mod json;
+mod lines;
+mod outline;
 mod scalar;
 mod yaml;
 
 use std::fmt;
 
-pub use deployments::{Deployment, deployments_in};
+pub use contents::{Contents, Setting, is_manifest};
+pub use deployment::{Deployment, Location, Place};
 pub use documents::{Document, Found, documents};
-pub use files::{Source, sources};
+pub use events::parsable;
+pub use files::{Listed, Source, checkout_of, is_stdin, list, real_path, short_path, sources, walk};
+pub use lines::Lines;
+pub use outline::{Member, Part};
 pub use scalar::is_plain_text;
 
-/// Something wrong with the input.
+/// Something wrong with the input, or the reason why a part of it was passed over.
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub file: String,

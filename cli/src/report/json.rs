@@ -1,37 +1,67 @@
 //! The report for programs. Later releases only add to it.
 
-use rollout_guard::offline::{Finding, Forecast, Outcome};
+use rollout_guard::offline::{Forecast, Outcome};
 use serde_json::{Value, json};
 
-use super::{Entry, Report};
+use super::{Entry, Issue, Report};
+use crate::{
+    input::{Location, Problem},
+    severity::Severity,
+};
 
 pub fn document(report: &Report) -> Value {
-    let errors = report.problems.iter().map(|it| json!({"file": it.file, "line": it.line, "message": it.cause}));
+    let problem = |it: &Problem| json!({"file": it.file, "line": it.line, "message": it.cause});
     let mut document = json!({"version": 1, "summary": report.summary(), "unknownKinds": report.unknown});
     document["deployments"] = report.entries.iter().map(entry).collect();
-    document["errors"] = errors.collect();
+    document["errors"] = report.problems.iter().map(problem).collect();
+    document["skipped"] = report.skipped.iter().map(problem).collect();
     document
 }
 
 fn entry(entry: &Entry) -> Value {
-    let place = entry.deployment.place.as_ref();
-    json!({
-        "file": place.map(|place| &place.file),
-        "line": place.map(|place| place.line),
-        "namespace": entry.deployment.namespace,
-        "name": entry.deployment.name,
-        "rollout": match &entry.forecast {
-            Forecast::Finishes { fewest_ready, replicas } => json!({"outcome": "finishes", "fewestReady": fewest_ready, "replicas": replicas}),
-            Forecast::Stuck(reason) => json!({"outcome": "stuck", "reason": reason}),
-            Forecast::Unknown(reason) => json!({"outcome": "unknown", "reason": reason}),
-        },
+    let deployment = entry.deployment;
+    let on_disk = deployment.place.as_ref().filter(|place| place.is_on_disk);
+    let read = on_disk.map(|it| Location { file: it.file.clone(), line: it.line }).or_else(|| deployment.location());
+    let mut rollout = match &entry.forecast {
+        Forecast::Finishes { fewest_ready, replicas } => {
+            json!({"outcome": "finishes", "fewestReady": fewest_ready, "replicas": replicas})
+        }
+        Forecast::Stuck(reason) => json!({"outcome": "stuck", "reason": reason}),
+        Forecast::Unknown(reason) => json!({"outcome": "unknown", "reason": reason}),
+    };
+    rollout["severity"] = Severity::of_forecast(&entry.forecast).name().into();
+    if let Some(by) = entry.issues.iter().find(|issue| issue.finding().is_none()).and_then(|issue| issue.suppressed) {
+        rollout["suppressed"] = json!(by);
+    }
+    let mut object = json!({
+        "file": read.as_ref().map(|it| &it.file),
+        "line": read.as_ref().map(|it| it.line),
+        "namespace": deployment.namespace,
+        "name": deployment.name,
+        "severity": entry.severity(),
         "verdict": entry.verdict().map_or("accept", action),
-        "findings": entry.findings.iter().map(finding).collect::<Value>(),
-    })
+    });
+    object["rollout"] = rollout;
+    object["labels"] = deployment.labels.iter().cloned().collect();
+    object["findings"] = entry.issues.iter().filter_map(finding).collect();
+    if let Some(source) = deployment.place.as_ref().and_then(|place| place.source.as_ref()) {
+        object["source"] = json!(source);
+    }
+    if let Some(folder) = deployment.rendered_from() {
+        object["renderedFrom"] = folder.into();
+    }
+    object
 }
 
-fn finding(it: &Finding) -> Value {
-    json!({"code": it.code, "rule": it.rule, "action": action(it.outcome), "problem": it.problem, "fix": it.fix})
+fn finding(issue: &Issue) -> Option<Value> {
+    let it = issue.finding()?;
+    let mut object =
+        json!({"code": it.code, "rule": it.rule, "action": action(it.outcome), "problem": it.problem, "fix": it.fix});
+    object["severity"] = issue.severity.name().into();
+    if let Some(by) = issue.suppressed {
+        object["suppressed"] = json!(by);
+    }
+    Some(object)
 }
 
 fn action(outcome: Outcome) -> &'static str {

@@ -1,35 +1,38 @@
 //! The result of a check, in each format.
 
+mod entry;
 mod json;
+mod markdown;
 mod sarif;
 mod text;
 
-use std::io::Write;
+use std::{cmp::Reverse, io::Write};
 
 use anyhow::Result;
-use rollout_guard::offline::{Finding, Forecast, Outcome};
+pub use entry::{Entry, Issue, Subject, Suppression, forecast_sentence, sentence};
+use rollout_guard::offline::Outcome;
 use serde::Serialize;
 
 use crate::{
     Status,
-    arguments::Format,
-    input::{Deployment, Problem},
-    terminal,
+    arguments::{Check, Format},
+    gate::Gate,
+    input::Problem,
+    severity::{Severity, Trouble},
+    terminal::{self, counted},
 };
 
 pub struct Report<'d> {
     pub entries: Vec<Entry<'d>>,
     pub problems: Vec<Problem>,
+    /// What was passed over, and why.
+    pub skipped: Vec<Problem>,
     /// The kinds of which the cluster's objects are not known.
     pub unknown: Vec<&'static str>,
+    pub arguments: &'d Check,
 }
 
-pub struct Entry<'d> {
-    pub deployment: &'d Deployment,
-    pub forecast: Forecast,
-    pub findings: Vec<Finding>,
-}
-
+/// Of all Deployments, whatever is suppressed.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Summary {
@@ -42,55 +45,104 @@ struct Summary {
     errors: usize,
 }
 
-impl Entry<'_> {
-    /// What comes of the Deployment as a whole, unless it passes as it is.
-    fn verdict(&self) -> Option<Outcome> {
-        [Outcome::Rejected, Outcome::Changed]
-            .into_iter()
-            .find(|outcome| self.findings.iter().any(|it| it.outcome == *outcome))
-    }
-}
-
 impl Report<'_> {
+    fn count(&self, test: impl Fn(&Entry) -> bool) -> usize {
+        self.entries.iter().filter(|entry| test(entry)).count()
+    }
+
     fn summary(&self) -> Summary {
-        let count = |test: fn(&Entry) -> bool| self.entries.iter().filter(|entry| test(entry)).count();
+        let with = |trouble| self.count(|it| Trouble::of(&it.forecast) == Some(trouble));
         Summary {
             deployments: self.entries.len(),
-            stuck: count(|it| matches!(it.forecast, Forecast::Stuck(_))),
-            losing_pods: count(
-                |it| matches!(it.forecast, Forecast::Finishes { fewest_ready, replicas } if fewest_ready < replicas),
-            ),
-            unknown: count(|it| matches!(it.forecast, Forecast::Unknown(_))),
-            changed: count(|it| it.verdict() == Some(Outcome::Changed)),
-            rejected: count(|it| it.verdict() == Some(Outcome::Rejected)),
+            stuck: with(Trouble::Stuck),
+            losing_pods: with(Trouble::Dip) + with(Trouble::Outage),
+            unknown: with(Trouble::Unknown),
+            changed: self.count(|it| it.verdict() == Some(Outcome::Changed)),
+            rejected: self.count(|it| it.verdict() == Some(Outcome::Rejected)),
             errors: self.problems.len(),
         }
     }
 
+    /// Whether `--fail-on` names the issue.
+    fn is_gated(&self, issue: &Issue) -> bool {
+        self.arguments.fail_on.iter().any(|gate| gate.stops(issue))
+    }
+
+    /// The issues that a report for people lists. One that `--fail-on` names is never folded away.
+    pub fn shown<'e>(&self, entry: &'e Entry) -> impl Iterator<Item = &'e Issue> {
+        entry.open_issues().filter(|it| self.arguments.all || it.severity > Severity::Info || self.is_gated(it))
+    }
+
+    /// The entries that a report for people lists, the worst first.
+    fn listed(&self) -> Vec<&Entry<'_>> {
+        let is_listed = |entry: &&Entry| self.arguments.all || self.shown(entry).next().is_some();
+        let mut listed: Vec<_> = self.entries.iter().filter(is_listed).collect();
+        listed.sort_by_key(|entry| Reverse(entry.severity()));
+        listed
+    }
+
+    /// The sentences that sum up a report for people. They hold no text of the user's.
+    fn conclusion(&self) -> Vec<String> {
+        let Summary { deployments, stuck, losing_pods, unknown, changed, rejected, errors } = self.summary();
+        let checked = counted(deployments, "Deployment");
+        let issues = || self.entries.iter().flat_map(|entry| &entry.issues);
+        let suppressed = |by| issues().filter(|issue| issue.suppressed == Some(by)).count();
+        let folded = self.entries.iter().map(|entry| entry.open_issues().count() - self.shown(entry).count()).sum();
+        let healthy = self.count(|entry| !self.arguments.all && entry.issues.is_empty());
+        let unlisted = [
+            (healthy, "healthy Deployment", ""),
+            (folded, "finding", " with no effect at today's replica count"),
+            (suppressed(Suppression::Baseline), "problem", " in the baseline"),
+            (suppressed(Suppression::Ignore), "ignored problem", ""),
+        ];
+        let unlisted = unlisted.iter().filter(|(count, ..)| *count > 0);
+        let unlisted: Vec<_> = unlisted.map(|(count, noun, rest)| counted(*count, noun) + rest).collect();
+        let hint = if healthy + folded > 0 { " See more with --all." } else { "" };
+        let gated = self.count(|entry| entry.open_issues().any(|issue| self.is_gated(issue)));
+        let lacks = |kind| self.unknown.contains(&kind);
+        let lines = [
+            (
+                true,
+                format!("{checked}. Next rollout: {stuck} stuck, {losing_pods} losing Ready pods, {unknown} unknown."),
+            ),
+            (true, format!("The policy would change {changed} and reject {rejected}.")),
+            (!unlisted.is_empty(), format!("Not listed: {}.{hint}", unlisted.join(", "))),
+            (lacks("Node"), "Room on nodes was not checked: give --cluster or --live.".into()),
+            (
+                lacks("Pod") && !lacks("Node"),
+                "The cluster's pods are not known, so nodes were taken to be empty.".into(),
+            ),
+            (
+                !self.skipped.is_empty(),
+                format!("{} of the input skipped; see standard error.", counted(self.skipped.len(), "part")),
+            ),
+            (errors > 0, format!("{} in the input; see standard error.", counted(errors, "error"))),
+            (gated > 0, format!("{} did not pass --fail-on.", counted(gated, "Deployment"))),
+        ];
+        lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+    }
+
     pub fn status(&self) -> Status {
-        match self.summary() {
-            Summary { errors: 1.., .. } => Status::BadInput,
-            Summary { changed: 0, rejected: 0, .. } => Status::Clean,
-            _ => Status::Findings,
+        let gates = if self.arguments.fail_on.is_empty() { &Gate::USUAL[..] } else { &self.arguments.fail_on };
+        let mut issues = self.entries.iter().flat_map(Entry::open_issues);
+        if !self.problems.is_empty() {
+            Status::BadInput
+        } else if issues.any(|issue| gates.iter().any(|gate| gate.stops(issue))) {
+            Status::Findings
+        } else {
+            Status::Clean
         }
     }
 
     /// Problems go to standard error, whatever the format.
-    pub fn print(&self, format: Format) -> Result<()> {
+    pub fn print(&self) -> Result<()> {
+        self.skipped.iter().for_each(|reason| terminal::say(&format!("skipped: {reason}")));
         self.problems.iter().for_each(|problem| terminal::say(&format!("error: {problem}")));
-        terminal::print(|out| match format {
+        terminal::print(|out| match self.arguments.format {
             Format::Text => text::write(self, out),
+            Format::Markdown => markdown::write(self, out),
             Format::Json => writeln!(out, "{:#}", json::document(self)),
             Format::Sarif => writeln!(out, "{:#}", sarif::document(self)),
         })
-    }
-}
-
-/// A finding as one sentence.
-pub fn sentence(finding: &Finding) -> String {
-    match finding.outcome {
-        Outcome::Changed => format!("{} because {}", finding.fix, finding.problem),
-        _ if finding.fix.is_empty() => finding.problem.clone(),
-        _ => format!("{}; fix: {}", finding.problem, finding.fix),
     }
 }

@@ -5,13 +5,13 @@ fn the_text_report_gives_place_forecast_findings_and_a_summary() {
     let run = folder().with("k8s/gpu.yaml", GPU).with("k8s/web.yml", WEB).run("check k8s --cluster cluster.yaml");
     let expected = "\
 k8s/gpu.yaml:2  default/inference
-  next rollout  stuck: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0
-  would change  [gpu-recreate] set strategy Recreate because a new pod would wait for the old pod's nvidia.com/gpu
+  critical  next rollout  stuck: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0
+  high      would change  [gpu-recreate] set strategy Recreate because a new pod would wait for the old pod's nvidia.com/gpu
 
 k8s/web.yml:2  default/web
-  next rollout  finishes, but drops to 3 of 4 pods Ready
-  would change  [surge-first] set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early
-  would change  [spread-added] set a hard spread on kubernetes.io/hostname because replicas could pile up
+  medium    next rollout  finishes, but drops to 3 of 4 pods Ready
+  medium    would change  [surge-first] set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early
+  low       would change  [spread-added] set a hard spread on kubernetes.io/hostname because replicas could pile up
 
 2 Deployments. Next rollout: 1 stuck, 1 losing Ready pods, 0 unknown.
 The policy would change 2 and reject 0.
@@ -63,13 +63,13 @@ fn json_and_sarif_have_their_documented_shape() {
         (&json!(1), &summary, &json!("./bad é.yaml"))
     );
     let findings = report["deployments"][0]["findings"].take();
-    let rollout = json!({"outcome": "finishes", "fewestReady": 5, "replicas": 6});
-    let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "findings": null});
+    let rollout = json!({"outcome": "finishes", "fewestReady": 5, "replicas": 6, "severity": "medium"});
+    let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "severity": "high", "labels": {}, "findings": null});
     assert_eq!(report["deployments"][0], entry);
     let problem = "a rollout would stop 1 of 6 Ready pods early";
     assert_eq!(
         findings[1],
-        json!({"code": "surge-first", "rule": "surge", "action": "change", "problem": problem, "fix": "set maxUnavailable: 0"})
+        json!({"code": "surge-first", "rule": "surge", "action": "change", "problem": problem, "fix": "set maxUnavailable: 0", "severity": "medium"})
     );
 
     let sarif = folder.run("check . --cluster cluster.yaml --format sarif").json();
@@ -127,6 +127,14 @@ fn bad_usage_exits_with_2_and_says_why() {
         ("check --live", "cannot use the kubeconfig"),
         ("check --live --cluster cluster.yaml", "cannot be used with"),
         ("fix web.yaml --only gpus", "possible values: gpu, surge, spread, replicas"),
+        ("check web.yaml --fail-on stuk", "possible values: stuck, outage, dip"),
+        ("check web.yaml --ignore surge", "surge-first"),
+        ("check web.yaml --exclude a[", "--exclude"),
+        ("check web.yaml --group-by namespace", "--group-by needs --format markdown"),
+        ("check web.yaml --format markdown --group-by team", "label:KEY"),
+        ("check web.yaml --baseline web.yaml", "web.yaml is not a baseline"),
+        ("check web.yaml --baseline absent.json", "absent.json: No such file"),
+        ("check web.yaml --helm-arg=--debug", "--render"),
         ("fix - --write", "not standard input"),
         ("replay web.yaml --name api", "there are default/web"),
     ] {

@@ -61,6 +61,19 @@ fn each_way_of_writing_a_strategy_is_edited_in_place() {
         ("  strategy: {rollingUpdate: {maxSurge: 1}}\n", "  strategy: {type: Recreate}\n"),
         ("  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1}}\n", "  strategy: {type: Recreate}\n"),
         ("  strategy:\n    rollingUpdate: {}\n    type: RollingUpdate\n", "  strategy:\n    type: Recreate\n"),
+        (
+            "  strategy: {\n    type: RollingUpdate, # why\n    rollingUpdate: {maxSurge: 1}\n  }\n",
+            "  strategy: {\n    type: Recreate # why\n  }\n",
+        ),
+        (
+            "  strategy: {\n    rollingUpdate: {maxSurge: 1},\n    # why\n    type: RollingUpdate, # too\n  }\n",
+            "  strategy: {\n    # why\n    type: Recreate, # too\n  }\n",
+        ),
+        (
+            "  strategy: {type: RollingUpdate # why\n    , rollingUpdate: {}} # too\n",
+            "  strategy: {type: Recreate # why\n    } # too\n",
+        ),
+        ("  strategy: { # later\n  }\n", "  strategy: {type: Recreate  # later\n  }\n"),
     ] {
         let with = |strategy: &str| GPU.replace("  selector:", &format!("{strategy}  selector:"));
         assert_eq!(fixed(&with(before), ""), with(after));
@@ -109,6 +122,45 @@ fn other_documents_pass_through_and_several_files_make_one_stream() {
 }
 
 #[test]
+fn whatever_files_are_joined_check_reads_the_stream() {
+    let (gpu, web) = (parse(GPU), parse(WEB));
+    for (first, count) in [
+        (format!("{gpu}{web}"), 3),
+        (format!("{gpu:#}\n\n{web:#}\n").replace("  ", "\t"), 3),
+        (json!({"kind": "List", "items": [gpu, web]}).to_string(), 3),
+        (format!("%YAML 1.1\n---\n{GPU}...\n"), 2),
+        (GPU.replace('\n', "\r"), 2),
+        (format!("{GPU}# no line end"), 2),
+    ] {
+        let folder = folder().with("first", &first).with("b.yaml", APART);
+        for words in ["fix first b.yaml", "fix b.yaml first"] {
+            let run = folder.pipe(&folder.run(words).out, "check --format json");
+            assert_eq!((run.each(&[]).len(), &*run.errors), (count, ""), "{first}");
+        }
+    }
+    let folder = folder().with("in/a.yaml", format!("replicas: 3\n---\n{GPU}")).with("in/b.json", "[1]").with(
+        "in/kustomization.yaml",
+        "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization, metadata: {}}",
+    );
+    assert_eq!(folder.run("fix in").out, format!("---\n{}", GPU.replace("  template:", RECREATE)));
+}
+
+#[test]
+fn a_document_of_many_lines_is_edited() {
+    let long = format!("{GPU}          args:\n{}", "            - a\n".repeat(70_000));
+    let before = format!("{long}  strategy: {{}}\n");
+    assert!(fixed(&before, "") == format!("{long}  strategy:\n    type: Recreate\n"));
+}
+
+#[test]
+fn changes_can_be_left_out_by_code_and_by_severity() {
+    assert_eq!(fixed(WEB, "--ignore spread-added"), fixed(WEB, "--only surge"));
+    assert_eq!(fixed(WEB, "--min-severity medium"), fixed(WEB, "--only surge"));
+    assert_eq!(fixed(&web(1), "--min-severity low"), web(1));
+    folder().pipe(&web(1), "fix").says("(no gain at today's replica count)");
+}
+
+#[test]
 fn it_says_what_restarts_pods_what_rests_on_the_cluster_and_what_it_cannot_fix() {
     let note = |manifest: &str, code: &str| {
         let run = folder().pipe(manifest, "fix - --cluster cluster.yaml");
@@ -133,8 +185,37 @@ fn diff_shows_the_change_and_makes_none() {
 }
 
 #[test]
+fn diff_has_a_hunk_for_each_change_with_the_right_lines() {
+    let input = format!("{GPU}---\n{WEB}  strategy: {{rollingUpdate: {{maxUnavailable: 1}}}}");
+    let expected = "\
+--- <stdin>
++++ <stdin>
+@@ -8,6 +8,8 @@
+   selector:
+     matchLabels:
+       app: inference
++  strategy:
++    type: Recreate
+   template:
+     metadata:
+       labels:
+@@ -44,4 +46,4 @@
+           resources:
+             requests:
+               cpu: 500m
+-  strategy: {rollingUpdate: {maxUnavailable: 1}}
+\\ No newline at end of file
++  strategy: {rollingUpdate: {maxUnavailable: 0}}
+\\ No newline at end of file
+";
+    assert_eq!(fixed(&input, "--diff --only gpu,surge"), expected);
+}
+
+#[test]
 fn write_keeps_encoding_line_ends_permissions_and_links() {
-    let forms: [fn(&str) -> Vec<u8>; 4] = [
+    let forms: [fn(&str) -> Vec<u8>; 6] = [
+        |text| text.replace('\n', "\r").into(),
+        |text| format!("kind: A\n---\n\u{feff}{text}").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| format!("\u{feff}# café\n{text}").into(),
         |text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),

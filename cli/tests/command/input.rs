@@ -31,6 +31,20 @@ fn however_it_was_saved_it_reads_the_same() {
         ("marked files joined", format!("\u{feff}{GPU}---\n\u{feff}{APART}").into()),
         ("UTF-16LE", utf16(&plain.replace('\n', "\r\n"), u16::to_le_bytes)),
         ("UTF-16BE", utf16(&plain, u16::to_be_bytes)),
+        ("UTF-16LE with no mark", utf16(&plain, u16::to_le_bytes)[2..].into()),
+        ("UTF-16BE with no mark", utf16(&plain, u16::to_be_bytes)[2..].into()),
+        ("a control character", plain.replace("# One", "# \u{1b}\u{80}One").into()),
+        ("a comment that touches ---", plain.replace("---", "---# next").into()),
+        (
+            "a ] at its key's column",
+            plain.replace("    spec:\n", "    spec:\n      x: [\n        a,\n      ]\n").into(),
+        ),
+        (
+            "a quote that goes on at the left",
+            plain.replace("\nspec:", "\n  annotations:\n    a: '{\n  \"b\": 1\n}'\nspec:").into(),
+        ),
+        ("comments that touch", plain.replace("\nspec:", "\nx: [\"a\"]# c\ny: 'a'# c\nz: |# c\n  a\nspec:").into()),
+        ("a lone dash in a list", plain.replace("\nspec:", "\nx: [cat, -]\nspec:").into()),
         ("JSON with tabs", format!("{list:#}").replace("  ", "\t").into()),
         ("a JSON stream", format!("{gpu}{apart}").into()),
         ("a List in YAML", yaml_serde::to_string(&list).unwrap().into()),
@@ -71,6 +85,10 @@ fn a_broken_document_gets_its_line_and_cause_and_hides_nothing() {
             WEB.replace("app: web", "app: yes").into(),
             "bad.yaml:10: default/web: cannot read spec.selector.matchLabels.app: expected a string",
         ),
+        (WEB.replace("500m", "half").replace('\n', "\r").into(), "bad.yaml:21: default/web: cannot read"),
+        (b"kind: A\r---\ra: b\rc: {{ d }}\r".into(), "bad.yaml:4: this is an unrendered template"),
+        (b"a: b\rc: \xe9\r".into(), "bad.yaml:2: this is not UTF-8"),
+        ("a: 1\n---\n".repeat(2000).into(), "bad.yaml:2001: it has more errors than the limit of 1000"),
         (WEB.replace("Deployment", "deployment").into(), "bad.yaml:2: apps/v1 has no kind \"deployment\""),
         (WEB.replace("apps/v1", "extensions/v1beta1").into(), "bad.yaml:2: a Deployment needs apiVersion apps/v1"),
         (
@@ -102,6 +120,18 @@ fn a_file_past_the_size_limit_is_refused_unread() {
     let folder = folder();
     std::fs::File::create(folder.path("huge.yaml")).unwrap().set_len(1 << 40).unwrap();
     folder.run("check huge.yaml").fails_with("larger than the limit of 256 MiB");
+}
+
+#[test]
+fn past_the_limit_of_values_an_object_is_refused_and_mere_data_is_passed_over() {
+    let (yaml, json) = (format!("x: [{}]\n", "1,".repeat(1_000_000)), format!(r#""x":[{}1]"#, "1,".repeat(1_000_000)));
+    let folder = folder()
+        .with("in/a.yaml", &yaml)
+        .with("in/b.json", format!("{{{json}}}"))
+        .with("in/c.yaml", format!("{yaml}{WEB}"))
+        .with("in/d.json", format!(r#"{{"kind":"List","items":[{{{json},"kind":"Deployment"}}]}}"#));
+    let limit = ":1: this object is past the limit of 1000000 keys and values";
+    assert_eq!(folder.run("check in").errors, format!("error: in/c.yaml{limit}\nerror: in/d.json{limit}\n"));
 }
 
 #[test]

@@ -2,6 +2,12 @@
 
 mod support;
 
+mod adoption;
 mod check;
+mod companions;
 mod fix;
+mod harm;
 mod input;
+mod layouts;
+mod reports;
+mod repository;

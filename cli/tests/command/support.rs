@@ -1,6 +1,7 @@
 use std::{
     fs,
     io::Write,
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -38,6 +39,17 @@ impl Folder {
         self
     }
 
+    /// A shell script that stands in for a program. The command finds no others.
+    pub fn with_program(self, name: &str, script: &str) -> Self {
+        let folder = self.with(&format!(".bin/{name}"), format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(folder.path(&format!(".bin/{name}")), fs::Permissions::from_mode(0o755)).unwrap();
+        folder
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
     pub fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }
@@ -49,6 +61,7 @@ impl Folder {
     pub fn pipe(&self, input: &str, words: &str) -> Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rollout-guard"));
         command.args(words.split_whitespace()).current_dir(self.0.path()).env("KUBECONFIG", self.path("no-kubeconfig"));
+        command.env("PATH", self.path(".bin"));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         // It may refuse its arguments without reading.
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
@@ -64,10 +77,37 @@ impl Run {
         serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("no JSON: {}", self.errors))
     }
 
+    /// For each Deployment of a JSON report, the values at `pointers`, with spaces between.
+    #[track_caller]
+    pub fn each(&self, pointers: &[&str]) -> Vec<String> {
+        let word = |value: Option<&Value>| value.map_or("-".into(), |it| it.to_string().replace('"', ""));
+        let line = |entry: &Value| pointers.iter().map(|at| word(entry.pointer(at))).collect::<Vec<_>>().join(" ");
+        self.json()["deployments"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    #[track_caller]
+    pub fn says(&self, words: &str) {
+        assert!(self.errors.contains(words), "no {words:?} in: {}", self.errors);
+    }
+
     #[track_caller]
     pub fn fails_with(&self, words: &str) {
         assert!(self.code == 2 && self.errors.contains(words), "{}, and no {words:?} in: {}", self.code, self.errors);
     }
+}
+
+/// `WEB` with another count.
+pub fn web(replicas: u32) -> String {
+    WEB.replace("replicas: 4", &format!("replicas: {replicas}"))
+}
+
+/// `manifest` with one more line under `spec`.
+pub fn with_spec(manifest: &str, line: &str) -> String {
+    manifest.replacen("  selector:", &format!("  {line}\n  selector:"), 1)
+}
+
+pub fn quota(pods: u32) -> String {
+    format!("apiVersion: v1\nkind: ResourceQuota\nmetadata: {{name: q}}\nspec: {{hard: {{pods: {pods}}}}}\n")
 }
 
 pub fn parse(yaml: &str) -> Value {
