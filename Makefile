@@ -56,7 +56,7 @@ e2e-tests: programs annotated-policy.wasm
 # A test whose tools cannot be had says so and is skipped; under CI=true it fails. These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
 	-scripts/install-tools control-plane helm oras docker-registry
-	cargo test --locked --workspace --test module --test version_1 --test packaging --test control_plane -- --test-threads=6
+	cargo test --locked --workspace --test module --test version_1 --test packaging --test control_plane --test tools -- --test-threads=6
 
 conformance: programs annotated-policy.wasm
 	scripts/install-tools control-plane

@@ -11,7 +11,7 @@ containersImages:
   - name: policy
     image: registry.example.com/policies/rollout-guard:v0.1.0
 install: |
-  The policy reads Nodes, which Kubewarden's default role does not allow. Install it with its RBAC from a checkout:
+  The policy reads Nodes and more, which Kubewarden's default role does not allow. Install it with its RBAC from a checkout:
 
   ```sh
   kubectl apply -k deploy/warn   # only warns
@@ -29,6 +29,18 @@ annotations:
     - {apiVersion: v1, kind: Pod}
     - {apiVersion: v1, kind: PersistentVolumeClaim}
     - {apiVersion: v1, kind: ResourceQuota}
+    - {apiVersion: v1, kind: LimitRange}
+    - {apiVersion: node.k8s.io/v1, kind: RuntimeClass}
+    - {apiVersion: v1, kind: Namespace}
+    - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass}
+    - {apiVersion: v1, kind: PersistentVolume}
+    - {apiVersion: karpenter.sh/v1, kind: NodePool}
+    - {apiVersion: v1, kind: ConfigMap}
+    - {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate}
+    - {apiVersion: resource.k8s.io/v1, kind: ResourceClaim}
+    - {apiVersion: resource.k8s.io/v1, kind: ResourceSlice}
+    - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   kubewarden/questions-ui: |
     # The form that Rancher shows. Selectors and autoscaled pools are edited as YAML.
     questions:
@@ -41,11 +53,11 @@ annotations:
         default: mutate
       - variable: explicitStrategy
         label: Explicit strategy
-        description: With keep, an unsafe strategy that the author wrote only gets a warning.
+        description: What happens to a strategy value that the author wrote. With unblock it is replaced only where the rollout would stick.
         group: General
         type: enum
-        options: [replace, keep]
-        default: replace
+        options: [replace, keep, unblock]
+        default: unblock
       - variable: allowOverrides
         label: Allow overrides
         description: Whether the skip and gpu-strategy annotations count.
@@ -177,6 +189,7 @@ annotations:
         default:
           - system:serviceaccount:kube-system:horizontal-pod-autoscaler
           - system:kube-controller-manager
+          - system:serviceaccount:*:keda-operator
       - variable: replicas.auto.max
         label: Auto max
         description: The most replicas that auto gives.
@@ -194,7 +207,22 @@ annotations:
         description: The kinds to look up. Each needs a grant and RBAC.
         group: Cluster
         type: array[
-        default: [Node, Deployment]
+        default:
+          [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
+           LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
+           ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
+      - variable: cluster.maxNodesForPods
+        label: Max nodes for pods
+        description: The node count past which pods are not listed.
+        group: Cluster
+        type: int
+        default: 250
+      - variable: cluster.role
+        label: Role
+        description: The ClusterRole that holds the policy server's rights. deploy/base/rbac.yaml creates it.
+        group: Cluster
+        type: string
+        default: rollout-guard
       - variable: cluster.onUnavailable
         label: On unavailable
         description: What happens when a needed lookup fails.
@@ -204,7 +232,7 @@ annotations:
         default: warn
       - variable: cluster.serviceAccount
         label: Service account
-        description: The user that the policy server runs as.
+        description: The user that the policy server runs as. Only used without a role.
         group: Cluster
         type: string
         default: system:serviceaccount:kubewarden:policy-server

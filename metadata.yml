@@ -11,13 +11,25 @@ rules:
 mutating: true
 backgroundAudit: true
 executionMode: kubewarden-wapc
-# Every kind that cluster.lookups can name. Grant only those that you enable.
+# Every kind that cluster.lookups can name, and the role that cluster.role names.
 contextAwareResources:
   - {apiVersion: v1, kind: Node}
   - {apiVersion: apps/v1, kind: Deployment}
   - {apiVersion: v1, kind: Pod}
   - {apiVersion: v1, kind: PersistentVolumeClaim}
   - {apiVersion: v1, kind: ResourceQuota}
+  - {apiVersion: v1, kind: LimitRange}
+  - {apiVersion: node.k8s.io/v1, kind: RuntimeClass}
+  - {apiVersion: v1, kind: Namespace}
+  - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass}
+  - {apiVersion: v1, kind: PersistentVolume}
+  - {apiVersion: karpenter.sh/v1, kind: NodePool}
+  - {apiVersion: v1, kind: ConfigMap}
+  - {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate}
+  - {apiVersion: resource.k8s.io/v1, kind: ResourceClaim}
+  - {apiVersion: resource.k8s.io/v1, kind: ResourceSlice}
+  - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
+  - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
 hostCapabilities:
   - kubernetes/can_i
   - kubernetes/get_resource

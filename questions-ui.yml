@@ -9,11 +9,11 @@ questions:
     default: mutate
   - variable: explicitStrategy
     label: Explicit strategy
-    description: With keep, an unsafe strategy that the author wrote only gets a warning.
+    description: What happens to a strategy value that the author wrote. With unblock it is replaced only where the rollout would stick.
     group: General
     type: enum
-    options: [replace, keep]
-    default: replace
+    options: [replace, keep, unblock]
+    default: unblock
   - variable: allowOverrides
     label: Allow overrides
     description: Whether the skip and gpu-strategy annotations count.
@@ -145,6 +145,7 @@ questions:
     default:
       - system:serviceaccount:kube-system:horizontal-pod-autoscaler
       - system:kube-controller-manager
+      - system:serviceaccount:*:keda-operator
   - variable: replicas.auto.max
     label: Auto max
     description: The most replicas that auto gives.
@@ -162,7 +163,22 @@ questions:
     description: The kinds to look up. Each needs a grant and RBAC.
     group: Cluster
     type: array[
-    default: [Node, Deployment]
+    default:
+      [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
+       LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
+       ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
+  - variable: cluster.maxNodesForPods
+    label: Max nodes for pods
+    description: The node count past which pods are not listed.
+    group: Cluster
+    type: int
+    default: 250
+  - variable: cluster.role
+    label: Role
+    description: The ClusterRole that holds the policy server's rights. deploy/base/rbac.yaml creates it.
+    group: Cluster
+    type: string
+    default: rollout-guard
   - variable: cluster.onUnavailable
     label: On unavailable
     description: What happens when a needed lookup fails.
@@ -172,7 +188,7 @@ questions:
     default: warn
   - variable: cluster.serviceAccount
     label: Service account
-    description: The user that the policy server runs as.
+    description: The user that the policy server runs as. Only used without a role.
     group: Cluster
     type: string
     default: system:serviceaccount:kubewarden:policy-server

@@ -8,3 +8,10 @@ replicas:
   selector: {matchLabels: {rollout-guard/highly-available: "true"}}
   nodeSelector: {node-role.kubernetes.io/control-plane: ""}
   auto: {max: 3, preferOdd: true}
+cluster:
+  lookups:
+    [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
+     LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
+     ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
+  role: rollout-guard
+  maxNodesForPods: 250

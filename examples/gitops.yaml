@@ -2,3 +2,10 @@
 explicitStrategy: keep
 replicas:
   onExcess: reject
+cluster:
+  lookups:
+    [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
+     LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
+     ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
+  role: rollout-guard
+  maxNodesForPods: 250

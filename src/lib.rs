@@ -11,17 +11,20 @@
 
 mod admission;
 mod api;
+mod capacity;
 mod cluster;
+mod facts;
 mod finding;
 #[cfg(all(target_os = "wasi", not(test)))]
 mod guest;
 mod history;
 mod json;
+mod known;
 pub mod offline;
 mod pattern;
 mod planner;
+mod predicates;
 mod rules;
-mod scheduling;
 mod settings;
 mod workload;
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use rollout_guard::offline::Snapshot;
+use rollout_guard::offline::{self, Resource, Snapshot};
 use serde_json::Value;
 
 use crate::{
@@ -13,8 +13,15 @@ use crate::{
     repository::Repository,
 };
 
-/// For each kind that is known, its objects by namespace and name: where each came from, and its pruned JSON.
-type Objects = BTreeMap<&'static str, BTreeMap<String, (String, String)>>;
+/// One kind's objects by namespace and name: where each came from, and its pruned JSON.
+type OfKind = BTreeMap<String, (String, String)>;
+/// For each kind that is known.
+type Objects = BTreeMap<&'static str, OfKind>;
+
+/// The kinds that a snapshot holds.
+pub fn resources() -> impl Iterator<Item = Resource> {
+    offline::resources().filter(|it| it.kind != "Deployment")
+}
 
 pub struct Cluster {
     objects: Objects,
@@ -29,20 +36,8 @@ impl Cluster {
         let namespace = sources.namespace.as_deref().or(live.as_ref().map(Live::namespace)).unwrap_or("default").into();
         let mut objects = Objects::new();
         if let Some(live) = &live {
-            for (kind, plural) in Snapshot::kinds() {
-                let mut found = BTreeMap::new();
-                let listed = live.list(&format!("/api/v1/{plural}"), plural, &mut |it| {
-                    found.extend([entry(kind, it, "the cluster".into())])
-                });
-                match listed {
-                    Ok(()) => drop(objects.insert(kind, found)),
-                    Err(error) if kind != "Node" && Live::is_forbidden(&error) => {
-                        crate::terminal::say(&format!(
-                            "warning: you may not list {plural} in all namespaces, so they count as unknown"
-                        ));
-                    }
-                    Err(error) => return Err(error),
-                }
+            for resource in resources() {
+                objects.extend(read_live(live, resource)?.map(|found| (resource.kind, found)));
             }
         } else if !sources.cluster.is_empty() {
             objects = read_saved(sources)?;
@@ -67,8 +62,12 @@ impl Cluster {
         Some(self.objects.get(kind)?.values().map(|(_, json)| &**json))
     }
 
+    pub fn object(&self, kind: &str, namespace: &str, name: &str) -> Option<&str> {
+        Some(&self.objects.get(kind)?.get(&format!("{namespace}/{name}"))?.1)
+    }
+
     /// By namespace and name. From now on `kind` counts as known.
-    pub fn objects_mut(&mut self, kind: &'static str) -> &mut BTreeMap<String, (String, String)> {
+    pub fn objects_mut(&mut self, kind: &'static str) -> &mut OfKind {
         self.objects.entry(kind).or_default()
     }
 
@@ -117,14 +116,38 @@ fn entry(kind: &str, mut object: Value, origin: String) -> (String, (String, Str
     (key, (origin, object.to_string()))
 }
 
+/// `None` if the user may not list the kind.
+fn read_live(live: &Live, resource: Resource) -> Result<Option<OfKind>> {
+    let Resource { kind, api_version, plural, field_selector, .. } = resource;
+    let (root, mut found) = (if api_version.contains('/') { "apis" } else { "api" }, OfKind::new());
+    let listed = live.list_matching(&format!("/{root}/{api_version}/{plural}"), plural, field_selector, &mut |it| {
+        found.extend([entry(kind, it, "the cluster".into())])
+    });
+    match listed {
+        Err(error) if kind != "Node" && Live::is_forbidden(&error) => {
+            crate::terminal::say(&format!(
+                "warning: you may not list {plural} in all namespaces, so they count as unknown"
+            ));
+            Ok(None)
+        }
+        Err(error) if !(resource.optional && Live::is_not_found(&error)) => Err(error),
+        _ => Ok(Some(found)),
+    }
+}
+
+fn is_of(object: &Value, resource: &Resource) -> bool {
+    object["kind"] == resource.kind
+        && object["apiVersion"].as_str().is_none_or(|version| version == resource.api_version)
+        && resource.only_name.is_none_or(|name| object["metadata"]["name"] == name)
+}
+
 fn read_saved(sources: &Sources) -> Result<Objects> {
     let mut objects = Objects::new();
     for source in input::sources(&sources.cluster) {
         let source = source?;
         let mut count = 0;
         let faults = documents(&source.text, &mut |_, found| {
-            let is_core = found.value["apiVersion"].as_str().is_none_or(|version| version == "v1");
-            if let Some((kind, _)) = Snapshot::kinds().find(|(kind, _)| is_core && found.value["kind"] == *kind) {
+            if let Some(Resource { kind, .. }) = resources().find(|resource| is_of(&found.value, resource)) {
                 let (key, object) = entry(kind, found.value, format!("{}:{}", source.name, found.line));
                 objects.entry(kind).or_default().insert(key, object);
             } else if found.value["kind"] == "Deployment" {

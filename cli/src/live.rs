@@ -51,7 +51,19 @@ impl Live {
 
     /// Calls `take` with each object under `path`. A list of more than one page reports its progress.
     pub fn list(&self, path: &str, plural: &str, take: &mut dyn FnMut(Value)) -> Result<()> {
-        let mut parameters = ListParams::default().limit(PAGE);
+        self.list_matching(path, plural, None, take)
+    }
+
+    /// The same, with a field selector.
+    pub fn list_matching(
+        &self,
+        path: &str,
+        plural: &str,
+        fields: Option<&str>,
+        take: &mut dyn FnMut(Value),
+    ) -> Result<()> {
+        let mut parameters =
+            ListParams { field_selector: fields.map(String::from), ..ListParams::default() }.limit(PAGE);
         let mut count = 0;
         for page_number in 0.. {
             let page = self.runtime.block_on(self.client.request::<Page>(Request::new(path).list(&parameters)?));
@@ -71,5 +83,9 @@ impl Live {
 
     pub fn is_forbidden(error: &anyhow::Error) -> bool {
         matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
+    }
+
+    pub fn is_not_found(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404)
     }
 }

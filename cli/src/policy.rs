@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use rollout_guard::{
     Settings,
-    offline::{Manifest, Snapshot},
+    offline::{Manifest, resources},
 };
 use serde_json::{Value, json};
 
@@ -30,8 +30,8 @@ impl Policy {
         let mut settings = parse(&written)?;
         // The module's default spares the policy server. Here, all that is known is at hand already.
         if written["cluster"]["lookups"].is_null() {
-            let kinds = Snapshot::kinds().map(|(kind, _)| kind).filter(|kind| settings.lookups().all(|it| it != *kind));
-            written["cluster"]["lookups"] = settings.lookups().chain(kinds).collect();
+            let kinds = resources().map(|it| it.kind);
+            written["cluster"]["lookups"] = kinds.collect();
             settings = parse(&written)?;
         }
         let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": spec["namespaceSelector"]});

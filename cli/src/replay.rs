@@ -3,13 +3,13 @@
 use std::{cell::RefCell, fs, io::Write};
 
 use anyhow::{Context, Result, bail, ensure};
-use rollout_guard::{Host, offline::Snapshot};
+use rollout_guard::Host;
 use serde_json::{Value, json};
 
 use crate::{
     Status,
     arguments::Replay,
-    cluster::Cluster,
+    cluster::{self, Cluster},
     input::Deployment,
     policy::Policy,
     terminal::{self, plain},
@@ -80,7 +80,7 @@ fn request(deployment: &Deployment) -> Result<Value> {
 /// `check` does without the lookups that the cluster cannot answer, so the module must too.
 fn with_known_lookups(policy: &Policy, cluster: &Cluster) -> Value {
     let mut settings = policy.written.clone();
-    let is_unknown = |name: &str| Snapshot::kinds().any(|(kind, _)| kind == name) && cluster.objects(name).is_none();
+    let is_unknown = |name: &str| cluster::resources().any(|it| it.kind == name) && cluster.objects(name).is_none();
     if policy.settings.lookups().any(is_unknown) {
         settings["cluster"]["lookups"] = policy.settings.lookups().filter(|name| !is_unknown(name)).collect();
     }
@@ -96,25 +96,38 @@ struct Recorder<'c> {
 impl Host for Recorder<'_> {
     fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String> {
         let query: Value = serde_json::from_slice(payload).map_err(|error| error.to_string())?;
-        let kind = query["kind"].as_str().unwrap_or_default();
+        let [version, kind, name, namespace] =
+            ["api_version", "kind", "name", "namespace"].map(|key| query[key].as_str().unwrap_or_default());
         let (tag, request, reply) = match (operation, self.cluster.objects(kind)) {
             ("can_i", _) => {
                 let request =
                     json!({"request": query["subject_access_review"], "disable_cache": query["disable_cache"]});
-                ("KubernetesCanI", request, r#"{"allowed":true}"#.to_owned())
+                ("KubernetesCanI", request, Ok(r#"{"allowed":true}"#.to_owned()))
             }
             ("list_resources_all", Some(objects)) => {
                 let items = objects.collect::<Vec<_>>().join(",");
-                let reply = format!(r#"{{"apiVersion":"v1","kind":"{kind}List","metadata":{{}},"items":[{items}]}}"#);
-                ("KubernetesListResourceAll", query.clone(), reply)
+                let reply =
+                    format!(r#"{{"apiVersion":"{version}","kind":"{kind}List","metadata":{{}},"items":[{items}]}}"#);
+                ("KubernetesListResourceAll", query.clone(), Ok(reply))
+            }
+            ("get_resource", _) if kind == "ClusterRole" => {
+                let role = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}]});
+                ("KubernetesGetResource", query.clone(), Ok(role.to_string()))
+            }
+            ("get_resource", Some(_)) => {
+                let object = self.cluster.object(kind, namespace, name).map(String::from);
+                let absent = || format!("Cannot find {version}/{kind} named '{name}'");
+                ("KubernetesGetResource", query.clone(), object.ok_or_else(absent))
             }
             _ => return Err(format!("{operation} has no answer here")),
         };
         // JSON is YAML, so each part can be written as JSON.
-        let exchange = format!(
-            "- type: Exchange\n  request: |\n    !{tag} {request}\n  response:\n    type: Success\n    payload: |\n      {reply}\n"
-        );
+        let response = match &reply {
+            Ok(payload) => format!("type: Success\n    payload: |\n      {payload}"),
+            Err(message) => format!("type: Error\n    message: {}", json!(message)),
+        };
+        let exchange = format!("- type: Exchange\n  request: |\n    !{tag} {request}\n  response:\n    {response}\n");
         self.exchanges.borrow_mut().push_str(&exchange);
-        Ok(reply.into_bytes())
+        reply.map(String::into_bytes)
     }
 }

@@ -11,3 +11,7 @@ patches:
       - {op: replace, path: /spec/mutating, value: false}
       - {op: replace, path: /spec/backgroundAudit, value: true}
       - {op: replace, path: /spec/settings/mode, value: validate}
+      - {op: replace, path: /spec/settings/cluster/role, value: rollout-guard-audit}
+  - target: {kind: ClusterRole}
+    patch: |
+      - {op: replace, path: /rules/0/resourceNames, value: [rollout-guard-audit]}

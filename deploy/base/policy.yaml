@@ -34,8 +34,34 @@ spec:
   contextAwareResources:
     - {apiVersion: v1, kind: Node}
     - {apiVersion: apps/v1, kind: Deployment}
+    - {apiVersion: v1, kind: Pod}
+    - {apiVersion: v1, kind: PersistentVolumeClaim}
+    - {apiVersion: v1, kind: ResourceQuota}
+    - {apiVersion: v1, kind: LimitRange}
+    - {apiVersion: node.k8s.io/v1, kind: RuntimeClass}
+    - {apiVersion: v1, kind: Namespace}
+    - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass}
+    - {apiVersion: v1, kind: PersistentVolume}
+    - {apiVersion: karpenter.sh/v1, kind: NodePool}
+    - {apiVersion: v1, kind: ConfigMap}
+    - {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate}
+    - {apiVersion: resource.k8s.io/v1, kind: ResourceClaim}
+    - {apiVersion: resource.k8s.io/v1, kind: ResourceSlice}
+    - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
+    - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   settings:
     mode: mutate
+    # A value that stands in Git is replaced only where the rollout would stick.
+    explicitStrategy: unblock
+    cluster:
+      lookups:
+        [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
+         LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
+         ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
+      # The policy reads this role before it lists, because a forbidden list never returns.
+      role: rollout-guard
+      # docs/performance.md has the measurements behind this count.
+      maxNodesForPods: 250
     # gpu and surge apply to every Deployment; these two to the ones that ask for them.
     spread:
       selector:

@@ -1,20 +1,50 @@
-# What the default lookups need. Kubewarden's own role cannot read Nodes or Deployments.
+# What the lookups need. Kubewarden's own role has only some of it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: rollout-guard
 rules:
+  # Only an account that is bound to this role can read it, which is how the policy proves its rights.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [rollout-guard]
+    verbs: [get]
+  # Settings without cluster.role ask for an access review instead.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, pods, persistentvolumeclaims, resourcequotas, namespaces]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
   # A scale request has no template, so the policy fetches that one Deployment.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get]
-  # The policy asks before it lists, because a forbidden list never returns.
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
-    verbs: [create]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates, deviceclasses]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -25,7 +55,7 @@ roleRef:
   kind: ClusterRole
   name: rollout-guard
 subjects:
-  # If your policy server runs as another account, set cluster.serviceAccount to match.
+  # The policy server's account. Rancher's is in cattle-kubewarden-system.
   - kind: ServiceAccount
     name: policy-server
     namespace: kubewarden

@@ -148,11 +148,16 @@ impl Api {
     }
 }
 
-/// The path of a kind's collection. Good for the kinds whose plural only adds an s.
+/// The path of a kind's collection.
 pub fn collection(api_version: &str, kind: &str, namespace: Option<&str>) -> String {
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    format!("/{root}/{api_version}{scope}/{}s", kind.to_lowercase())
+    format!("/{root}/{api_version}{scope}/{}", plural(kind))
+}
+
+/// Good for the kinds whose plural only adds s or es.
+pub fn plural(kind: &str) -> String {
+    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
 }
 
 /// An object's namespace and name.

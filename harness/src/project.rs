@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -75,4 +76,23 @@ pub fn objects(file: &Path) -> Result<Vec<Value>> {
 
 pub fn object(file: &Path) -> Result<Value> {
     objects(file)?.into_iter().next().with_context(|| format!("{} is empty", file.display()))
+}
+
+/// What `kubectl apply -k` would create from one of the project's folders.
+pub fn kustomized(folder: &str) -> Result<Vec<Value>> {
+    let kubectl = tool("kubectl").context("kubectl not found; run `scripts/install-tools control-plane`")?;
+    let output = Command::new(kubectl).arg("kustomize").arg(path(folder)).output()?;
+    ensure!(output.status.success(), "{folder}: {}", String::from_utf8_lossy(&output.stderr));
+    documents(str::from_utf8(&output.stdout)?)
+}
+
+/// The ClusterAdmissionPolicy of a profile.
+pub fn profile(folder: &str) -> Result<Value> {
+    let is_policy = |object: &Value| object["kind"] == "ClusterAdmissionPolicy";
+    kustomized(folder)?.into_iter().find(is_policy).with_context(|| format!("{folder} has no policy"))
+}
+
+/// The settings of `deploy`. It takes no tool to read them.
+pub fn shipped_settings() -> Result<Value> {
+    Ok(object(&path("deploy/base/policy.yaml"))?["spec"]["settings"].take())
 }

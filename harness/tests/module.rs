@@ -6,7 +6,6 @@ use harness::{
     conformance::Scenario,
     host::{Fixed, Module, Policy, Replay, patched},
     objects::{create_request, deployment, merged, node},
-    plane::ALL_LOOKUPS,
     project,
 };
 use serde_json::{Value, json};
@@ -25,7 +24,7 @@ fn command(folder: &tempfile::TempDir, words: &str) -> String {
 #[test]
 fn it_is_a_small_wasi_module_that_imports_nothing_else_than_wapc() {
     let bytes = fs::read(project::module().unwrap()).unwrap();
-    assert!(bytes.len() <= 600 << 10, "{} bytes", bytes.len());
+    assert!(bytes.len() <= 700 << 10, "{} bytes", bytes.len());
     let module = wasmtime_provider::wasmtime::Module::new(&Default::default(), &bytes).unwrap();
     let mut sources: Vec<&str> = module.imports().map(|import| import.module()).collect();
     sources.sort_unstable();
@@ -37,10 +36,12 @@ fn it_is_a_small_wasi_module_that_imports_nothing_else_than_wapc() {
 #[test]
 fn the_command_and_the_module_decide_alike() {
     let module = module();
+    let everything = project::shipped_settings().unwrap()["cluster"].take();
+    let few = json!({"lookups": ["Node", "Deployment"]});
     let profiles = [
-        json!({}),
-        json!({"mode": "validate"}),
-        json!({"gpu": {"strategy": "Adaptive"}, "replicas": {"maxPerNode": 4, "onExcess": "clamp"}, "cluster": {"lookups": ALL_LOOKUPS}}),
+        json!({"cluster": few}),
+        json!({"mode": "validate", "cluster": few}),
+        json!({"gpu": {"strategy": "Adaptive"}, "replicas": {"maxPerNode": 4, "onExcess": "clamp"}, "cluster": everything}),
     ];
     let mut verdicts = Vec::new();
     for (seed, settings) in (0..90).zip(profiles.iter().cycle()) {
@@ -56,6 +57,8 @@ fn the_command_and_the_module_decide_alike() {
         let quota = |(entry, limit): (&str, i64)| json!({"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "default"}, "spec": {"hard": {entry: limit}}});
         let unscheduled = json!({"kind": "Pod", "metadata": {"name": "pending"}});
         let cluster: Vec<Value> = nodes.chain(tenants).chain(scenario.quota.map(quota)).chain([unscheduled]).collect();
+        // A saved cluster that has no object of a kind says nothing of that kind.
+        let cluster = [cluster, vec![merged(quota(("pods", 1)), json!({"metadata": {"namespace": "other"}}))]].concat();
         let folder = tempfile::tempdir().unwrap();
         for (name, content) in
             [("app", &manifest), ("settings", settings), ("cluster", &json!({"kind": "List", "items": cluster}))]

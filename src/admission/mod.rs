@@ -7,13 +7,13 @@ pub mod verdict;
 use kubewarden_policy_sdk::settings::SettingsValidationResponse;
 
 use crate::{
-    api::Scale,
-    cluster::{Host, HostCluster, Kind},
+    api::{DEPLOYMENT, NODE, Scale},
+    cluster::{Cluster, Host, HostCluster},
     finding::{Code, Demand, Finding},
     json::{self, Unreadable, value_at},
     pattern::any_matches,
     planner::{self, Plan, Write},
-    settings::{Mode, Settings},
+    settings::{Mode, Rule, Settings},
     workload::Workload,
 };
 use request::{Envelope, Request, Target};
@@ -43,7 +43,7 @@ pub fn validate(payload: &[u8], host: &dyn Host) -> Vec<u8> {
         Ok(envelope) => envelope.request,
         Err(error) => return response::write(unreadable(&error, settings.mode), ""),
     };
-    let cluster = HostCluster::new(host, &settings.cluster.service_account);
+    let cluster = HostCluster::new(host, &settings.cluster);
     let plan = match request.target() {
         Target::Deployment => plan_write(&request, &settings, &cluster),
         Target::Scale => plan_scale(&request, &settings, &cluster),
@@ -80,22 +80,24 @@ fn plan_write(request: &Request, settings: &Settings, cluster: &HostCluster) -> 
 fn plan_scale(request: &Request, settings: &Settings, cluster: &HostCluster) -> Result<Plan, Unreadable> {
     let asked = json::read::<Scale>(request.object())?.spec.replicas;
     let before = request.old_object().and_then(|old| json::read::<Scale>(old).ok()).map_or(0, |old| old.spec.replicas);
-    let can_tell = [Kind::Deployment, Kind::Node].iter().all(|kind| settings.cluster.lookups.contains(kind));
-    let applies = settings.replicas.reach.enabled && !any_matches(&settings.exempt_namespaces, &request.namespace);
+    let can_tell = [DEPLOYMENT, NODE].iter().all(|kind| settings.cluster.lookups.contains(kind));
+    let is_on = Rule::ALL.into_iter().any(|rule| rule != Rule::Spread && settings.reach(rule).enabled);
+    let applies = is_on && !any_matches(&settings.exempt_namespaces, &request.namespace);
     if asked <= before.max(0) || !applies || !can_tell || settings.cluster.elastic {
         return Ok(Plan::default());
     }
     // A Scale has no labels, annotations or template.
-    match cluster.deployment(&request.namespace, &request.name) {
+    match cluster.get(DEPLOYMENT, Some(&request.namespace), &request.name) {
         Ok(None) => Ok(Plan::default()),
-        Ok(Some(stored)) => Ok(match Workload::read(&stored, &request.namespace) {
+        Ok(Some(stored)) => Ok(match Workload::read(stored, &request.namespace) {
             Ok(stored) => planner::plan_scale(&stored, (before, asked), &request.user.name, settings, cluster),
             Err(error) => unreadable(&error, Mode::Warn),
         }),
         Err(why) => {
             let mut plan =
                 Plan { never_reject: planner::is_autoscaler(&request.user.name, settings), ..Plan::default() };
-            plan.add_missed(Kind::Deployment, &why, settings.replicas.reach.mode, settings);
+            let reach = &settings.replicas.reach;
+            plan.add_missed(DEPLOYMENT, &why, if reach.enabled { reach.mode } else { Mode::Warn }, settings);
             Ok(plan)
         }
     }

@@ -1,8 +1,7 @@
 //! The response, in Kubewarden's format.
 
-use std::collections::HashMap;
-
-use kubewarden_policy_sdk::response::ValidationResponse;
+use serde::Serialize;
+use serde_json::{Map, Value, value::RawValue};
 
 use super::verdict::{Outcome, Verdict};
 use crate::{finding::Finding, json::splice, planner::Plan};
@@ -10,10 +9,21 @@ use crate::{finding::Finding, json::splice, planner::Plan};
 /// Kubernetes asks for warnings of at most this many characters.
 const WARNING_WIDTH: usize = 120;
 
+/// The SDK's type would need the object as a tree.
+#[derive(Serialize)]
+struct Response {
+    accepted: bool,
+    message: Option<String>,
+    code: Option<u16>,
+    mutated_object: Option<Box<RawValue>>,
+    audit_annotations: Option<Map<String, Value>>,
+    warnings: Option<Vec<String>>,
+}
+
 pub fn write(plan: Plan, object: &str) -> Vec<u8> {
     let verdict = Verdict::of(plan);
     let accepted = !verdict.is_rejected();
-    let (mut reasons, mut warnings, mut audit) = (Vec::new(), Vec::new(), HashMap::new());
+    let (mut reasons, mut warnings, mut audit) = (Vec::new(), Vec::new(), Map::new());
     for (_, outcome, finding) in &verdict.findings {
         let code = finding.code.name();
         let clauses = clauses(finding, accepted && *outcome == Outcome::Changed);
@@ -22,30 +32,24 @@ pub fn write(plan: Plan, object: &str) -> Vec<u8> {
             Outcome::Rejected => reasons.push(format!("[{code}] {text}.")),
             Outcome::Changed | Outcome::Warned => warnings.extend(lines(code, &clauses)),
         }
-        audit.entry(code.to_owned()).and_modify(|earlier| *earlier = format!("{earlier}; {text}")).or_insert(text);
+        let earlier = audit.get(code).and_then(Value::as_str).map(|earlier| format!("{earlier}; {text}"));
+        audit.insert(code.into(), earlier.unwrap_or(text).into());
     }
-    let response = ValidationResponse {
+    let response = Response {
         accepted,
         message: (!accepted).then(|| format!("rollout-guard: {}", reasons.join(" "))),
         code: (!accepted).then_some(400),
-        mutated_object: None,
+        mutated_object: (accepted && !verdict.edits.is_empty()).then(|| edited(object, &verdict)).flatten(),
         audit_annotations: (!audit.is_empty()).then_some(audit),
         warnings: (!warnings.is_empty()).then_some(warnings),
     };
-    let plain = serde_json::to_string(&response).unwrap_or_default();
-    let mutated = (accepted && !verdict.edits.is_empty()).then(|| with_object(&plain, object, &verdict)).flatten();
-    mutated.unwrap_or(plain).into_bytes()
+    serde_json::to_vec(&response).unwrap_or_default()
 }
 
-/// Puts the edited object into `response`. The SDK's type would need it as a tree.
-fn with_object(response: &str, object: &str, verdict: &Verdict) -> Option<String> {
-    // Quotes within the strings before this key are escaped, so the first match is the key.
-    let (head, tail) = response.split_once(r#""mutated_object":null"#)?;
-    let mut text = String::with_capacity(response.len() + object.len() + 2048);
-    text.extend([head, r#""mutated_object":"#]);
+fn edited(object: &str, verdict: &Verdict) -> Option<Box<RawValue>> {
+    let mut text = String::with_capacity(object.len() + 2048);
     splice(object, &verdict.edits.iter().collect::<Vec<_>>(), &mut text)?;
-    text.push_str(tail);
-    Some(text)
+    RawValue::from_string(text).ok()
 }
 
 fn clauses(finding: &Finding, done: bool) -> Vec<String> {
@@ -66,14 +70,22 @@ fn prefix(code: &str) -> String {
     format!("rollout-guard [{code}] ")
 }
 
-/// Packs clauses into as few warnings as will hold them.
+/// Packs clauses into as few warnings as will hold them. One that is too long even alone is broken between words.
 fn lines(code: &str, clauses: &[String]) -> Vec<String> {
+    let prefix = prefix(code);
+    let width = WARNING_WIDTH - prefix.len();
     let mut lines: Vec<String> = Vec::new();
-    for clause in clauses {
-        match lines.last_mut().filter(|line| line.len() + 2 + clause.len() <= WARNING_WIDTH) {
-            Some(line) => line.extend(["; ", clause]),
-            None => lines.push(prefix(code) + clause),
+    for mut clause in clauses.iter().map(String::as_str) {
+        if let Some(line) = lines.last_mut().filter(|line| line.len() + 2 + clause.len() <= WARNING_WIDTH) {
+            line.extend(["; ", clause]);
+            continue;
         }
+        while let Some(head) = clause.get(..=width) {
+            let (line, rest) = clause.split_at_checked(head.rfind(' ').unwrap_or(width)).unwrap_or((clause, ""));
+            lines.push(prefix.clone() + line);
+            clause = rest.trim_ascii_start();
+        }
+        lines.push(prefix.clone() + clause);
     }
     lines
 }

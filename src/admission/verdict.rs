@@ -26,12 +26,8 @@ pub struct Verdict {
 impl Verdict {
     pub fn of(plan: Plan) -> Self {
         let mut verdict = Self { findings: Vec::new(), edits: Vec::new() };
-        let missed = plan.missed.into_iter().map(|(_, mode, it)| Step {
-            rule: None,
-            mode,
-            findings: vec![it],
-            edits: Vec::new(),
-        });
+        let missed =
+            plan.missed.into_iter().map(|(mode, it)| Step { rule: None, mode, findings: vec![it], edits: Vec::new() });
         for Step { rule, mode, findings, edits } in plan.steps.into_iter().chain(missed) {
             for finding in findings {
                 let outcome = match (finding.demand, mode) {

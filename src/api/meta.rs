@@ -17,6 +17,11 @@ view! {
         "managedFields" managed_fields: Option<&'a RawValue>,
     }
 
+    struct ObjectName<'a> {
+        "name" name: Text<'a>,
+        "namespace" namespace: Text<'a>,
+    }
+
     struct Owner<'a> {
         "kind" kind: Text<'a>,
         "name" name: Text<'a>,

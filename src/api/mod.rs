@@ -1,18 +1,60 @@
-//! The fields of Kubernetes objects that the policy reads, as borrowed views.
+//! The fields of Kubernetes objects that the policy reads, as borrowed views, and how each kind is looked up.
 
+mod config_map;
 mod deployment;
+mod devices;
+mod kind;
+mod limit_range;
 mod meta;
-mod namespaced;
+mod namespace;
 mod node;
+mod node_pool;
 mod pod;
+mod priority_class;
 mod quantity;
+mod quota;
+mod role;
+mod runtime_class;
+#[cfg(test)]
+mod tests;
+mod volume;
 
+pub use config_map::*;
 pub use deployment::*;
+pub use devices::*;
+pub use kind::*;
+pub use limit_range::*;
 pub use meta::*;
-pub use namespaced::*;
+pub use namespace::*;
 pub use node::*;
+pub use node_pool::*;
 pub use pod::*;
+pub use priority_class::*;
 pub use quantity::Quantity;
+pub use quota::*;
+pub use role::*;
+pub use runtime_class::*;
+pub use volume::*;
+
+/// Every kind that `cluster.lookups` can name.
+pub const KINDS: [Kind; 16] = [
+    NODE,
+    DEPLOYMENT,
+    POD,
+    CLAIM,
+    QUOTA,
+    LIMIT_RANGE,
+    RUNTIME_CLASS,
+    NAMESPACE,
+    PRIORITY_CLASS,
+    VOLUME,
+    NODE_POOL,
+    CONFIG_MAP,
+    CLAIM_TEMPLATE,
+    RESOURCE_CLAIM,
+    RESOURCE_SLICE,
+    DEVICE_CLASS,
+];
 
 /// The label that tells one revision's pods from another's.
 pub const REVISION_LABEL: &str = "pod-template-hash";

@@ -1,7 +1,25 @@
 //! Nodes.
 
-use super::Quantity;
+use serde_json::value::RawValue;
+
+use super::{Descriptor, GET_AND_LIST, Kind, Quantity, Query};
 use crate::json::{Pairs, Text, view};
+
+const MASKS: &[&str] = &[
+    "status.capacity",
+    "metadata.labels",
+    "metadata.name",
+    "spec.taints",
+    "spec.unschedulable",
+    "status.allocatable",
+    "status.conditions.status",
+    "status.conditions.type",
+];
+
+pub const NODE: Kind = &Descriptor {
+    first_query: Some(Query::of(MASKS.split_at(1).1)),
+    ..Descriptor::new("v1", "Node", "nodes", GET_AND_LIST, MASKS)
+};
 
 view! {
     struct Node<'a> {
@@ -28,6 +46,7 @@ view! {
 
     struct NodeStatus<'a> {
         "allocatable" allocatable: Pairs<'a, Quantity>,
+        "capacity" capacity: Option<&'a RawValue>,
         "conditions" conditions: Vec<Condition<'a>>,
     }
 

@@ -2,8 +2,50 @@
 
 use serde::de::IgnoredAny;
 
-use super::{LabelSelector, Owner, Quantity, Requirement};
+use super::{Descriptor, GET_AND_LIST, Kind, LabelSelector, Owner, Quantity, Query, Requirement};
 use crate::json::{Pairs, Text, TextSet, view};
+
+const MASKS: &[&str] = &[
+    "metadata.deletionTimestamp",
+    "metadata.labels",
+    "metadata.namespace",
+    "metadata.ownerReferences",
+    "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+    "spec.containers.ports",
+    "spec.containers.resources",
+    "spec.hostNetwork",
+    "spec.initContainers.ports",
+    "spec.initContainers.resources",
+    "spec.initContainers.restartPolicy",
+    "spec.nodeName",
+    "spec.overhead",
+    "spec.resources",
+    "status.phase",
+    // Version 1 asked only for those above.
+    "metadata.finalizers",
+    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+    "spec.containers.name",
+    "spec.initContainers.name",
+    "spec.nodeSelector",
+    "spec.priority",
+    "spec.resourceClaims",
+    "spec.schedulingGates",
+    "spec.tolerations",
+    "status.containerStatuses.name",
+    "status.containerStatuses.resources.requests",
+    "status.initContainerStatuses.name",
+    "status.initContainerStatuses.resources.requests",
+];
+
+/// Pods that have ended are listed too, because they hold up a `Recreate`.
+pub const POD: Kind = &Descriptor {
+    namespaced: true,
+    first_query: Some(Query {
+        masks: MASKS.split_at(15).0,
+        field_selector: Some("status.phase!=Succeeded,status.phase!=Failed"),
+    }),
+    ..Descriptor::new("v1", "Pod", "pods", GET_AND_LIST, MASKS)
+};
 
 view! {
     struct Pod<'a> {
@@ -16,11 +58,19 @@ view! {
         "namespace" namespace: Text<'a>,
         "labels" labels: Pairs<'a>,
         "deletionTimestamp" deletion_timestamp: Option<Text<'a>>,
+        "finalizers" finalizers: Vec<IgnoredAny>,
         "ownerReferences" owners: Vec<Owner<'a>>,
     }
 
     struct PodStatus<'a> {
         "phase" phase: Text<'a>,
+        "containerStatuses" containers: Vec<ContainerStatus<'a>>,
+        "initContainerStatuses" init_containers: Vec<ContainerStatus<'a>>,
+    }
+
+    struct ContainerStatus<'a> {
+        "name" name: Text<'a>,
+        "resources" resources: Resources<'a>,
     }
 
     struct PodSpec<'a> {
@@ -28,7 +78,7 @@ view! {
         "initContainers" init_containers: Vec<Container<'a>>,
         "resources" resources: Resources<'a>,
         "overhead" overhead: Pairs<'a, Quantity>,
-        "resourceClaims" resource_claims: Vec<ResourceClaim<'a>>,
+        "resourceClaims" resource_claims: Vec<PodResourceClaim<'a>>,
         "nodeName" node_name: Text<'a>,
         "nodeSelector" node_selector: Pairs<'a>,
         "affinity" affinity: Affinity<'a>,
@@ -38,12 +88,23 @@ view! {
         "volumes" volumes: Vec<Volume<'a>>,
         "schedulerName" scheduler_name: Text<'a>,
         "priorityClassName" priority_class: Text<'a>,
+        "priority" priority: i32,
+        "preemptionPolicy" preemption: Text<'a>,
+        "runtimeClassName" runtime_class: Text<'a>,
+        "schedulingGates" gates: Vec<IgnoredAny>,
     }
 
     struct Container<'a> {
+        "name" name: Text<'a>,
+        "volumeMounts" mounts: Vec<Mount<'a>>,
         "resources" resources: Resources<'a>,
         "ports" ports: Vec<Port<'a>>,
         "restartPolicy" restart_policy: Text<'a>,
+    }
+
+    struct Mount<'a> {
+        "name" volume: Text<'a>,
+        "readOnly" read_only: bool,
     }
 
     struct Resources<'a> {
@@ -58,7 +119,8 @@ view! {
         "protocol" protocol: Text<'a>,
     }
 
-    struct ResourceClaim<'a> {
+    struct PodResourceClaim<'a> {
+        "resourceClaimTemplateName" template: Text<'a>,
         "resourceClaimName" shared_claim: Option<Text<'a>>,
     }
 
@@ -83,6 +145,11 @@ view! {
 
     struct PodAffinity<'a> {
         "requiredDuringSchedulingIgnoredDuringExecution" required: Vec<PodTerm<'a>>,
+        "preferredDuringSchedulingIgnoredDuringExecution" preferred: Vec<WeightedTerm<'a>>,
+    }
+
+    struct WeightedTerm<'a> {
+        "podAffinityTerm" term: PodTerm<'a>,
     }
 
     struct PodTerm<'a> {
@@ -115,6 +182,7 @@ view! {
     struct Volume<'a> {
         "name" name: Text<'a>,
         "persistentVolumeClaim" claim: Option<ClaimSource<'a>>,
+        "hostPath" host_path: Option<HostPath<'a>>,
         "gcePersistentDisk" gce_disk: Option<DiskSource>,
         "awsElasticBlockStore" aws_disk: Option<IgnoredAny>,
         "azureDisk" azure_disk: Option<IgnoredAny>,
@@ -123,6 +191,10 @@ view! {
     struct ClaimSource<'a> {
         "claimName" name: Text<'a>,
         "readOnly" read_only: bool,
+    }
+
+    struct HostPath<'a> {
+        "type" kind: Text<'a>,
     }
 
     struct DiskSource {
@@ -137,7 +209,25 @@ impl Container<'_> {
     }
 }
 
+impl<'a> PodSpec<'a> {
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    /// Whether the pod can write to the volume. One that no container mounts may be a raw device.
+    pub fn writes_to(&self, volume: &Volume) -> bool {
+        let mut mounts =
+            self.all_containers().flat_map(|it| &it.mounts).filter(|it| it.volume == volume.name).peekable();
+        let read_only = volume.claim.as_ref().is_some_and(|claim| claim.read_only);
+        !read_only && (mounts.peek().is_none() || mounts.any(|mount| !mount.read_only))
+    }
+}
+
 impl Pod<'_> {
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
     /// Whether the pod has ended, and so holds nothing.
     pub fn is_finished(&self) -> bool {
         matches!(&*self.status.phase, "Succeeded" | "Failed")

@@ -1,17 +1,18 @@
 //! Lookups through Kubewarden's host calls.
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::{cell::OnceCell, collections::BTreeSet, ops::ControlFlow, sync::Arc};
 
 use kubewarden_policy_sdk::host_capabilities::kubernetes::{
     CanIRequest, GetResourceRequest, ListAllResourcesRequest, ResourceAttributes, SubjectAccessReview,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Kind, Listed, Unavailable, Visit};
+use super::{Cluster, Found, Unavailable, Visit};
 use crate::{
-    api::{Claim, Node, Pod, Quota},
+    api::{CLUSTER_ROLE, ClusterRole, DEPLOYMENT, Kind, LIST, NODE, POD, Query},
+    capacity::pod_index::{Listed, PodIndex},
     finding::shown,
-    json::{for_each_item, view},
+    json::{Cursor, for_each_item, items, value_at},
+    settings,
 };
 
 /// The `kubernetes` capabilities of a Kubewarden host.
@@ -20,117 +21,155 @@ pub trait Host {
     fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String>;
 }
 
-view! {
-    struct Access {
-        "allowed" allowed: bool,
-    }
-}
+const PROBE: &str = "rollout-guard-access-probe";
 
-/// Fetches each kind at most once, and keeps the reply as text.
+/// Makes each call at most once, and keeps the reply as text.
 pub struct HostCluster<'h> {
     host: &'h dyn Host,
-    account: &'h str,
-    replies: [OnceCell<Result<String, Unavailable>>; Kind::ALL.len()],
+    settings: &'h settings::Cluster,
+    first: OnceCell<Box<Exchange>>,
+}
+
+/// A chain, as it must grow while earlier replies are borrowed.
+struct Exchange {
+    payload: Vec<u8>,
+    reply: Result<String, String>,
+    next: OnceCell<Box<Exchange>>,
 }
 
 impl<'h> HostCluster<'h> {
-    pub fn new(host: &'h dyn Host, account: &'h str) -> Self {
-        Self { host, account, replies: Default::default() }
+    pub fn new(host: &'h dyn Host, settings: &'h settings::Cluster) -> Self {
+        Self { host, settings, first: OnceCell::new() }
     }
 
-    /// The Deployment as JSON, or `None` if there is none of that name.
-    pub fn deployment(&self, namespace: &str, name: &str) -> Result<Option<String>, Unavailable> {
-        self.get(Kind::Deployment, Some(namespace), name)
+    fn call(&self, operation: &str, payload: serde_json::Result<Vec<u8>>) -> Result<&str, &str> {
+        let payload = payload.unwrap_or_default();
+        let mut link = &self.first;
+        while let Some(other) = link.get().filter(|exchange| exchange.payload != payload) {
+            link = &other.next;
+        }
+        let exchange = link.get_or_init(|| {
+            let reply = self.host.call(operation, &payload);
+            let reply = reply.and_then(|bytes| String::from_utf8(bytes).map_err(|_| "the reply is not UTF-8".into()));
+            Box::new(Exchange { payload, reply, next: OnceCell::new() })
+        });
+        exchange.reply.as_deref().map_err(String::as_str)
     }
 
-    fn each<'c, T: Deserialize<'c>>(&'c self, kind: Kind, visit: Visit<T>) -> Listed {
-        let reply = self.replies.get(kind as usize).ok_or_else(garbled)?.get_or_init(|| self.list(kind));
-        for_each_item(reply.as_ref().map_err(Clone::clone)?, &mut |item| visit(&item)).ok_or_else(garbled)
+    fn query(&self, kind: Kind) -> (Option<String>, Option<BTreeSet<String>>) {
+        let Query { masks, field_selector } =
+            kind.first_query.filter(|_| self.settings.is_version_1()).unwrap_or(kind.query);
+        let mut set = BTreeSet::new();
+        set.extend(masks.iter().map(|mask| (*mask).to_owned()));
+        (field_selector.map(String::from), Some(set))
     }
 
-    fn list(&self, kind: Kind) -> Result<String, Unavailable> {
-        self.make_sure_list_returns(kind)?;
-        let request = ListAllResourcesRequest {
-            api_version: kind.names().api_version.into(),
-            kind: kind.name().into(),
-            label_selector: None,
-            field_selector: kind.field_selector().map(String::from),
-            field_masks: Some(masks(kind)),
+    /// The whole list, as JSON.
+    fn reply(&self, kind: Kind) -> Found<&str> {
+        self.make_sure_list_works(kind)?;
+        let (field_selector, field_masks) = self.query(kind);
+        let (api_version, name) = (kind.api_version.into(), kind.name.into());
+        let request =
+            ListAllResourcesRequest { api_version, kind: name, label_selector: None, field_selector, field_masks };
+        match self.call("list_resources_all", serde_json::to_vec(&request)) {
+            Err(error) if is_not_served(kind, error) => Ok(r#"{"items":[]}"#),
+            reply => reply.map_err(|error| self.explain(kind, "list_resources_all", error)),
+        }
+    }
+
+    /// A list that RBAC forbids never returns: the host retries for ever, past the policy's timeout. One that it may
+    /// not watch goes stale with no sign.
+    fn make_sure_list_works(&self, kind: Kind) -> Found<()> {
+        let Some(name) = &self.settings.role else { return self.ask_about_account(kind) };
+        // The server reads this as itself, and only the role itself allows that. So an answer proves the binding.
+        let unbound = || Unavailable {
+            cause: format!("the policy server cannot read ClusterRole {}", shown(name)),
+            fix: "create that role, and bind it to the policy server's own service account".into(),
         };
-        self.call("list_resources_all", &request).map_err(|error| self.explain(kind, "list_resources_all", &error))
+        let role = match self.fetch(CLUSTER_ROLE, None, name, false) {
+            Err(error) if error.contains("Forbidden") => None,
+            reply => reply.map_err(|error| self.explain(CLUSTER_ROLE, "get_resource", error))?,
+        };
+        let role: ClusterRole = serde_json::from_str(role.ok_or_else(unbound)?).map_err(|_| Unavailable::garbled())?;
+        match LIST.iter().find(|verb| !role.allows(verb, kind)) {
+            None => Ok(()),
+            Some(verb) => {
+                let cause = format!("ClusterRole {} lacks {verb}", shown(name));
+                Err(Unavailable { cause, ..self.forbidden(kind) })
+            }
+        }
     }
 
-    /// A list that RBAC forbids never returns: the host retries for ever, past the policy's timeout.
-    fn make_sure_list_returns(&self, kind: Kind) -> Result<(), Unavailable> {
+    /// Without a role, all that can be asked is what `cluster.serviceAccount` may do.
+    fn ask_about_account(&self, kind: Kind) -> Found<()> {
         if self.may("list", kind)? {
-            return Ok(());
+            let may_watch = self.settings.is_version_1() || self.may("watch", kind)?;
+            return may_watch.then_some(()).ok_or_else(|| self.forbidden(kind));
         }
         if self.may("get", kind)? {
             return Err(self.forbidden(kind));
         }
         // The account may do neither, so the server may be running as someone else. A get always returns.
-        let namespace = (kind != Kind::Node).then_some("default");
-        self.get(kind, namespace, "rollout-guard-access-probe").map(drop)
+        self.get(kind, kind.namespaced.then_some("default"), PROBE).map(drop)
     }
 
-    fn may(&self, verb: &str, kind: Kind) -> Result<bool, Unavailable> {
+    fn may(&self, verb: &str, kind: Kind) -> Found<bool> {
+        let account = &self.settings.service_account;
         let mut groups = vec!["system:authenticated".to_owned()];
-        if let Some((namespace, _)) =
-            self.account.strip_prefix("system:serviceaccount:").and_then(|id| id.split_once(':'))
-        {
+        if let Some((namespace, _)) = account.strip_prefix("system:serviceaccount:").and_then(|id| id.split_once(':')) {
             groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
         }
         let resource_attributes = ResourceAttributes {
-            group: Some(kind.names().group.into()),
-            resource: kind.names().plural.into(),
+            group: Some(kind.group().into()),
+            name: kind.only_name.map(String::from),
+            resource: kind.plural.into(),
             verb: verb.into(),
             ..Default::default()
         };
-        let review = SubjectAccessReview { groups: Some(groups), resource_attributes, user: self.account.into() };
+        let review = SubjectAccessReview { groups: Some(groups), resource_attributes, user: account.clone() };
         let request = CanIRequest { subject_access_review: review, disable_cache: false };
-        let reply = self.call("can_i", &request).map_err(|error| self.explain(kind, "can_i", &error))?;
-        serde_json::from_str(&reply).map(|access: Access| access.allowed).map_err(|_| garbled())
+        let reply =
+            self.call("can_i", serde_json::to_vec(&request)).map_err(|error| self.explain(kind, "can_i", error))?;
+        Ok(value_at(reply, &["allowed"]) == Some("true"))
     }
 
-    fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Result<Option<String>, Unavailable> {
+    fn fetch(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        name: &str,
+        disable_cache: bool,
+    ) -> Result<Option<&str>, &str> {
         let request = GetResourceRequest {
-            api_version: kind.names().api_version.into(),
-            kind: kind.name().into(),
+            api_version: kind.api_version.into(),
+            kind: kind.name.into(),
             name: name.into(),
             namespace: namespace.map(String::from),
-            // The cache is stale for 5 s, and holds one lock for the whole server while it fetches.
-            disable_cache: true,
-            field_masks: Some(masks(kind)),
+            disable_cache,
+            field_masks: self.query(kind).1,
         };
-        match self.call("get_resource", &request) {
-            Ok(object) => Ok(Some(object)),
-            // An unknown kind also gives "Cannot find", but names nothing.
-            Err(error) if error.contains("Cannot find ") && error.contains(" named '") && !error.contains("Replay") => {
-                Ok(None)
-            }
-            Err(error) => Err(self.explain(kind, "get_resource", &error)),
+        // An unknown kind also gives "Cannot find", but names nothing.
+        let is_absent =
+            |error: &str| error.contains("Cannot find ") && error.contains(" named '") && !error.contains("Replay");
+        match self.call("get_resource", serde_json::to_vec(&request)) {
+            Err(error) if is_absent(error) || is_not_served(kind, error) => Ok(None),
+            reply => reply.map(Some),
         }
-    }
-
-    fn call(&self, operation: &str, request: &impl Serialize) -> Result<String, String> {
-        let payload = serde_json::to_vec(request).map_err(|error| error.to_string())?;
-        String::from_utf8(self.host.call(operation, &payload)?).map_err(|_| "the reply is not UTF-8".into())
     }
 
     fn forbidden(&self, kind: Kind) -> Unavailable {
-        let verbs = if kind == Kind::Deployment { "get" } else { "get, list, watch" };
-        Unavailable {
-            cause: format!("RBAC denies {}", shown(self.account)),
-            fix: format!("grant the policy server {verbs} on {}", kind.names().plural),
-        }
+        let cause = match self.settings.role {
+            Some(_) => "RBAC denies the policy server".into(),
+            None => format!("RBAC denies {}", shown(&self.settings.service_account)),
+        };
+        Unavailable { cause, fix: format!("grant the policy server {} on {}", kind.verbs.join(", "), kind.plural) }
     }
 
     fn explain(&self, kind: Kind, operation: &str, error: &str) -> Unavailable {
-        let names = kind.names();
         let (cause, fix) = if error.contains("host capability. The violation") {
             ("a host capability is not granted".into(), format!("add kubernetes/{operation} to hostCapabilities"))
         } else if error.contains("not been granted access") {
-            let grant = format!("{}/{}", names.api_version, names.kind);
+            let grant = format!("{}/{}", kind.api_version, kind.name);
             ("the kind is not granted".into(), format!("add {grant} to the policy's contextAwareResources"))
         } else if error.contains("Forbidden") && operation == "can_i" {
             ("RBAC denies the access check".into(), "grant the policy server create on subjectaccessreviews".into())
@@ -138,37 +177,63 @@ impl<'h> HostCluster<'h> {
             return self.forbidden(kind);
         } else {
             let text = error.rsplit("evaluation failure: ").next().unwrap_or(error);
-            let fix = format!("check that the policy server can reach the API server and read {}", names.plural);
-            (format!("{operation} failed with {}", shown(text)), fix)
+            (
+                format!("{operation} failed with {}", shown(text)),
+                "check that the policy server can reach the API server".into(),
+            )
         };
         Unavailable { cause, fix }
     }
 }
 
-fn masks(kind: Kind) -> BTreeSet<String> {
-    let mut masks = BTreeSet::new();
-    masks.extend(kind.field_masks().iter().map(|mask| (*mask).to_owned()));
-    masks
-}
-
-fn garbled() -> Unavailable {
-    Unavailable { cause: "the host's reply is unreadable".into(), fix: "check the policy server's log".into() }
+/// The API server knows the group but not the kind, or neither.
+fn is_not_served(kind: Kind, error: &str) -> bool {
+    kind.optional
+        && (error.contains("Cannot find resource ")
+            || (error.contains("error finding resource ") && error.contains("404")))
 }
 
 impl Cluster for HostCluster<'_> {
-    fn nodes<'c>(&'c self, visit: Visit<Node<'c>>) -> Listed {
-        self.each(Kind::Node, visit)
+    fn list(&self, kind: Kind, namespace: Option<&str>) -> Found<Vec<&str>> {
+        let mut items = items(self.reply(kind)?, usize::MAX).ok_or_else(Unavailable::garbled)?;
+        let namespace_of = |item| Cursor::at(item, &["metadata", "namespace"])?.text();
+        items.retain(|item| namespace.is_none_or(|wanted| namespace_of(item).is_some_and(|it| it == wanted)));
+        Ok(items)
     }
 
-    fn pods<'c>(&'c self, visit: Visit<Pod<'c>>) -> Listed {
-        self.each(Kind::Pod, visit)
+    /// The host's cache is stale for 5 s, which only a Deployment changes too often for.
+    fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
+        let reply = self.fetch(kind, namespace, name, kind == DEPLOYMENT || name == PROBE);
+        reply.map_err(|error| self.explain(kind, "get_resource", error))
     }
 
-    fn claims<'c>(&'c self, visit: Visit<Claim<'c>>) -> Listed {
-        self.each(Kind::Claim, visit)
+    fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize> {
+        let mut unreadable = 0;
+        let listed = for_each_item(self.reply(NODE)?, &mut |cursor| match cursor.read() {
+            Some(node) => Some(visit(&node)),
+            None => {
+                unreadable += 1;
+                cursor.skip().map(|_| ControlFlow::Continue(()))
+            }
+        });
+        listed.map(|()| unreadable).ok_or_else(Unavailable::garbled)
     }
 
-    fn quotas<'c>(&'c self, visit: Visit<Quota<'c>>) -> Listed {
-        self.each(Kind::Quota, visit)
+    fn has_more_nodes_than(&self, count: usize) -> Found<bool> {
+        let enough = items(self.reply(NODE)?, count.saturating_add(1));
+        enough.map(|nodes| nodes.len() > count).ok_or_else(Unavailable::garbled)
+    }
+
+    fn pods(&self) -> Found<Arc<PodIndex<'_>>> {
+        let mut pods = Vec::new();
+        let listed = for_each_item(self.reply(POD)?, &mut |cursor| {
+            pods.push(Listed::skim(cursor)?);
+            Some(ControlFlow::Continue(()))
+        });
+        listed.map(|()| Arc::new(PodIndex::new(pods))).ok_or_else(Unavailable::garbled)
+    }
+
+    fn is_at_hand(&self) -> bool {
+        false
     }
 }

@@ -1,22 +1,20 @@
-//! What the planner can ask about a cluster.
+//! Where a cluster's objects come from.
 
 mod host;
-mod kind;
-mod lookups;
 
-use std::ops::ControlFlow;
+use std::{ops::ControlFlow, sync::Arc};
 
 pub use host::{Host, HostCluster};
-pub use kind::Kind;
-pub use lookups::Lookups;
 
-use crate::api::{Claim, Node, Pod, Quota};
+use crate::{
+    api::{Kind, Node},
+    capacity::pod_index::PodIndex,
+};
 
-/// Takes the objects of a list one by one, in no set order, and may stop early.
-pub type Visit<'v, T> = &'v mut dyn FnMut(&T) -> ControlFlow<()>;
+/// Takes the nodes one by one, in no set order, and may stop early.
+pub type Visit<'v, 'n> = &'v mut dyn FnMut(&Node<'n>) -> ControlFlow<()>;
 
-/// How many objects of a list were skipped as unreadable.
-pub type Listed = Result<usize, Unavailable>;
+pub type Found<T> = Result<T, Unavailable>;
 
 /// Why a lookup gave no answer, and what would make it work.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,10 +23,21 @@ pub struct Unavailable {
     pub fix: String,
 }
 
-/// A source of cluster objects. Lists cover all namespaces.
+impl Unavailable {
+    pub fn garbled() -> Self {
+        Self { cause: "the host's reply is unreadable".into(), fix: "check the policy server's log".into() }
+    }
+}
+
+/// A source of cluster objects. Nodes and pods are many, and so have ways of their own.
 pub trait Cluster {
-    fn nodes<'c>(&'c self, visit: Visit<Node<'c>>) -> Listed;
-    fn pods<'c>(&'c self, visit: Visit<Pod<'c>>) -> Listed;
-    fn claims<'c>(&'c self, visit: Visit<Claim<'c>>) -> Listed;
-    fn quotas<'c>(&'c self, visit: Visit<Quota<'c>>) -> Listed;
+    /// The objects of one namespace, or of all, each as JSON.
+    fn list(&self, kind: Kind, namespace: Option<&str>) -> Found<Vec<&str>>;
+    fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>>;
+    /// Returns how many nodes were skipped as unreadable.
+    fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize>;
+    fn has_more_nodes_than(&self, count: usize) -> Found<bool>;
+    fn pods(&self) -> Found<Arc<PodIndex<'_>>>;
+    /// Whether everything is in memory already, so that no lookup is worth avoiding.
+    fn is_at_hand(&self) -> bool;
 }

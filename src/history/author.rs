@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{CONSTRAINTS, Placed, StrategyNote};
+use super::{CONSTRAINTS, SpreadKey, StrategyNote};
 use crate::{
     api::FieldManager,
     json::value_at,
     workload::{
         Workload,
-        strategy::{Fencepost, Strategy},
+        strategy::{IntOrPercent, Strategy},
     },
 };
 
@@ -30,18 +30,19 @@ impl Authorship<'_> {
         if written.recreate && (!kept_recreate || self.wrote(&["spec", "strategy", "type"], &"Recreate".into())) {
             return Strategy::Recreate;
         }
-        let Some((author_surge, author_unavailable)) = note.author.fenceposts() else {
+        let Some((author_surge, author_unavailable)) = note.author.rolling_update() else {
             return written.resolved();
         };
-        let (set_surge, set_unavailable) = note.set.fenceposts().unzip();
-        let field = |name: &str, value: Option<Fencepost>, set: Option<Fencepost>, recorded: Fencepost| match value {
-            // Under the policy's Recreate, the API server fills in no defaults.
-            None if kept_recreate => recorded,
-            None => Fencepost::DEFAULT,
-            Some(value) if Some(value) != set || value == recorded => value,
-            Some(value) if self.wrote(&["spec", "strategy", "rollingUpdate", name], &value.to_json()) => value,
-            Some(_) => recorded,
-        };
+        let (set_surge, set_unavailable) = note.set.rolling_update().unzip();
+        let field =
+            |name: &str, value: Option<IntOrPercent>, set: Option<IntOrPercent>, recorded: IntOrPercent| match value {
+                // Under the policy's Recreate, the API server fills in no defaults.
+                None if kept_recreate => recorded,
+                None => IntOrPercent::DEFAULT,
+                Some(value) if Some(value) != set || value == recorded => value,
+                Some(value) if self.wrote(&["spec", "strategy", "rollingUpdate", name], &value.to_json()) => value,
+                Some(_) => recorded,
+            };
         let recovered = Strategy::Rolling {
             surge: field("maxSurge", written.surge, set_surge, author_surge),
             unavailable: field("maxUnavailable", written.unavailable, set_unavailable, author_unavailable),
@@ -50,7 +51,7 @@ impl Authorship<'_> {
     }
 
     /// Whether the author's manifest has a constraint in the place of `placed`.
-    pub fn wrote_constraint(&self, placed: &Placed) -> bool {
+    pub fn wrote_constraint(&self, placed: &SpreadKey) -> bool {
         let applied = self.last_applied(CONSTRAINTS);
         let entry =
             format!(r#"k:{{"topologyKey":"{}","whenUnsatisfiable":"{}"}}"#, placed.key, placed.when_unsatisfiable());
@@ -59,7 +60,7 @@ impl Authorship<'_> {
             .and_then(Value::as_array)
             .into_iter()
             .flatten()
-            .any(|it| Placed::of(it).as_ref() == Some(placed))
+            .any(|it| SpreadKey::of(it).as_ref() == Some(placed))
             || self.applies(CONSTRAINTS, Some(&entry))
     }
 
@@ -75,7 +76,7 @@ impl Authorship<'_> {
     ///
     /// Owning the field is not enough: a manager that applied 25% still owns it after the policy made it 0, and
     /// that 0 comes back in every other client's patch.
-    fn applies(&self, path: &[&str], entry: Option<&str>) -> bool {
+    pub fn applies(&self, path: &[&str], entry: Option<&str>) -> bool {
         let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
         let keys: Vec<&str> = keys.iter().map(String::as_str).chain(entry).collect();
         let before = appliers(self.old, &keys);

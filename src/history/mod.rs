@@ -1,14 +1,19 @@
 //! What an update changes, seen past the policy's own earlier edits.
 
 mod author;
+mod change;
 mod record;
 mod template;
 
 pub use author::Authorship;
-pub use record::{ANNOTATION, Derived, Placed, Reason, Record, Standing, StrategyNote};
+pub use change::Change;
+pub use record::{ANNOTATION, Derived, Reason, Record, STAMP, SpreadKey, Standing, StrategyNote};
 pub use template::{CONSTRAINTS, TemplateChange, constraints_of};
 
-use crate::workload::{Workload, strategy::Strategy};
+use crate::{
+    predicates::joint_id,
+    workload::{Workload, strategy::Strategy},
+};
 
 /// The stored object, and how the incoming one differs from it.
 pub struct History<'a> {
@@ -21,6 +26,7 @@ pub struct History<'a> {
     /// Set where the incoming record shows the object to be another admission's output. Its strategy is then judged
     /// as the author's own, and this note is only carried along.
     pub vouched: Option<StrategyNote>,
+    pub change: Change,
 }
 
 impl<'a> History<'a> {
@@ -41,18 +47,34 @@ impl<'a> History<'a> {
             Some(note) if vouched.is_none() => authorship.recover(&note),
             _ => new.strategy.resolved(),
         };
-        Self { old, record, template, author, vouched }
+        let history = Self { old, record, template, author, vouched, change: Change::Rollout };
+        Self { change: Change::of(&history, &authorship), ..history }
     }
 
     /// Whether the author's strategy is another than the last time.
     pub fn author_changed(&self) -> bool {
-        self.author != self.record.strategy.map_or(self.old.strategy.resolved(), |note| note.author)
+        self.author != self.previous_author()
+    }
+
+    pub fn previous_author(&self) -> Strategy {
+        self.record.strategy.map_or(self.old.strategy.resolved(), |note| note.author)
+    }
+
+    /// What a record that replaces the stored one is marked with. It tells this write's own output, which a second
+    /// webhook or a retry may bring back, from a stale record, as after `rollout undo`.
+    pub fn stamp(&self) -> Option<String> {
+        let stored = self.old.annotation(ANNOTATION)?;
+        Some(format!("{:016x}", joint_id(&[stored, &self.old.metadata.generation.to_string()])))
     }
 
     /// The decision that the running pods were last given.
     pub fn standing(&self) -> Standing {
         let stored =
             Standing { strategy: self.old.strategy.resolved(), reason: self.record.strategy.map(|note| note.reason) };
-        self.record.strategy.and_then(|note| note.before).unwrap_or(stored)
+        self.record
+            .strategy
+            .filter(|note| note.reason == Reason::KeepServing)
+            .and_then(|note| note.before)
+            .unwrap_or(stored)
     }
 }

@@ -7,10 +7,11 @@ use serde_json::{Map, Value, json};
 
 use crate::workload::{
     Workload,
-    strategy::{Fencepost, Strategy},
+    strategy::{IntOrPercent, Strategy},
 };
 
 pub const ANNOTATION: &str = "rollout-guard/applied";
+pub const STAMP: &str = "over";
 const VERSION: u64 = 1;
 /// A true record is under 1 KiB.
 const LONGEST: usize = 4096;
@@ -19,7 +20,7 @@ const LONGEST: usize = 4096;
 pub struct Record {
     pub strategy: Option<StrategyNote>,
     /// The policy's own constraints.
-    pub spread: Vec<Placed>,
+    pub spread: Vec<SpreadKey>,
     /// The fingerprint of the template that ran before the policy first added them.
     pub before_spread: Option<String>,
     pub replicas: Option<Derived>,
@@ -30,7 +31,7 @@ pub struct StrategyNote {
     pub author: Strategy,
     pub set: Strategy,
     pub reason: Reason,
-    /// While pods are kept serving, the decision that this one interrupts.
+    /// While pods are kept serving, the decision that this one interrupts. After a rescue, the author's strategy before.
     pub before: Option<Standing>,
 }
 
@@ -62,12 +63,12 @@ const REASONS: [(&str, Reason); 6] = [
 
 /// What identifies a constraint among a pod's.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Placed {
+pub struct SpreadKey {
     pub key: String,
     pub hard: bool,
 }
 
-impl Placed {
+impl SpreadKey {
     pub fn of(constraint: &Value) -> Option<Self> {
         let hard = constraint.get("whenUnsatisfiable")? == "DoNotSchedule";
         Some(Self { key: constraint.get("topologyKey")?.as_str()?.into(), hard })
@@ -106,7 +107,7 @@ impl Record {
         let spread = record.get("spread").and_then(Value::as_array);
         Some(Self {
             strategy: record.get("strategy").and_then(read_note),
-            spread: spread.into_iter().flatten().filter_map(Placed::of).collect(),
+            spread: spread.into_iter().flatten().filter_map(SpreadKey::of).collect(),
             before_spread: record.get("beforeSpread").and_then(Value::as_str).map(String::from),
             replicas: record
                 .get("replicas")
@@ -115,10 +116,11 @@ impl Record {
     }
 
     /// The annotation's value, or `None` if there is nothing to record. Keys are written in sorted order.
-    pub fn text(&self) -> Option<String> {
-        let placed = |it: &Placed| json!({"topologyKey": it.key, "whenUnsatisfiable": it.when_unsatisfiable()});
+    pub fn text(&self, stamp: Option<&str>) -> Option<String> {
+        let placed = |it: &SpreadKey| json!({"topologyKey": it.key, "whenUnsatisfiable": it.when_unsatisfiable()});
         let text = object([
             ("beforeSpread", self.before_spread.as_deref().map(Value::from)),
+            (STAMP, stamp.map(Value::from)),
             ("replicas", self.replicas.map(|it| json!({"author": it.author, "set": it.set}))),
             ("spread", (!self.spread.is_empty()).then(|| self.spread.iter().map(placed).collect())),
             ("strategy", self.strategy.as_ref().map(write_note)),
@@ -156,7 +158,7 @@ fn read_strategy(value: &Value) -> Option<Strategy> {
     if value == "Recreate" {
         return Some(Strategy::Recreate);
     }
-    let field = |name: &str| Fencepost::from_json(value.get(name)?);
+    let field = |name: &str| IntOrPercent::from_json(value.get(name)?);
     Some(Strategy::Rolling { surge: field("maxSurge")?, unavailable: field("maxUnavailable")? })
         .filter(|it| it.is_valid())
 }

@@ -4,7 +4,7 @@ use std::hash::Hasher;
 
 use serde_json::Value;
 
-use super::{Authorship, Placed, Record};
+use super::{Authorship, Record, SpreadKey};
 use crate::{json::value_at, workload::Workload};
 
 pub const CONSTRAINTS: &[&str] = &["spec", "template", "spec", "topologySpreadConstraints"];
@@ -17,7 +17,7 @@ pub enum TemplateChange {
     /// The author is starting a rollout.
     Rollout {
         /// The policy's constraints that are in the incoming template.
-        ours: Vec<Placed>,
+        ours: Vec<SpreadKey>,
         /// They are those of an earlier revision, as after `rollout undo`.
         from_earlier: bool,
         /// The fingerprints of the stored and the incoming template, without the policy's constraints.
@@ -42,8 +42,9 @@ impl TemplateChange {
             return Self::None;
         }
         let (stored, incoming) = (constraints_of(write.old), constraints_of(write.new));
-        let listed =
-            |record: &Record, constraint: &Value| Placed::of(constraint).is_some_and(|it| record.spread.contains(&it));
+        let listed = |record: &Record, constraint: &Value| {
+            SpreadKey::of(constraint).is_some_and(|it| record.spread.contains(&it))
+        };
         let is_stored_ours = |constraint: &Value| listed(record, constraint) && stored.contains(constraint);
         let [old, new] =
             [(old_text, &stored), (new_text, &incoming)].map(|(text, list)| without(text, list, is_stored_ours));
@@ -51,7 +52,7 @@ impl TemplateChange {
             return if stored == incoming { Self::None } else { Self::OnlyOurs { stored } };
         }
         let mut ours = Vec::new();
-        for placed in incoming.iter().filter(|it| is_stored_ours(it) || listed(claimed, it)).filter_map(Placed::of) {
+        for placed in incoming.iter().filter(|it| is_stored_ours(it) || listed(claimed, it)).filter_map(SpreadKey::of) {
             ours.extend(Some(placed).filter(|placed| !ours.contains(placed)));
         }
         ours.retain(|placed| !write.wrote_constraint(placed));

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use serde::de::{Deserialize, IgnoredAny};
+use serde::de::Deserialize;
 
-use super::Text;
+use super::{Text, skim};
 
 /// The text that is still to be read. Each method gives `None` where the text is not what it expects.
 pub struct Cursor<'a>(&'a str);
@@ -26,6 +26,11 @@ impl<'a> Cursor<'a> {
         Some(cursor)
     }
 
+    /// The text that is still to be read.
+    pub fn rest(&self) -> &'a str {
+        self.0
+    }
+
     /// Moves past `token` if that comes next.
     pub fn eat(&mut self, token: &str) -> bool {
         self.0.strip_prefix(token).map(|rest| *self = Self::new(rest)).is_some()
@@ -39,11 +44,19 @@ impl<'a> Cursor<'a> {
         Some(value)
     }
 
-    /// Moves past one value, and gives its text.
+    /// Moves past one value, and gives its text. Only its quotes and brackets are checked.
     pub fn skip(&mut self) -> Option<&'a str> {
-        let start = self.0;
-        self.read::<IgnoredAny>()?;
-        start.get(..start.len() - self.0.len()).map(str::trim_ascii_end)
+        let (value, rest) = self.0.split_at_checked(skim::value_length(self.0.as_bytes())?)?;
+        *self = Self::new(rest);
+        Some(value.trim_ascii_end())
+    }
+
+    /// Reads a string.
+    pub fn text(&mut self) -> Option<Text<'a>> {
+        let Some(length) = skim::plain_string_length(self.0.as_bytes()) else { return self.read() };
+        let (quoted, rest) = self.0.split_at_checked(length)?;
+        *self = Self::new(rest);
+        quoted.get(1..length - 1).map(Text::from)
     }
 
     /// Within an object, moves to the next value and gives its key, or moves past the end and gives `Some(None)`.
@@ -52,7 +65,7 @@ impl<'a> Cursor<'a> {
             return Some(None);
         }
         self.eat(",");
-        let key = self.read()?;
+        let key = self.text()?;
         self.eat(":").then_some(Some(key))
     }
 }
@@ -62,24 +75,42 @@ pub fn value_at<'a>(object: &'a str, path: &[&str]) -> Option<&'a str> {
     Cursor::at(object, path)?.skip().filter(|text| *text != "null")
 }
 
-/// Calls `visit` with each item of a Kubernetes list until it breaks. Returns how many items were skipped as
-/// unreadable, or `None` if `list` is not a list.
-pub fn for_each_item<'a, T: Deserialize<'a>>(
+/// Calls `visit` with each key of the object at the cursor. It moves past the value, or leaves that to this function.
+pub fn members<'a>(cursor: &mut Cursor<'a>, visit: &mut dyn FnMut(&str, &mut Cursor<'a>) -> Option<()>) -> Option<()> {
+    if !cursor.eat("{") {
+        return cursor.eat("null").then_some(());
+    }
+    while let Some(key) = cursor.key()? {
+        let before = cursor.0.len();
+        visit(&key, cursor)?;
+        if cursor.0.len() == before {
+            cursor.skip()?;
+        }
+    }
+    Some(())
+}
+
+/// Calls `visit` at each item of a Kubernetes list until it breaks. It must move past the item.
+pub fn for_each_item<'a>(
     list: &'a str,
-    visit: &mut dyn FnMut(T) -> ControlFlow<()>,
-) -> Option<usize> {
+    visit: &mut dyn FnMut(&mut Cursor<'a>) -> Option<ControlFlow<()>>,
+) -> Option<()> {
     let mut cursor = Cursor::at(list, &["items"])?;
     if !cursor.eat("[") {
-        return cursor.eat("null").then_some(0);
+        return cursor.eat("null").then_some(());
     }
-    let mut unreadable = 0;
-    while !cursor.eat("]") {
-        match cursor.read().map(&mut *visit) {
-            Some(flow) if flow.is_break() => break,
-            Some(_) => {}
-            None => unreadable += cursor.skip().map(|_| 1)?,
-        }
+    while !cursor.eat("]") && visit(&mut cursor)?.is_continue() {
         cursor.eat(",");
     }
-    Some(unreadable)
+    Some(())
+}
+
+/// The text of each item of a Kubernetes list, up to `most` of them.
+pub fn items(list: &str, most: usize) -> Option<Vec<&str>> {
+    let mut items = Vec::new();
+    for_each_item(list, &mut |cursor| {
+        items.push(cursor.skip()?);
+        Some(if items.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    })?;
+    Some(items)
 }

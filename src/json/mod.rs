@@ -5,11 +5,16 @@
 
 mod cursor;
 mod error;
+#[cfg(test)]
+mod paths;
+mod skim;
 mod splice;
 mod view;
 
-pub use cursor::{for_each_item, value_at};
+pub use cursor::{Cursor, for_each_item, items, members, value_at};
 pub use error::{Unreadable, read};
+#[cfg(test)]
+pub use paths::{Paths, paths_under};
 pub use splice::{Edit, splice};
 pub(crate) use view::view;
 pub use view::{Pairs, Text, TextSet};

@@ -14,6 +14,13 @@ macro_rules! view {
         #[derive(Clone, Debug, Default)]
         pub struct $name$(<$a>)? { $(pub $field: $type,)* }
 
+        #[cfg(test)]
+        impl$(<$a>)? $crate::json::Paths for $name$(<$a>)? {
+            fn paths() -> Vec<String> {
+                [$($crate::json::paths_under::<$type>($key),)*].concat()
+            }
+        }
+
         impl<'de $(: $a, $a)?> serde::Deserialize<'de> for $name$(<$a>)? {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 struct Fields<T>(std::marker::PhantomData<T>);
@@ -134,6 +141,10 @@ impl<'de: 'a, 'a> Deserialize<'de> for TextSet<'a> {
 pub struct Pairs<'a, V = Text<'a>>(pub Vec<(Text<'a>, V)>);
 
 impl<V> Pairs<'_, V> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get(&self, key: &str) -> Option<&V> {
         // Label names share long prefixes, so their last byte tells them apart soonest.
         let is_key =

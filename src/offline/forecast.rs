@@ -2,12 +2,14 @@
 
 use super::Snapshot;
 use crate::{
-    cluster::{Kind, Lookups},
-    finding::{counted, shown},
-    planner::{self, facts::Facts, outlook::Outlook},
-    scheduling::volumes::Sharing,
+    api::KINDS,
+    capacity::{blocker::Blocker, outlook::Prospect},
+    facts::{Facts, Lookups, Question},
+    finding::counted,
+    known::Missing,
+    planner,
     settings::Settings,
-    workload::Workload,
+    workload::{Workload, strategy::Strategy},
 };
 
 /// What the next rollout would do, if it changed only the image.
@@ -36,37 +38,37 @@ pub fn forecast(workload: &Workload, settings: &Settings, cluster: &Snapshot) ->
     if replicas == 0 {
         return finishes;
     }
-    let kinds = cluster.kinds_among(&Kind::ALL);
-    let subject = planner::subject(workload, None, &[], None, workload.replicas);
-    let existing = workload.status.replicas.unwrap_or(0).into();
-    let facts = Facts::new(settings, workload, subject, Lookups::new(cluster, &kinds), existing);
-    let outlook = Outlook::of(&facts, workload.replicas);
-    let room = &outlook.room;
-    let blocker = || room.blocker.as_ref().map(|blocker| blocker.clauses().join("; ")).unwrap_or_default();
-    let new = &facts.subject.new;
-    let sure = if room.exact && !new.has_custom_scheduler() { Forecast::Stuck } else { Forecast::Unknown };
-
-    if outlook.fit_today < replicas {
-        return sure(format!("only {} of {} fit; {}", outlook.fit_today, counted(replicas, "pod"), blocker()));
+    let kinds = cluster.kinds_among(&KINDS);
+    let mut settings = settings.clone();
+    settings.cluster.max_nodes_for_pods = None;
+    let (new, most_replicas) = (workload, workload.replicas);
+    let question =
+        Question { new, old: None, live: Some(new), ours: &[], candidate: None, most_replicas, needs_device: true };
+    let facts = Facts::new(question, &settings, Lookups::new(cluster, &kinds));
+    let outlook = facts.outlook(workload.replicas);
+    let most = &outlook.fit.at_most;
+    let words = |blocker: Option<&Blocker>| blocker.map(|it| it.words().clauses().join("; ")).unwrap_or_default();
+    if most.fit_today < replicas {
+        return Forecast::Stuck(format!(
+            "only {} of {} fit; {}",
+            most.fit_today,
+            counted(replicas, "pod"),
+            words(most.blocker.as_ref())
+        ));
     }
-    if unavailable < room.needed {
-        return match unavailable < room.opening && !new.has_custom_scheduler() {
-            true => Forecast::Stuck(blocker()),
-            false => Forecast::Unknown(format!("it depends on which old pods stop first; {}", blocker())),
-        };
+    if let Some(lingering) = (strategy == Strategy::Recreate).then(|| facts.lingering()).flatten() {
+        return if lingering.is_seen() { Forecast::Stuck } else { Forecast::Unknown }(lingering.problem().into());
     }
-    if !outlook.finishes(strategy) {
-        let allowed = counted(outlook.surge_limit, "extra pod");
-        return Forecast::Stuck(format!("a quota allows {allowed}, and each refusal of the rest doubles the wait"));
-    }
-    let holds = match (facts.sharing(), outlook.doubt) {
-        _ if strategy.never_surges() => None,
-        (Sharing::OneNode { volume, .. }, _) if replicas == 1 => {
-            Some(format!("ReadWriteOnce volume {}", shown(volume)))
+    match outlook.prospect(strategy) {
+        Prospect::Finishes => finishes,
+        Prospect::Stuck(blocker) if unavailable < most.opening.min(most.needed) => Forecast::Stuck(words(blocker)),
+        Prospect::Stuck(_) if strategy.surge(workload.replicas) > most.surge_limit => {
+            let allowed = counted(most.surge_limit, "extra pod");
+            Forecast::Stuck(format!("a quota allows {allowed}, and each refusal of the rest doubles the wait"))
         }
-        _ if unavailable > 0 => None,
-        (_, Some(doubt)) => Some(doubt.holds),
-        _ => new.has_uncounted_device().then(|| "a device that nodes do not count".into()),
-    };
-    holds.map_or(finishes, |holds| Forecast::Unknown(format!("it needs room for an extra pod, and holds {holds}")))
+        Prospect::Stuck(_) | Prospect::Unknown(Missing::OrderOfRemoval(_)) => {
+            Forecast::Unknown(format!("{}; {}", Missing::OrderOfRemoval(0).reason(), words(most.blocker.as_ref())))
+        }
+        Prospect::Unknown(missing) => Forecast::Unknown(format!("it may have no room, as {}", missing.reason())),
+    }
 }

@@ -6,7 +6,7 @@ mod forecast;
 mod snapshot;
 
 pub use forecast::Forecast;
-pub use snapshot::Snapshot;
+pub use snapshot::{Resource, Snapshot, resources};
 
 pub use crate::{admission::verdict::Outcome, json::Edit};
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     history::CONSTRAINTS,
     json::{self, value_at},
     planner::{self, Plan, Write},
-    scheduling::{labels, pod_affinity::may_select_namespace},
+    predicates::{labels, pod_affinity::may_select_namespace},
     settings::{Mode, Rule, Settings},
     workload::{Workload, strategy::Strategy},
 };

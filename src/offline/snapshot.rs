@@ -1,74 +1,141 @@
 //! A cluster's objects, read once and asked about many times.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::BadField;
 use crate::{
-    api::{Claim, HOSTNAME_LABEL, Node, Pod, Quota, ZONE_LABEL},
-    cluster::{Cluster, Kind, Listed, Visit},
-    json::{self, Text},
-    scheduling::taints,
+    api::{self, DEPLOYMENT, HOSTNAME_LABEL, KINDS, Kind, NODE, Node, ObjectName, POD, ZONE_LABEL},
+    capacity::pod_index::{Listed, PodIndex},
+    cluster::{Cluster, Found, Visit},
+    json::{self, Cursor, Text, Unreadable, value_at},
+    predicates::taints,
 };
 
 /// The objects of one cluster. A kind that was never added is unknown, not empty.
 #[derive(Default)]
 pub struct Snapshot<'a> {
-    nodes: Option<Vec<Node<'a>>>,
-    pods: Option<Vec<Pod<'a>>>,
-    claims: Option<Vec<Claim<'a>>>,
-    quotas: Option<Vec<Quota<'a>>>,
+    known: Vec<Kind>,
+    nodes: Vec<Node<'a>>,
+    pods: Arc<PodIndex<'a>>,
+    /// The other kinds' JSON, by kind, namespace and name.
+    others: BTreeMap<&'static str, BTreeMap<String, Vec<(Text<'a>, &'a str)>>>,
+}
+
+/// A kind that the policy can look up, and what that takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Resource {
+    /// As in `cluster.lookups`.
+    pub kind: &'static str,
+    /// Such as `apps/v1`.
+    pub api_version: &'static str,
+    /// As in a URL, and in RBAC.
+    pub plural: &'static str,
+    /// Whether its objects are in namespaces.
+    pub namespaced: bool,
+    /// The verbs that the policy server needs.
+    pub verbs: &'static [&'static str],
+    /// The one name that is ever read, where there is only one.
+    pub only_name: Option<&'static str>,
+    /// What keeps a list to the objects that are read.
+    pub field_selector: Option<&'static str>,
+    /// A cluster need not serve it, and then has none.
+    pub optional: bool,
+}
+
+/// Every kind that `cluster.lookups` can name. A [`Snapshot`] holds all but `Deployment`.
+pub fn resources() -> impl Iterator<Item = Resource> {
+    KINDS.into_iter().map(|kind| Resource {
+        kind: kind.name,
+        api_version: kind.api_version,
+        plural: kind.plural,
+        namespaced: kind.namespaced,
+        verbs: kind.verbs,
+        only_name: kind.only_name,
+        field_selector: kind.query.field_selector,
+        optional: kind.optional,
+    })
 }
 
 fn kind_named(name: &str) -> Option<Kind> {
-    Kind::ALL.into_iter().find(|kind| kind.name() == name && *kind != Kind::Deployment)
+    KINDS.into_iter().find(|kind| kind.name == name && *kind != DEPLOYMENT)
 }
 
 impl<'a> Snapshot<'a> {
-    /// The core kinds that a snapshot holds, each with its plural.
+    /// The core kinds that a snapshot holds all objects of, each with its plural. [`resources`] has the others too.
     pub fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
-        Kind::ALL.into_iter().filter(|kind| *kind != Kind::Deployment).map(|kind| (kind.name(), kind.names().plural))
+        resources().filter(|it| it.api_version == "v1" && it.only_name.is_none()).map(|it| (it.kind, it.plural))
     }
 
     /// Drops the fields of an object of `kind` that the policy never asks for, such as a pod's environment.
     pub fn prune(kind: &str, object: &mut Value) {
-        keep(object, kind_named(kind).map(Kind::field_masks).unwrap_or_default());
+        keep(object, kind_named(kind).map_or(&[], |kind| kind.query.masks));
     }
 
     /// Adds objects of `kind`, each as JSON. An error comes with the index of the object.
     pub fn add(&mut self, kind: &str, objects: impl Iterator<Item = &'a str>) -> Result<(), (usize, BadField)> {
-        match kind_named(kind) {
-            Some(Kind::Node) => extend(&mut self.nodes, objects).map(|()| compact(self.nodes.get_or_insert_default())),
-            Some(Kind::Pod) => extend(&mut self.pods, objects),
-            Some(Kind::Claim) => extend(&mut self.claims, objects),
-            Some(Kind::Quota) => extend(&mut self.quotas, objects),
-            Some(Kind::Deployment) | None => Ok(()),
+        let Some(kind) = kind_named(kind) else { return Ok(()) };
+        self.known.push(kind);
+        let mut pods = if kind == POD { self.pods.all().to_vec() } else { Vec::new() };
+        for (index, object) in objects.enumerate() {
+            self.add_one(kind, object, &mut pods).map_err(|error| (index, error.into()))?;
         }
+        if kind == NODE {
+            compact(&mut self.nodes);
+        } else if kind == POD {
+            self.pods = Arc::new(PodIndex::new(pods));
+        }
+        Ok(())
+    }
+
+    fn add_one(&mut self, kind: Kind, object: &'a str, pods: &mut Vec<Listed<'a>>) -> Result<(), Unreadable> {
+        if kind == NODE {
+            self.nodes.push(json::read(object)?);
+            return Ok(());
+        }
+        check(kind, object)?;
+        if kind == POD {
+            pods.extend(Listed::skim(&mut Cursor::new(object)));
+            return Ok(());
+        }
+        let ObjectName { name, namespace } = json::read(value_at(object, &["metadata"]).unwrap_or("{}"))?;
+        self.others.entry(kind.name).or_default().entry(namespace.to_string()).or_default().push((name, object));
+        Ok(())
     }
 
     pub(super) fn kinds_among(&self, kinds: &[Kind]) -> Vec<Kind> {
-        let is_known = |kind: &Kind| match kind {
-            Kind::Node => self.nodes.is_some(),
-            Kind::Pod => self.pods.is_some(),
-            Kind::Claim => self.claims.is_some(),
-            Kind::Quota => self.quotas.is_some(),
-            Kind::Deployment => false,
-        };
-        kinds.iter().copied().filter(is_known).collect()
+        kinds.iter().copied().filter(|kind| self.known.contains(kind)).collect()
+    }
+
+    fn objects(&self, kind: Kind, namespace: Option<&str>) -> Vec<&(Text<'a>, &'a str)> {
+        let all = self.others.get(kind.name);
+        match namespace {
+            Some(namespace) => all.and_then(|all| all.get(namespace)).into_iter().flatten().collect(),
+            None => all.into_iter().flat_map(BTreeMap::values).flatten().collect(),
+        }
     }
 }
 
-fn extend<'a, T: Deserialize<'a>>(
-    list: &mut Option<Vec<T>>,
-    objects: impl Iterator<Item = &'a str>,
-) -> Result<(), (usize, BadField)> {
-    let list = list.get_or_insert_default();
-    for (index, object) in objects.enumerate() {
-        list.push(json::read(object).map_err(|error| (index, error.into()))?);
+/// Reads the object now, so that a bad field is named here rather than taken for a failed lookup later.
+fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
+    match kind.name {
+        "Pod" => json::read::<api::Pod>(object).map(drop),
+        "PersistentVolumeClaim" => json::read::<api::Claim>(object).map(drop),
+        "ResourceQuota" => json::read::<api::Quota>(object).map(drop),
+        "LimitRange" => json::read::<api::LimitRange>(object).map(drop),
+        "RuntimeClass" => json::read::<api::RuntimeClass>(object).map(drop),
+        "Namespace" => json::read::<api::Namespace>(object).map(drop),
+        "PriorityClass" => json::read::<api::PriorityClass>(object).map(drop),
+        "PersistentVolume" => json::read::<api::PersistentVolume>(object).map(drop),
+        "NodePool" => json::read::<api::NodePool>(object).map(drop),
+        "ConfigMap" => json::read::<api::ConfigMap>(object).map(drop),
+        "ResourceClaimTemplate" => json::read::<api::ClaimTemplate>(object).map(drop),
+        "ResourceClaim" => json::read::<api::ResourceClaim>(object).map(drop),
+        "ResourceSlice" => json::read::<api::ResourceSlice>(object).map(drop),
+        _ => json::read::<api::DeviceClass>(object).map(drop),
     }
-    Ok(())
 }
 
 /// Arranges nodes so that a pass over them touches little memory, which is what its time depends on.
@@ -96,25 +163,30 @@ fn keep(value: &mut Value, paths: &[&str]) {
     }
 }
 
-fn each<T>(list: Option<&Vec<T>>, visit: Visit<T>) -> Listed {
-    let _ = list.into_iter().flatten().try_for_each(visit);
-    Ok(0)
-}
-
 impl Cluster for Snapshot<'_> {
-    fn nodes<'c>(&'c self, visit: Visit<Node<'c>>) -> Listed {
-        each(self.nodes.as_ref(), visit)
+    fn list(&self, kind: Kind, namespace: Option<&str>) -> Found<Vec<&str>> {
+        Ok(self.objects(kind, namespace).into_iter().map(|(_, object)| *object).collect())
     }
 
-    fn pods<'c>(&'c self, visit: Visit<Pod<'c>>) -> Listed {
-        each(self.pods.as_ref(), visit)
+    fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
+        let objects = self.others.get(kind.name).and_then(|all| all.get(namespace.unwrap_or_default()));
+        Ok(objects.into_iter().flatten().find(|(other, _)| *other == name).map(|(_, object)| *object))
     }
 
-    fn claims<'c>(&'c self, visit: Visit<Claim<'c>>) -> Listed {
-        each(self.claims.as_ref(), visit)
+    fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize> {
+        let _ = self.nodes.iter().try_for_each(|node| visit(node));
+        Ok(0)
     }
 
-    fn quotas<'c>(&'c self, visit: Visit<Quota<'c>>) -> Listed {
-        each(self.quotas.as_ref(), visit)
+    fn has_more_nodes_than(&self, count: usize) -> Found<bool> {
+        Ok(self.nodes.len() > count)
+    }
+
+    fn pods(&self) -> Found<Arc<PodIndex<'_>>> {
+        Ok(Arc::clone(&self.pods))
+    }
+
+    fn is_at_hand(&self) -> bool {
+        true
     }
 }

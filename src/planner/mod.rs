@@ -1,26 +1,21 @@
 //! Runs the rules over one write, in the order in which they depend on each other.
 
-pub mod facts;
-pub mod outlook;
 mod plan;
-pub mod scope;
 
 pub use plan::{Plan, Step};
 
 use crate::{
-    api::SpreadConstraint,
-    cluster::{Cluster, Kind, Lookups},
+    api::{Kind, NODE, POD},
+    cluster::Cluster,
+    facts::{Facts, Lookups, Question},
     finding::{Code, Demand, Finding},
-    history::{ANNOTATION, CONSTRAINTS, History, Placed, Record, TemplateChange},
+    history::{ANNOTATION, CONSTRAINTS, History, Record, TemplateChange},
     json::Edit,
     pattern::any_matches,
-    rules::{self, Context},
-    scheduling::survey::Subject,
+    rules::{self, context::Context, scope::Scope},
     settings::{Mode, Rule, Settings},
-    workload::{Shape, Workload, accelerator, exceeded_limit},
+    workload::{Workload, accelerator, exceeded_limit},
 };
-use facts::Facts;
-use scope::Scope;
 
 /// A create or an update of a Deployment.
 pub struct Write<'a> {
@@ -70,15 +65,12 @@ pub fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, lookups: 
         None => &[],
     };
     let most_replicas = new.replicas.max(if scope.auto_replicas { settings.replicas.auto_max } else { 1 });
-    let subject = subject(new, old, ours, candidate.as_ref(), most_replicas);
     // Only an audit sends a live object as a create; a restore from backup has neither its uid nor its pods.
-    let live = old.or(Some(new).filter(|_| write.user.is_empty() || !new.metadata.uid.is_empty()));
-    let existing = live.map_or(0, |live| {
-        live.status.replicas.unwrap_or(if live.has_status() || old.is_none() { 0 } else { live.replicas })
-    });
-    let facts = Facts::new(settings, new, subject, lookups, existing.into());
-    let accelerator = accelerator(&facts.subject.new, &settings.gpu);
-    run_rules(&Context { facts: &facts, scope: &scope, history, accelerator, from_autoscaler }, &mut plan);
+    let live = write.old.or(Some(new).filter(|_| write.user.is_empty() || !new.metadata.uid.is_empty()));
+    let accelerator = accelerator(new, &settings.gpu);
+    let question = Question { new, old, live, ours, candidate, most_replicas, needs_device: accelerator.is_some() };
+    let (facts, accelerator) = (&Facts::new(question, settings, lookups), accelerator.as_deref());
+    run_rules(&Context { facts, scope: &scope, history, accelerator, from_autoscaler }, &mut plan);
     plan
 }
 
@@ -96,6 +88,10 @@ fn run_rules(context: &Context, plan: &mut Plan) {
     }
     if history.is_some() && context.scope.auto_replicas && new.replicas == 1 {
         plan.excuse_missed();
+    }
+
+    if history.is_some_and(|it| it.old.replicas < replicas && new.replicas > 0 && !it.template.starts_rollout()) {
+        warn_of_scale_up(context, replicas, plan);
     }
 
     let rule = context.strategy_rule();
@@ -121,6 +117,15 @@ fn run_rules(context: &Context, plan: &mut Plan) {
     plan.add_record(&record, new, history);
 }
 
+/// What a create would be told of pods that do not fit. Autoscalers scale often, so no pod is listed for it.
+fn warn_of_scale_up(context: &Context, replicas: i32, plan: &mut Plan) {
+    let rule = context.strategy_rule();
+    if context.scope.has(rule) && replicas > 1 {
+        let findings = rules::surge::do_not_fit(&context.facts.estimate(replicas, false)).into_iter().collect();
+        plan.add_in_mode(rule, Mode::Warn, context.facts, findings, Vec::new());
+    }
+}
+
 /// Plans a change of the replica count through `deployments/scale`, which can change nothing else.
 pub fn plan_scale(
     stored: &Workload,
@@ -133,47 +138,38 @@ pub fn plan_scale(
     scope.auto_replicas = false;
     let from_autoscaler = is_autoscaler(user, settings);
     let mut plan = Plan { never_reject: from_autoscaler, ..Plan::default() };
-    if stored.metadata.deletion_timestamp.is_some() || !scope.has(Rule::Replicas) {
+    if stored.metadata.deletion_timestamp.is_some() || scope.is_empty() {
         return plan;
     }
     if let Some(finding) = over_limit(stored) {
-        plan.add(Step { rule: None, mode: settings.replicas.reach.mode, findings: vec![finding], edits: Vec::new() });
+        let mode = if scope.has(Rule::Replicas) { settings.replicas.reach.mode } else { Mode::Warn };
+        plan.add(Step { rule: None, mode, findings: vec![finding], edits: Vec::new() });
         return plan;
     }
     let history = History::of(stored, stored, "");
-    let candidate = rules::spread::candidate(stored, settings);
-    let subject = subject(stored, None, &history.record.spread, Some(&candidate), asked);
-    let nodes: Vec<_> = settings.cluster.lookups.iter().copied().filter(|kind| *kind == Kind::Node).collect();
-    let facts = Facts::new(settings, stored, subject, Lookups::new(cluster, &nodes), 0);
-    let accelerator = accelerator(&facts.subject.new, &settings.gpu);
-    let context = Context { facts: &facts, scope: &scope, history: Some(&history), accelerator, from_autoscaler };
+    let accelerator = accelerator(stored, &settings.gpu);
+    let question = Question {
+        new: stored,
+        old: None,
+        live: Some(stored),
+        ours: &history.record.spread,
+        candidate: Some(rules::spread::candidate(stored, settings)),
+        most_replicas: asked,
+        needs_device: false,
+    };
+    let is_used = |kind: &Kind| if settings.cluster.is_version_1() { *kind == NODE } else { *kind != POD };
+    let kinds: Vec<Kind> = settings.cluster.lookups.iter().copied().filter(is_used).collect();
+    let (facts, accelerator) = (&Facts::new(question, settings, Lookups::new(cluster, &kinds)), accelerator.as_deref());
+    let context = Context { facts, scope: &scope, history: Some(&history), accelerator, from_autoscaler };
     let decision = rules::replicas::decide(&context, asked, Some(before));
-    plan.add_rule(Rule::Replicas, &facts, decision.findings, replicas_edit(decision.value, asked));
+    let applied = plan.add_rule(Rule::Replicas, facts, decision.findings, replicas_edit(decision.value, asked));
+    warn_of_scale_up(&context, if applied { decision.value } else { asked }, &mut plan);
+    plan.drop_repetition();
     plan
 }
 
 pub fn is_autoscaler(user: &str, settings: &Settings) -> bool {
     any_matches(&settings.replicas.autoscalers, user)
-}
-
-/// The rollout from `old`, or else from an earlier revision just like `new`, without the policy's constraints.
-pub fn subject<'a>(
-    new: &'a Workload<'a>,
-    old: Option<&'a Workload<'a>>,
-    ours: &[Placed],
-    candidate: Option<&'a SpreadConstraint<'a>>,
-    most_replicas: i32,
-) -> Subject<'a> {
-    let mut shape = Shape::of(new, "new revision");
-    shape.spreads.retain(|spread| !ours.iter().any(|placed| placed.hard && spread.topology_key == &*placed.key));
-    let candidate = candidate
-        .filter(|it| shape.is_scheduled() && shape.spreads.iter().all(|own| own.topology_key != it.topology_key));
-    Subject {
-        new: shape,
-        old: Shape::of(old.unwrap_or(new), "old revision"),
-        candidate,
-        most_replicas: most_replicas.into(),
-    }
 }
 
 fn replicas_edit(replicas: i32, asked: i32) -> Vec<Edit> {

@@ -1,11 +1,12 @@
 //! What the rules want done with one write.
 
-use super::facts::Facts;
 use crate::{
-    cluster::{Kind, Unavailable},
+    api::Kind,
+    cluster::Unavailable,
+    facts::Facts,
     finding::{Code, Demand, Finding},
-    history::{ANNOTATION, History, Record},
-    json::Edit,
+    history::{ANNOTATION, History, Record, STAMP},
+    json::{Edit, value_at},
     settings::{Mode, Rule, Settings},
     workload::Workload,
 };
@@ -13,8 +14,8 @@ use crate::{
 #[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// Each lookup that failed, with the strictest mode among the rules that needed it.
-    pub missed: Vec<(Kind, Mode, Finding)>,
+    /// Each cause for which lookups failed, with the strictest mode among the rules that needed it.
+    pub missed: Vec<(Mode, Finding)>,
     /// The write may be someone's way out of trouble.
     pub never_reject: bool,
 }
@@ -42,7 +43,17 @@ impl Plan {
 
     /// Returns whether the edits will be made, so that the next rule can build on them.
     pub fn add_rule(&mut self, rule: Rule, facts: &Facts, findings: Vec<Finding>, edits: Vec<Edit>) -> bool {
-        let mode = facts.settings.reach(rule).mode;
+        self.add_in_mode(rule, facts.settings.reach(rule).mode, facts, findings, edits)
+    }
+
+    pub fn add_in_mode(
+        &mut self,
+        rule: Rule,
+        mode: Mode,
+        facts: &Facts,
+        findings: Vec<Finding>,
+        edits: Vec<Edit>,
+    ) -> bool {
         self.add(Step { rule: Some(rule), mode, findings, edits });
         for (kind, why) in facts.lookups.take_missed() {
             self.add_missed(kind, &why, mode, facts.settings);
@@ -51,25 +62,26 @@ impl Plan {
     }
 
     pub fn add_missed(&mut self, kind: Kind, why: &Unavailable, mode: Mode, settings: &Settings) {
-        if let Some((_, strictest, _)) = self.missed.iter_mut().find(|(known, ..)| *known == kind) {
+        if let Some((strictest, _)) = self.missed.iter_mut().find(|(_, known)| known.fix == why.fix) {
             *strictest = mode.min(*strictest);
             return;
         }
         let finding =
-            Finding::note(Code::LookupUnavailable, format!("the {} lookup is unavailable", kind.name()), &why.fix);
+            Finding::note(Code::LookupUnavailable, format!("the {} lookup is unavailable", kind.name), &why.fix);
         let demand = if settings.cluster.reject_unavailable { Demand::Refusal } else { Demand::Note };
-        self.missed.push((kind, mode, finding.with_details(vec![why.cause.clone()]).demanding(demand)));
+        self.missed.push((mode, finding.with_details(vec![why.cause.clone()]).demanding(demand)));
     }
 
     /// Keeps the lookups that have failed so far from rejecting the write, unless a later rule needs them too.
     pub fn excuse_missed(&mut self) {
-        self.missed.iter_mut().for_each(|(_, mode, _)| *mode = Mode::Warn);
+        self.missed.iter_mut().for_each(|(mode, _)| *mode = Mode::Warn);
     }
 
     /// The replicas rule has the better words for pods that do not fit, when it has any.
     pub fn drop_repetition(&mut self) {
-        let says_it =
-            |it: &Finding| matches!(it.code, Code::ReplicasExceeded | Code::GpuShortage | Code::NoEligibleNode);
+        let says_it = |it: &Finding| {
+            matches!(it.code, Code::ReplicasExceeded | Code::GpuShortage | Code::NoEligibleNode | Code::SpreadStrands)
+        };
         if self.steps.iter().any(|step| step.findings.iter().any(says_it)) {
             self.steps.iter_mut().for_each(|step| step.findings.retain(|it| it.code != Code::PodsDoNotFit));
         }
@@ -80,19 +92,30 @@ impl Plan {
         let mutating = || self.steps.iter().filter(|step| step.mode == Mode::Mutate);
         let edited = mutating().any(|step| !step.edits.is_empty());
         let stored = history.and_then(|history| history.old.annotation(ANNOTATION));
+        let stamp = history.and_then(History::stamp);
+        let claimed =
+            new.annotation(ANNOTATION).and_then(|text| value_at(text, &[STAMP])).map(|it| it.trim_matches('"'));
         let text = match history {
+            // This write's own output, which knows more of what the author wrote than is left to see.
+            Some(_) if !edited && stamp.is_some() && claimed == stamp.as_deref() => return,
             None if !edited => return,
             // Byte for byte, whatever release wrote it: a changed annotation is a new generation.
             Some(history) if *record == history.record && (!edited || *record != Record::default()) => {
                 stored.map(String::from)
             }
-            _ => record.text(),
+            _ => record.text(stamp.as_deref()),
         };
         if mutating().next().is_none() || text.as_deref() == new.annotation(ANNOTATION) {
             return;
         }
         let edit = format!("{} {ANNOTATION}", if text.is_some() { "set" } else { "removed" });
-        let findings = (!edited).then(|| Finding::change(Code::RecordUpdated, "only the policy writes it", edit));
+        let findings = (!edited).then(|| {
+            Finding::change(
+                Code::RecordUpdated,
+                "this write lost the policy's notes, or brought old ones back as a rollback does",
+                edit,
+            )
+        });
         let edits = vec![Edit { path: &["metadata", "annotations", ANNOTATION], value: text.map(Into::into) }];
         self.add(Step { rule: None, mode: Mode::Mutate, findings: findings.into_iter().collect(), edits });
     }

@@ -1,41 +1,17 @@
-//! The rules: facts in, a decision and its findings out.
+//! The rules: facts in, a decision and its findings out. Each module uses only those listed before it.
+
+pub mod scope;
+
+pub mod context;
+
+mod choice;
+
+pub mod surge;
 
 mod gpu;
-pub mod replicas;
-pub mod spread;
+
 pub mod strategy;
-mod surge;
 
-use crate::{
-    finding::Finding,
-    history::History,
-    planner::{facts::Facts, scope::Scope},
-    settings::Rule,
-};
+pub mod spread;
 
-/// What every rule sees.
-#[derive(Clone, Copy)]
-pub struct Context<'c, 'a> {
-    pub facts: &'c Facts<'a>,
-    pub scope: &'c Scope,
-    /// `None` on a create.
-    pub history: Option<&'c History<'c>>,
-    /// What makes the pod an accelerator workload.
-    pub accelerator: Option<&'a str>,
-    pub from_autoscaler: bool,
-}
-
-impl Context<'_, '_> {
-    /// The one rule that decides this workload's strategy.
-    pub fn strategy_rule(&self) -> Rule {
-        if self.accelerator.is_some() { Rule::Gpu } else { Rule::Surge }
-    }
-}
-
-pub struct Decision<V, M> {
-    /// What the field should hold.
-    pub value: V,
-    /// What the record should say of it.
-    pub memory: M,
-    pub findings: Vec<Finding>,
-}
+pub mod replicas;

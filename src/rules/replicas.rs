@@ -1,11 +1,14 @@
 //! The `replicas` rule: no more replicas than the eligible nodes allow, and `auto`.
 
-use super::{Context, Decision};
+use super::{
+    context::{Context, Decision},
+    scope::REPLICAS,
+};
 use crate::{
+    capacity::{blocker::Blocker, bound::Bound, room::PLENTY, scene::Suppose},
     finding::{Code, Demand, Finding, counted},
     history::{Derived, History},
-    planner::{facts::Suppose, scope::REPLICAS},
-    scheduling::{blocker::Obstacle, bound::Bound, room::PLENTY},
+    known::Side,
     settings::Rule,
 };
 
@@ -24,15 +27,17 @@ pub fn decide(context: &Context, asked: i32, before: Option<i32>) -> Count {
     if context.scope.auto_replicas && asked == 1 {
         return auto(context);
     }
-    if before >= Some(asked) || context.facts.settings.cluster.elastic {
-        return unchanged(asked, None);
-    }
-    let Some(bound) = context.facts.bound() else {
+    let per_node =
+        if context.accelerator.is_some() { PLENTY } else { context.facts.settings.replicas.max_per_node.into() };
+    let is_enough = |bound: &Bound| i64::from(asked) <= bound.allows(per_node);
+    // Only a Pending pod wakes an empty pool.
+    let is_checked = before < Some(asked) && (before, asked) != (Some(0), 1) && !context.facts.settings.cluster.elastic;
+    let Some(bound) = is_checked.then(|| context.facts.bound(&is_enough)).flatten() else {
         return unchanged(asked, None);
     };
     let mut count = match context.accelerator {
-        Some(_) => unchanged(asked, shortage(context, asked, &bound)),
-        None => enforce(context, asked, before.unwrap_or(0), &bound),
+        Some(_) => unchanged(asked, shortage(asked, &bound)),
+        None => enforce(context, asked, before, &bound),
     };
     if count.findings.iter().all(|finding| finding.demand != Demand::Refusal) {
         count.findings.extend(stranded(context, count.value));
@@ -40,24 +45,25 @@ pub fn decide(context: &Context, asked: i32, before: Option<i32>) -> Count {
     count
 }
 
-fn enforce(context: &Context, asked: i32, before: i32, bound: &Bound) -> Count {
+fn enforce(context: &Context, asked: i32, before: Option<i32>, bound: &Bound) -> Count {
     let settings = &context.facts.settings.replicas;
     let per_node = i64::from(settings.max_per_node);
-    let allowed = bound.eligible.saturating_mul(per_node).min(bound.holds);
+    let allowed = bound.allows(per_node);
     if i64::from(asked) <= allowed {
         return unchanged(asked, None);
     }
     let problem = format!("{} exceed the bound of {allowed}", counted(asked.into(), "replica"));
-    let clamped = i32::try_from(allowed).unwrap_or(asked).max(before);
-    let unreadable = context.facts.survey().map_or(0, |survey| survey.tally.unreadable);
-    let may_be_within = i64::from(asked) <= allowed + unreadable * per_node;
+    let clamped = i32::try_from(allowed).unwrap_or(asked).max(before.map_or(0, |before| before.max(1)));
+    let may_be_within = bound.doubt.is_some() || i64::from(asked) <= allowed + bound.tally.unreadable * per_node;
+    let wakes_a_pool = before == Some(0) && allowed == 0;
     // Refusing an autoscaler 10 when 5 would fit leaves the service at 3 under load. Clamping to none hides a fault.
-    if (context.from_autoscaler || (settings.clamp && clamped > 0)) && !may_be_within {
+    if (context.from_autoscaler || wakes_a_pool || (settings.clamp && clamped > 0)) && !may_be_within {
         let finding = Finding::change(Code::ReplicasClamped, problem, format!("set replicas: {clamped}"));
-        let findings = vec![finding.with_details(census(context, bound)).resting_on_cluster(true)];
+        let finding = finding.demanding(if wakes_a_pool { Demand::GentleChange } else { Demand::Change });
+        let findings = vec![finding.with_details(census(bound)).resting_on_cluster(true)];
         return Decision { value: clamped, memory: Some(Derived { author: asked, set: clamped }), findings };
     }
-    let mut details = census(context, bound);
+    let mut details = census(bound);
     let mut ways_out = vec![format!("ask for at most {allowed}"), "add nodes".into()];
     if i64::from(asked) > bound.holds {
         details.push(format!(
@@ -65,10 +71,10 @@ fn enforce(context: &Context, asked: i32, before: i32, bound: &Bound) -> Count {
             counted(bound.holds, "pod"),
             i64::from(asked) - bound.holds
         ));
-        ways_out.push("set cluster.autoscaledPools".into());
+        ways_out.push("have an administrator set cluster.autoscaledPools".into());
     } else {
         details.push(format!("replicas.maxPerNode is {per_node}"));
-        ways_out.push("raise replicas.maxPerNode".into());
+        ways_out.push("have an administrator raise replicas.maxPerNode".into());
     }
     if allowed == 0 {
         ways_out.splice(..1, ["correct the pod's selectors, tolerations or requests".into()]);
@@ -83,19 +89,18 @@ fn enforce(context: &Context, asked: i32, before: i32, bound: &Bound) -> Count {
 }
 
 /// How many nodes are eligible, and why the others are not.
-fn census(context: &Context, bound: &Bound) -> Vec<String> {
-    let tally = context.facts.survey().map(|survey| &survey.tally);
-    let all = tally.map_or(0, |tally| tally.nodes + tally.unreadable);
-    let reasons = tally.map(|tally| tally.reasons()).unwrap_or_default();
-    std::iter::once(format!("{}/{all} nodes are eligible", bound.eligible)).chain(reasons).collect()
+fn census(bound: &Bound) -> Vec<String> {
+    let eligible = format!("{}/{} nodes are eligible", bound.eligible, bound.tally.nodes + bound.tally.unreadable);
+    let doubt = bound.doubt.as_ref().map(|doubt| format!("but {}", doubt.reason()));
+    std::iter::once(eligible).chain(bound.tally.reasons()).chain(doubt).collect()
 }
 
 /// Too few devices only warns: pools scale from zero, and some device plugins advertise nothing.
-fn shortage(context: &Context, asked: i32, bound: &Bound) -> Option<Finding> {
+fn shortage(asked: i32, bound: &Bound) -> Option<Finding> {
     (i64::from(asked) > bound.holds).then(|| {
         let problem = format!("today's nodes can hold {} of {}", bound.holds, counted(asked.into(), "accelerator pod"));
-        let fix = "add devices, or list the pool in cluster.autoscaledPools";
-        Finding::note(Code::GpuShortage, problem, fix).with_details(census(context, bound))
+        let fix = "add devices, or have an administrator list the pool in cluster.autoscaledPools";
+        Finding::note(Code::GpuShortage, problem, fix).with_details(census(bound))
     })
 }
 
@@ -103,16 +108,15 @@ fn shortage(context: &Context, asked: i32, bound: &Bound) -> Option<Finding> {
 fn stranded(context: &Context, replicas: i32) -> Option<Finding> {
     let history = context.history.filter(|history| !history.template.starts_rollout())?;
     let with_candidate = history.record.spread.iter().any(|placed| placed.hard);
-    if !with_candidate && context.facts.subject.new.spreads.is_empty() {
+    if !with_candidate && context.facts.written.new.spec.spreads.is_empty() {
         return None;
     }
-    let room =
-        context.facts.headroom(replicas.into(), Suppose { with_candidate, nodes_only: true, with_all_back: true })?;
-    let blocker =
-        room.blocker.filter(|blocker| blocker.kind == Obstacle::Spread && room.exact && room.fit < replicas.into())?;
-    let fix = if with_candidate { "run kubectl rollout restart, which plans the spread anew" } else { &blocker.remedy };
-    let problem = format!("{} lets only {} of {replicas} pods start", blocker.name, room.fit);
-    Some(Finding::note(Code::SpreadStrands, problem, fix).with_details(blocker.details.clone()))
+    let suppose = Suppose { with_candidate, with_all_back: true, ..Suppose::default() };
+    let room = context.facts.scene(false).on_nodes(replicas.into(), Side::AtMost, suppose);
+    let words = room.blocker.as_ref().filter(|it| it.is_spread() && room.fit < replicas.into()).map(Blocker::words)?;
+    let fix = if with_candidate { "run kubectl rollout restart, which plans the spread anew" } else { &words.remedy };
+    let problem = format!("{} lets only {} of {replicas} pods start", words.name, room.fit);
+    Some(Finding::note(Code::SpreadStrands, problem, fix).with_details(words.details))
 }
 
 fn auto(context: &Context) -> Count {
@@ -124,17 +128,15 @@ fn auto(context: &Context) -> Count {
     };
     let settled =
         context.history.is_some_and(|history| is_settled(history) || history.old.replicas >= from_nodes(PLENTY));
-    let bound = match settled {
-        true => None,
-        false if context.facts.settings.cluster.elastic => Some(Bound { eligible: PLENTY, holds: PLENTY }),
-        false => context.facts.bound(),
-    };
+    let is_enough = |bound: &Bound| from_nodes(bound.allows(1)) == from_nodes(PLENTY) && bound.eligible > 0;
+    let bound = (!settled).then(|| context.facts.bound(&is_enough)).flatten();
     if let Some(bound) = bound.as_ref().filter(|bound| bound.eligible == 0) {
         let fix = "correct the pod's selectors, tolerations or requests, or add a node";
         let finding = Finding::note(Code::NoEligibleNode, format!("{REPLICAS} is auto, but no node is eligible"), fix);
-        let demand = if before.is_none() && context.accelerator.is_none() { Demand::Refusal } else { Demand::Note };
+        let is_proven = before.is_none() && context.accelerator.is_none() && bound.doubt.is_none();
+        let demand = if is_proven { Demand::Refusal } else { Demand::Note };
         let mut count = derived(before.unwrap_or(1).max(1), before, false);
-        count.findings.push(finding.with_details(census(context, bound)).demanding(demand).resting_on_cluster(true));
+        count.findings.push(finding.with_details(census(bound)).demanding(demand).resting_on_cluster(true));
         return count;
     }
     let count = bound.as_ref().map_or(1, |bound| from_nodes(bound.eligible.min(bound.holds)));

@@ -2,21 +2,40 @@
 
 use serde_json::{Value, json};
 
-use super::{Context, Decision};
+use super::{
+    context::{Context, Decision},
+    surge,
+};
 use crate::{
-    api::{REVISION_LABEL, SpreadConstraint, ZONE_LABEL},
-    cluster::Kind,
+    api::{HOSTNAME_LABEL, Kind, NODE, POD, REVISION_LABEL, SpreadConstraint, ZONE_LABEL},
+    capacity::{
+        blocker::Blocker,
+        headroom::Headroom,
+        node_info::{Access, Origin},
+        scene::{Scene, Suppose},
+        volumes::Sharing,
+    },
     finding::{Code, Finding, shown},
-    history::{Placed, TemplateChange, constraints_of},
+    history::{SpreadKey, TemplateChange, constraints_of},
     json::value_at,
-    planner::facts::Suppose,
-    scheduling::{headroom::Headroom, labels, volumes::Sharing},
+    known::{Answer, Missing, Side},
+    predicates::{labels, pod_affinity},
     settings::{Rule, Settings},
-    workload::{Workload, strategy::Strategy},
+    workload::{MOST_SPREADS, Workload, strategy::Strategy},
 };
 
+/// The constraint that the policy would add on its own topology key.
+enum SpreadPlan {
+    /// With a finding, if the author should know why.
+    None(Option<Finding>),
+    /// With the reason, unless the settings ask for it.
+    Soft(Option<Finding>),
+    /// With the kinds that were not checked.
+    Hard(Vec<Kind>),
+}
+
 /// The new list of constraints if it changes; the policy's among them, and the template before the first of those.
-type Spreading = Decision<Option<Vec<Value>>, (Vec<Placed>, Option<String>)>;
+type Spreading = Decision<Option<Vec<Value>>, (Vec<SpreadKey>, Option<String>)>;
 
 /// The hard constraint that the settings ask for, as the scheduler will read it.
 pub fn candidate<'a>(workload: &Workload<'a>, settings: &'a Settings) -> SpreadConstraint<'a> {
@@ -61,10 +80,10 @@ pub fn decide(context: &Context, replicas: i32, strategy: Strategy) -> Spreading
 
     let incoming = constraints_of(context.facts.workload);
     let mut list: Vec<Value> =
-        incoming.iter().filter(|it| Placed::of(it).is_none_or(|it| !ours.contains(&it))).cloned().collect();
+        incoming.iter().filter(|it| SpreadKey::of(it).is_none_or(|it| !ours.contains(&it))).cloned().collect();
     let (mut wanted, mut findings) = wanted(context, &list, replicas, strategy);
-    let is_hard = |placed: &[Placed]| placed.iter().any(|it| it.hard);
-    let has_key = |placed: &[Placed]| placed.iter().any(|it| it.key == context.facts.settings.spread.topology_key);
+    let is_hard = |placed: &[SpreadKey]| placed.iter().any(|it| it.hard);
+    let has_key = |placed: &[SpreadKey]| placed.iter().any(|it| it.key == context.facts.settings.spread.topology_key);
     if from_earlier && has_key(&wanted) && has_key(ours) && (is_hard(&wanted) || !is_hard(ours)) {
         // An earlier revision's constraints lead back to its ReplicaSet.
         (wanted, list, findings) = (ours.to_vec(), incoming.clone(), Vec::new());
@@ -85,81 +104,128 @@ pub fn decide(context: &Context, replicas: i32, strategy: Strategy) -> Spreading
             "removed the policy's topology spread",
         ));
     }
+    findings.extend(misses(context));
     let before = before.filter(|before| !wanted.is_empty() || remembered().1.as_ref() == Some(before));
     Decision { value: (!same).then_some(list), memory: (wanted, before), findings }
 }
 
 /// The constraints that the policy would add beside the author's.
-fn wanted(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy) -> (Vec<Placed>, Vec<Finding>) {
+fn wanted(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy) -> (Vec<SpreadKey>, Vec<Finding>) {
     let facts = context.facts;
     let settings = &facts.settings.spread;
-    let new = &facts.subject.new;
-    let replaced = authors.iter().any(|it| it.get("topologyKey").is_some_and(|key| *key == *settings.topology_key));
-    if !context.scope.has(Rule::Spread) || replaced {
-        return Default::default();
+    let (hard, details, reason) = match plan(context, authors, replicas, strategy) {
+        SpreadPlan::None(why) => return (Vec::new(), why.into_iter().collect()),
+        SpreadPlan::Soft(why) => (false, Vec::new(), why),
+        SpreadPlan::Hard(unchecked) => (true, surge::unchecked(context, &unchecked), None),
+    };
+    let mut placed = vec![SpreadKey { key: settings.topology_key.clone(), hard }];
+    // A node that lacks one soft constraint's key is left out of all soft scoring.
+    let wants_zone = settings.zones && authors.is_empty() && settings.topology_key != ZONE_LABEL;
+    let all_have_zones = || {
+        let may_look = facts.may_look_further() || !(settings.hard && facts.settings.cluster.elastic);
+        let were_both_soft =
+            || context.history.is_some_and(|it| matches!(&it.record.spread[..], [first, _] if !first.hard));
+        may_look.then(|| facts.survey(true).yes()).flatten().map_or_else(were_both_soft, |survey| survey.all_zoned)
+    };
+    if wants_zone && (hard || all_have_zones()) {
+        placed.push(SpreadKey { key: ZONE_LABEL.into(), hard: false });
+    }
+    let edit = format!("set a {} spread on {}", if hard { "hard" } else { "soft" }, shown(&settings.topology_key));
+    let added = Finding::change(Code::SpreadAdded, "replicas could pile up", edit).with_details(details);
+    (placed, std::iter::once(added.resting_on_cluster(facts.lookups.is_enabled(NODE))).chain(reason).collect())
+}
+
+fn plan(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy) -> SpreadPlan {
+    let facts = context.facts;
+    let (settings, new) = (&facts.settings.spread, &facts.written.new);
+    let is_replaced = authors.iter().any(|it| it.get("topologyKey").is_some_and(|key| *key == *settings.topology_key));
+    if !context.scope.has(Rule::Spread) || is_replaced || authors.len() >= MOST_SPREADS {
+        return SpreadPlan::None(None);
     }
     if labels::is_empty(&facts.workload.selector) {
         let problem = "spec.selector is empty, so a spread would count every pod";
-        return (Vec::new(), vec![Finding::note(Code::EmptySelector, problem, "give the Deployment a selector")]);
+        return SpreadPlan::None(Some(Finding::note(Code::EmptySelector, problem, "give the Deployment a selector")));
     }
-    let shares_a_device = new.pod.resource_claims.iter().any(|claim| claim.shared_claim.is_some());
+    let shares_a_device = new.spec.resource_claims.iter().any(|claim| claim.shared_claim.is_some());
     let held_together = shares_a_device || !new.affinity().is_empty() || !new.is_scheduled();
     if context.accelerator.is_some() || held_together || new.is_one_per_node() || *facts.sharing() != Sharing::Free {
-        return Default::default();
+        return SpreadPlan::None(None);
     }
-
-    let key = shown(&settings.topology_key);
-    let fallback = if settings.hard { reason_to_soften(context, replicas, strategy) } else { None };
-    let hard = settings.hard && fallback.is_none();
-    let mut placed = vec![Placed { key: settings.topology_key.clone(), hard }];
-    // A node that lacks one soft constraint's key is left out of all soft scoring.
-    let wants_zone = settings.zones && authors.is_empty() && settings.topology_key != ZONE_LABEL;
-    let were_both_soft =
-        || context.history.is_some_and(|it| matches!(&it.record.spread[..], [first, _] if !first.hard));
-    if wants_zone && (hard || facts.survey().map_or_else(were_both_soft, |survey| survey.all_zoned)) {
-        placed.push(Placed { key: ZONE_LABEL.into(), hard: false });
+    if !settings.hard {
+        return SpreadPlan::Soft(None);
     }
-    let edit = format!("set a {} spread on {key}", if hard { "hard" } else { "soft" });
-    let added = Finding::change(Code::SpreadAdded, "replicas could pile up", edit)
-        .resting_on_cluster(facts.lookups.is_enabled(Kind::Node));
-    (placed, std::iter::once(added).chain(fallback).collect())
+    let scene = facts.scene(!facts.settings.cluster.elastic || new.names_its_nodes());
+    if buys_nodes(context, &scene, replicas.into()) {
+        let why = soft("an autoscaler would add a node for each replica under DoNotSchedule", Vec::new(), "");
+        return SpreadPlan::Soft(Some(why));
+    }
+    let unchecked = [(NODE, scene.nodes.is_disabled()), (POD, scene.pods.is_disabled())];
+    match harm(&scene, replicas, strategy) {
+        Some(why) => SpreadPlan::Soft(Some(why)),
+        None => SpreadPlan::Hard(unchecked.into_iter().filter(|(_, is)| *is).map(|(kind, _)| kind).collect()),
+    }
 }
 
-/// Why `DoNotSchedule` would do harm here.
-fn reason_to_soften(context: &Context, replicas: i32, strategy: Strategy) -> Option<Finding> {
-    let facts = context.facts;
+fn soft(because: &str, details: Vec<String>, fix: &str) -> Finding {
+    Finding::note(Code::SpreadSoft, format!("the spread is ScheduleAnyway, as {because}"), fix).with_details(details)
+}
+
+/// Karpenter honours a hard spread over nodes by buying them, where replicas would otherwise share.
+fn buys_nodes(context: &Context, scene: &Scene, replicas: i64) -> bool {
+    let settings = &context.facts.settings.spread;
+    let must_share = scene.nodes.clone().yes().filter(|survey| !survey.plentiful).is_some_and(|survey| {
+        let today = survey
+            .nodes
+            .iter()
+            .filter(|it| it.origin == Origin::Existing && it.for_new.access(Side::AtMost) == Access::Open);
+        let can_grow = || {
+            let growth = context.facts.all_growth(scene);
+            growth.can_grow
+                || growth.open_ended.is_some()
+                || survey.nodes.iter().any(|it| it.origin == Origin::Declared)
+        };
+        replicas > today.map(|_| i64::from(settings.max_skew)).sum() && can_grow()
+    });
+    settings.topology_key == HOSTNAME_LABEL && (scene.is_elastic() != Answer::No || must_share)
+}
+
+/// What `DoNotSchedule` would do, unless it is proven to strand no pod and to let the rollout finish.
+fn harm(scene: &Scene, replicas: i32, strategy: Strategy) -> Option<Finding> {
     let count = i64::from(replicas);
-    let key = &facts.settings.spread.topology_key;
-    let was_soft =
-        context.history.is_some_and(|history| history.record.spread.iter().any(|it| it.key == *key && !it.hard));
-    let with = facts.headroom(count, Suppose { with_candidate: true, ..Suppose::default() });
-    if was_soft && facts.lookups.any_failed() {
-        return Some(Finding::note(Code::SpreadSoft, "ScheduleAnyway stays while a lookup is unavailable", ""));
+    let with = |side| scene.on_nodes(count, side, Suppose { with_candidate: true, ..Suppose::default() });
+    let harms = |room: &Headroom| room.fit < count || room.needed > strategy.unavailable(replicas);
+    let new = &scene.rollout.new;
+    let doubt = scene.rollout.missing.clone().or(new.has_custom_scheduler().then_some(Missing::CustomScheduler));
+    if doubt.is_none() && !harms(&with(Side::AtLeast)) {
+        return None;
     }
-    let judge = |with: Headroom, with_all_back| {
-        let without = facts.headroom(count, Suppose { with_all_back, ..Suppose::default() })?;
-        if with.fit < without.fit.min(count) {
-            Some((format!("strand {} of {count} pods", without.fit.min(count) - with.fit), with))
-        } else {
-            let blocks = with.needed > without.needed.max(strategy.unavailable(replicas));
-            blocks.then(|| ("block the rollout".into(), with))
+    let most = with(Side::AtMost);
+    let harm = match count - most.fit {
+        _ if !harms(&most) => {
+            let missing = doubt.unwrap_or_else(|| scene.gap());
+            return Some(soft("DoNotSchedule is not proven to have room", vec![missing.reason()], ""));
         }
+        pods @ 1.. => format!("DoNotSchedule would strand {pods} of {count} pods"),
+        _ => "DoNotSchedule would block the rollout".into(),
     };
-    let with = with.filter(|with| with.needed > 0)?;
-    // Pods that wait for a node to come back meet the spread then, and the strategy was chosen for that moment.
-    let waits = with.fit < count;
-    let back = || facts.headroom(count, Suppose { with_candidate: true, with_all_back: true, ..Suppose::default() });
-    let (harm, with) = judge(with, false).or_else(|| judge(waits.then(back)??, true))?;
-    let problem = format!("the spread is ScheduleAnyway, as DoNotSchedule would {harm}");
-    let details =
-        with.blocker.map(|blocker| if blocker.details.is_empty() { blocker.clauses() } else { blocker.details });
-    Some(
-        Finding::note(Code::SpreadSoft, problem, "keep the pod to nodes that all have room for it")
-            .with_details(details.unwrap_or_default()),
-    )
+    let details = most
+        .blocker
+        .as_ref()
+        .map(Blocker::words)
+        .map(|it| if it.details.is_empty() { it.clauses() } else { it.details });
+    Some(soft(&harm, details.unwrap_or_default(), "keep the pod to nodes that all have room for it"))
 }
 
-fn constraint(context: &Context, placed: &Placed, selector: &Value) -> Value {
+/// A constraint that counts none of its own pods spreads nothing.
+fn misses(context: &Context) -> Option<Finding> {
+    let (workload, pod) = (context.facts.workload, context.facts.written.new.identity());
+    let is_judged = context.scope.has(Rule::Spread) || context.scope.has(context.strategy_rule());
+    let rule = workload.pod.spreads.iter().find(|rule| is_judged && !pod_affinity::counts(rule, pod, pod))?;
+    let problem = format!("the spread on {} does not select the Deployment's own pods", shown(&rule.topology_key));
+    Some(Finding::note(Code::SpreadMisses, problem, "give it the labelSelector of spec.selector"))
+}
+
+fn constraint(context: &Context, placed: &SpreadKey, selector: &Value) -> Value {
     let (workload, settings) = (context.facts.workload, context.facts.settings);
     let mut constraint = json!({
         "labelSelector": selector,

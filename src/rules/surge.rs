@@ -1,118 +1,149 @@
-//! The `surge` rule: keep every Ready pod until its replacement is Ready, where that can finish.
+//! The `surge` rule: keep every Ready pod until its replacement is Ready, where that is proven to finish.
 
-use super::strategy::{Case, Choice};
+use super::{
+    choice::{Case, Choice},
+    context::Context,
+};
 use crate::{
+    api::Kind,
+    capacity::{
+        blocker::Blocker,
+        outlook::{Outlook, Prospect},
+        volumes::Sharing,
+    },
     finding::{Code, Finding, counted, shown},
     history::Reason,
-    planner::outlook::{Doubt, Outlook, exclusive},
-    scheduling::volumes::Sharing,
-    workload::{
-        Shape,
-        strategy::{Fencepost, Strategy},
-    },
+    known::{Missing, how_to_look_up},
+    workload::strategy::{IntOrPercent, Strategy},
 };
 
-pub fn choose(case: &Case) -> Choice {
-    let facts = case.context.facts;
-    if let (1, Sharing::OneNode { volume, .. } | Sharing::OnePod { volume }) = (case.replicas, facts.sharing()) {
-        let problem = format!("a second pod could not mount volume {}", shown(volume));
-        return Choice {
-            from_cluster: true,
-            ..Choice::new(Strategy::Recreate, Reason::Volume, Code::VolumeRecreate, problem)
-        };
+pub(super) fn choose(case: &Case) -> Choice {
+    if let Some(choice) = free_the_volume(case) {
+        return choice;
     }
-    let outlook = (case.outlook)();
-    if !outlook.fits() {
+    let outlook = case.outlook();
+    let already_surges = case.author.unavailable(case.replicas) == 0;
+    let written = &case.context.facts.written;
+    let is_exclusive = outlook.missing.is_exclusive() || written.new.exclusive(&written.old).is_some();
+    if !outlook.may_fit() {
         // No strategy finishes. Where no pod runs at all, there is nothing to go by but the pod itself.
-        let plain = outlook.room.fit == 0
-            && outlook.doubt.is_none()
-            && exclusive(&facts.subject.new, &facts.subject.old).is_none();
-        let choice = if plain { surge_first(case, outlook) } else { case.as_it_came() };
-        return choice.noting(do_not_fit(case, outlook));
+        let is_plain = outlook.fit.at_most.fit == 0 && !is_exclusive;
+        let choice = if is_plain && already_surges { surge_first(case) } else { case.leave() };
+        return choice.noting(do_not_fit(outlook).filter(|_| case.context.facts.workload.replicas > 0));
     }
-    match &outlook.doubt {
-        _ if outlook.room.needed > 0 && outlook.finishes(case.author) => {
-            Choice::authors(case.author).noting(blocked(outlook))
+    if outlook.has_room_to_surge() {
+        return surge_first(case);
+    }
+    match outlook.prospect(case.author) {
+        Prospect::Stuck(_) if outlook.has_no_room_to_surge() => stop_first(case),
+        Prospect::Stuck(_) => {
+            within_quota(case, case.author, outlook.fit.at_most.surge_limit).unwrap_or_else(|| case.leave())
         }
-        _ if outlook.room.needed > 0 => {
-            stop_first(case, outlook).unwrap_or_else(|note| case.as_it_came().noting(Some(note)))
+        Prospect::Unknown(luck @ Missing::OrderOfRemoval(_)) => {
+            case.leave().noting(blocked(outlook)).noting(Some(unknown(case, &luck)))
         }
-        Some(doubt) => leave(case).noting(Some(unknown(doubt))),
-        None => surge_first(case, outlook),
+        _ if outlook.has_no_room_to_surge() => Choice::authors(case.author).noting(blocked(outlook)),
+        _ => case.leave().noting((is_exclusive || !already_surges).then(|| unknown(case, &outlook.missing))),
     }
 }
 
+/// Two pods can mount a ReadWriteOnce volume on one node, so a volume that is tied to one is no proof of a deadlock.
+fn free_the_volume(case: &Case) -> Option<Choice> {
+    let facts = case.context.facts;
+    let volume = match facts.sharing() {
+        _ if case.replicas > 1 => return None,
+        Sharing::OneNode { volume, .. } if !facts.admitted().new.is_tied_to_a_node() => volume,
+        Sharing::OnePod { volume } => volume,
+        _ => return None,
+    };
+    let problem = format!("a second pod could not mount volume {}", shown(volume));
+    Some(Choice::new(Strategy::Recreate, Reason::Volume, Code::VolumeRecreate, problem).resting_on_cluster())
+}
+
 /// `maxUnavailable: 0`, with no more surge than the quotas allow.
-pub fn surge_first(case: &Case, outlook: &Outlook) -> Choice {
-    let (author, replicas) = (case.author, case.replicas);
-    let limit =
-        i32::try_from(outlook.surge_limit).ok().filter(|limit| *limit > 0 && author.surge(replicas) > (*limit).into());
-    if let Some(limit) = limit {
-        let strategy = Strategy::Rolling { surge: Fencepost::Pods(limit), unavailable: Fencepost::ZERO };
-        let problem = format!("a quota allows only {}", counted(limit.into(), "extra pod"));
-        return Choice { from_cluster: true, ..Choice::new(strategy, Reason::Surge, Code::SurgeFirst, problem) };
+pub(super) fn surge_first(case: &Case) -> Choice {
+    let (Case { author, replicas, context, .. }, outlook) = (case, case.outlook());
+    if let Some(choice) = within_quota(case, author.surge_first(), outlook.fit.at_least.surge_limit) {
+        return choice;
     }
-    let problem = match author.unavailable(replicas) {
+    let problem = match author.unavailable(*replicas) {
+        // Operators fight changes, and this one would make no difference.
+        0 if context.facts.workload.is_owned() => return Choice::authors(*author),
         0 => "at more replicas a rollout would stop Ready pods early".into(),
         pods => format!("a rollout would stop {pods} of {replicas} Ready pods early"),
     };
-    let from_cluster = exclusive(&case.context.facts.subject.new, &case.context.facts.subject.old).is_some();
-    Choice { from_cluster, ..Choice::new(author.surge_first(), Reason::Surge, Code::SurgeFirst, problem) }
+    let written = &context.facts.written;
+    Choice {
+        from_cluster: written.new.exclusive(&written.old).is_some(),
+        details: unchecked(context, &outlook.unchecked),
+        ..Choice::new(author.surge_first(), Reason::Surge, Code::SurgeFirst, problem)
+    }
+}
+
+/// For a tightening that took these kinds to hold nothing in the way.
+pub(super) fn unchecked(context: &Context, kinds: &[Kind]) -> Vec<String> {
+    match kinds {
+        [] => Vec::new(),
+        _ => vec!["it did not check for room".into(), how_to_look_up(kinds, &context.facts.settings.cluster.lookups)],
+    }
+}
+
+/// `strategy` with its surge lowered to `limit`, if it is over that.
+fn within_quota(case: &Case, strategy: Strategy, limit: i64) -> Option<Choice> {
+    let limit =
+        i32::try_from(limit).ok().filter(|limit| *limit > 0 && strategy.surge(case.replicas) > (*limit).into())?;
+    let strategy = Strategy::Rolling { surge: IntOrPercent::Pods(limit), unavailable: strategy.rolling_update()?.1 };
+    let problem = format!("a quota allows only {}", counted(limit.into(), "extra pod"));
+    Some(Choice::new(strategy, Reason::Surge, Code::SurgeFirst, problem).resting_on_cluster())
 }
 
 /// Stops as few pods at a time as will finish, or says why that would be the author's call.
 ///
-/// One is nearly always enough. More are stopped only where one might finish by luck, depending on which pod the
-/// controller picks. Where not even that could work, the policy does not decide on a larger outage.
-pub fn stop_first(case: &Case, outlook: &Outlook) -> Result<Choice, Finding> {
-    let replicas = case.replicas;
-    let needed = i32::try_from(outlook.room.needed).unwrap_or(replicas).max(1);
+/// One is nearly always enough. More are stopped where pods that are down already use it up, or where one might finish
+/// only by luck. Where not even that could work, the policy does not decide on a larger outage.
+pub(super) fn stop_first(case: &Case) -> Choice {
+    let (replicas, outlook) = (case.replicas, case.outlook());
+    let most = &outlook.fit.at_most;
+    let needed = i32::try_from(most.needed).unwrap_or(replicas).max(1);
     let usual = Strategy::DEFAULT.unavailable(replicas).max(case.author.unavailable(replicas)).max(1);
-    let blocker = outlook.room.blocker.as_ref();
-    if needed > 1 && outlook.room.opening > usual {
+    let words = most.blocker.as_ref().map(Blocker::words);
+    if needed > 1 && (most.opening - most.stranded > usual || most.opening >= replicas.into()) {
         let problem = format!(
             "no new pod fits until {} have stopped, so the rollout will stall",
-            counted(outlook.room.opening, "old pod")
+            counted(most.opening, "old pod")
         );
         let fix = match needed < replicas {
             true => format!("set maxUnavailable: {needed} or strategy Recreate, if you accept that outage"),
+            false if most.stranded > 0 => format!("set maxUnavailable: {needed}, if you accept that outage"),
             false => "set strategy Recreate, if you accept that outage".into(),
         };
-        return Err(Finding::note(Code::NeedsRecreate, problem, fix)
-            .with_details(blocker.map(|it| it.clauses()).unwrap_or_default()));
+        let note = Finding::note(Code::NeedsRecreate, problem, fix)
+            .with_details(words.map(|it| it.clauses()).unwrap_or_default());
+        return case.leave().noting(Some(note));
     }
-    let problem = blocker.map_or("an extra pod may have no room".into(), |it| format!("{} blocks a surge", it.name));
+    if outlook.missing == Missing::PendingPods && outlook.fit.at_least.fit < most.fit.min(replicas.into()) {
+        // What a stopped pod frees would go to the other workload, and not come back.
+        return case.leave().noting(blocked(outlook)).noting(Some(unknown(case, &outlook.missing)));
+    }
+    let problem = words.map_or("an extra pod may have no room".into(), |it| format!("{} blocks a surge", it.name));
     let strategy = Strategy::stop_first(needed.min(replicas - 1).max(1));
-    Ok(Choice { from_cluster: true, ..Choice::new(strategy, Reason::NoRoom, Code::StopFirst, problem) }
-        .noting(blocked(outlook)))
+    Choice::new(strategy, Reason::NoRoom, Code::StopFirst, problem).resting_on_cluster().noting(blocked(outlook))
 }
 
-/// As it came in, unless that is the policy's own surge from a time when the pod held nothing exclusive.
-fn leave(case: &Case) -> Choice {
-    let held_before = case.context.history.is_some_and(|history| {
-        let [next, running] = ["next", "running"].map(|revision| Shape::of(history.old, revision));
-        exclusive(&next, &running).is_some() || next.pod.volumes.iter().any(|volume| volume.claim.is_some())
-    });
-    let choice = case.as_it_came();
-    if choice.reason == Reason::NoRoom || (choice.reason == Reason::Surge && held_before) {
-        choice
-    } else {
-        Choice::authors(case.author)
-    }
+pub(super) fn blocked(outlook: &Outlook) -> Option<Finding> {
+    let words = outlook.fit.at_most.blocker.as_ref()?.words();
+    Some(Finding::note(Code::SurgeBlocked, words.problem, words.remedy).with_details(words.details))
 }
 
-pub fn blocked(outlook: &Outlook) -> Option<Finding> {
-    let blocker = outlook.room.blocker.as_ref()?;
-    Some(Finding::note(Code::SurgeBlocked, &blocker.problem, &blocker.remedy).with_details(blocker.details.clone()))
+pub(super) fn unknown(case: &Case, missing: &Missing) -> Finding {
+    let fix = missing.fix(&case.context.facts.settings.cluster.lookups);
+    Finding::note(Code::SurgeUnknown, "cannot tell whether there is room to surge", fix)
+        .with_details(vec![missing.reason()])
 }
 
-pub fn unknown(doubt: &Doubt) -> Finding {
-    Finding::note(Code::SurgeUnknown, format!("cannot tell whether {} leaves room to surge", doubt.holds), &doubt.fix)
-}
-
-pub fn do_not_fit(case: &Case, outlook: &Outlook) -> Option<Finding> {
-    let blocker = outlook.room.blocker.as_ref().filter(|_| case.context.facts.workload.replicas > 0)?;
-    let verb = if outlook.room.exact { "fit" } else { "are sure to fit" };
-    let problem = format!("only {} of {} {verb}", outlook.room.fit, counted(case.replicas.into(), "pod"));
-    Some(Finding::note(Code::PodsDoNotFit, problem, &blocker.remedy).with_details(blocker.clauses()))
+pub fn do_not_fit(outlook: &Outlook) -> Option<Finding> {
+    let most = &outlook.fit.at_most;
+    let words = most.blocker.as_ref().filter(|_| !outlook.may_fit())?.words();
+    let problem = format!("only {} of {} fit", most.fit, counted(outlook.replicas.into(), "pod"));
+    Some(Finding::note(Code::PodsDoNotFit, problem, &words.remedy).with_details(words.clauses()))
 }

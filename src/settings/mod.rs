@@ -4,8 +4,7 @@ mod parse;
 mod reader;
 
 use crate::{
-    api::{LabelSelector, Node},
-    cluster::Kind,
+    api::{Kind, LabelSelector, Node},
     json::Pairs,
 };
 
@@ -51,11 +50,20 @@ impl GpuStrategy {
     pub const NAMES: &[(&str, Self)] = &[("Recreate", Self::Recreate), ("Adaptive", Self::Adaptive)];
 }
 
+/// What becomes of a strategy value that the author wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExplicitStrategy {
+    Replace,
+    Keep,
+    /// Replace it only where the rollout would stick.
+    Unblock,
+}
+
 /// Valid settings of the policy.
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub(crate) mode: Mode,
-    pub(crate) keep_explicit_strategy: bool,
+    pub(crate) explicit_strategy: ExplicitStrategy,
     pub(crate) allow_overrides: bool,
     pub(crate) exempt_namespaces: Vec<String>,
     pub(crate) exempt_owner_kinds: Vec<String>,
@@ -111,8 +119,21 @@ pub struct Cluster {
     pub lookups: Vec<Kind>,
     pub reject_unavailable: bool,
     pub service_account: String,
+    /// The ClusterRole that holds the policy server's rights.
+    pub role: Option<String>,
+    pub max_nodes_for_pods: Option<usize>,
     pub elastic: bool,
     pub pools: Vec<Pool>,
+}
+
+impl Cluster {
+    /// Whether version 1 knew all of these settings. The host calls are then that version's, in its order, because a
+    /// saved replay answers no others.
+    pub fn is_version_1(&self) -> bool {
+        self.role.is_none()
+            && self.max_nodes_for_pods.is_none()
+            && self.lookups.iter().all(|it| it.first_query.is_some())
+    }
 }
 
 /// Nodes that an autoscaler can add.
@@ -128,7 +149,7 @@ pub struct Pool {
 impl Settings {
     /// The kinds that the policy may look up.
     pub fn lookups(&self) -> impl Iterator<Item = &'static str> {
-        self.cluster.lookups.iter().map(|kind| kind.name())
+        self.cluster.lookups.iter().map(|kind| kind.name)
     }
 
     pub(crate) fn reach(&self, rule: Rule) -> &Reach {

@@ -4,20 +4,22 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Cluster, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread,
+    Cluster, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread,
     reader::{InvalidSettings, Parsed, Place},
 };
 use crate::{
-    api::{HOSTNAME_LABEL, LabelSelector, Node, Quantity, Requirement, Taint},
-    cluster::Kind,
+    api::{DEPLOYMENT, HOSTNAME_LABEL, KINDS, LabelSelector, NODE, Node, Quantity, Requirement, Taint},
     json::{Pairs, Text},
 };
 
 /// The planner models each node that a pool can add.
 const MOST_POOL_NODES: i64 = 100_000;
 const MOST_POOLS: usize = 256;
-const AUTOSCALERS: [&str; 2] =
-    ["system:serviceaccount:kube-system:horizontal-pod-autoscaler", "system:kube-controller-manager"];
+const AUTOSCALERS: [&str; 3] = [
+    "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
+    "system:kube-controller-manager",
+    "system:serviceaccount:*:keda-operator",
+];
 
 impl Settings {
     /// Reads and checks settings. `{}` and `null` give the defaults.
@@ -32,9 +34,11 @@ impl Settings {
         let exempt = root.at("exempt").with_keys(&["namespaces", "ownerKinds"])?;
         Ok(Self {
             mode,
-            keep_explicit_strategy: root
-                .at("explicitStrategy")
-                .choice_or_first(&[("replace", false), ("keep", true)])?,
+            explicit_strategy: root.at("explicitStrategy").choice_or_first(&[
+                ("replace", ExplicitStrategy::Replace),
+                ("keep", ExplicitStrategy::Keep),
+                ("unblock", ExplicitStrategy::Unblock),
+            ])?,
             allow_overrides: root.at("allowOverrides").flag(true)?,
             exempt_namespaces: exempt.at("namespaces").list(pattern)?,
             exempt_owner_kinds: exempt.at("ownerKinds").list(pattern)?,
@@ -102,8 +106,9 @@ fn replicas(place: Place, mode: Mode) -> Parsed<Replicas> {
 }
 
 fn cluster(place: Place) -> Parsed<Cluster> {
-    let cluster = place.with_keys(&["lookups", "onUnavailable", "serviceAccount", "elastic", "autoscaledPools"])?;
-    let kinds = Kind::ALL.map(|kind| (kind.name(), kind));
+    let keys = ["lookups", "maxNodesForPods", "onUnavailable", "role", "serviceAccount", "elastic", "autoscaledPools"];
+    let cluster = place.with_keys(&keys)?;
+    let kinds = KINDS.map(|kind| (kind.name, kind));
     let pools = cluster.at("autoscaledPools").list(pool)?;
     if pools.len() > MOST_POOLS || pools.iter().map(|pool| i64::from(pool.max_nodes)).sum::<i64>() > MOST_POOL_NODES {
         return Err(cluster.at("autoscaledPools").invalid(&format!(
@@ -114,13 +119,13 @@ fn cluster(place: Place) -> Parsed<Cluster> {
         place.text("a user name such as system:serviceaccount:NAMESPACE:NAME", |name| !name.trim().is_empty())
     };
     Ok(Cluster {
-        lookups: cluster
-            .at("lookups")
-            .or(vec![Kind::Node, Kind::Deployment], |list| list.list(|kind| kind.choice(&kinds)))?,
+        lookups: cluster.at("lookups").or(vec![NODE, DEPLOYMENT], |list| list.list(|kind| kind.choice(&kinds)))?,
         reject_unavailable: cluster.at("onUnavailable").choice_or_first(&[("warn", false), ("reject", true)])?,
         service_account: cluster
             .at("serviceAccount")
             .or("system:serviceaccount:kubewarden:policy-server".into(), account)?,
+        role: cluster.at("role").or(None, |role| role.text("the name of a ClusterRole", is_role_name).map(Some))?,
+        max_nodes_for_pods: cluster.at("maxNodesForPods").or(None, |most| Ok(most.number(0)?.try_into().ok()))?,
         elastic: cluster.at("elastic").flag(false)?,
         pools,
     })
@@ -196,6 +201,11 @@ fn label_key(place: Place) -> Parsed<String> {
 fn label_value(place: Place) -> Parsed<Text<'static>> {
     let allowed = "a label value: a string of up to 63 letters, digits, '-', '_' and '.'";
     place.text(allowed, |value| value.is_empty() || is_name(value)).map(Text::from)
+}
+
+fn is_role_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
 }
 
 fn is_label_key(key: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Which resources are accelerators, and which only look like it.
 
-use super::Shape;
-use crate::{pattern::any_matches, settings::Gpu};
+use super::{Workload, requests};
+use crate::{finding::shown, pattern::any_matches, settings::Gpu};
 
 /// Devices that a node advertises, so that they can be counted.
 const DEVICES: &[&str] = &[
@@ -74,10 +74,15 @@ const PLENTIFUL: &[&str] = &[
 ];
 
 /// Pod annotations with which Run:ai and KAI hand out part of a GPU.
-pub const FRACTION_ANNOTATIONS: [&str; 2] = ["gpu-fraction", "gpu-memory"];
+const FRACTION_ANNOTATIONS: [&str; 2] = ["gpu-fraction", "gpu-memory"];
 
 /// What [`accelerator`] calls a device that comes through `resourceClaims`.
 pub const DRA_DEVICE: &str = "DRA device";
+
+/// The annotation with which the pod asks for part of a GPU.
+pub fn fraction(workload: &Workload) -> Option<&'static str> {
+    FRACTION_ANNOTATIONS.into_iter().find(|name| workload.template.annotations.get(name).is_some())
+}
 
 pub fn is_slice(resource: &str) -> bool {
     resource.contains('/') && any_matches(SLICES, resource)
@@ -98,13 +103,20 @@ fn is_passthrough(resource: &str) -> bool {
     resource.strip_prefix("nvidia.com/").is_some_and(|model| model.starts_with(|c: char| c.is_ascii_uppercase()))
 }
 
-/// What makes the pod an accelerator workload, if anything does.
-pub fn accelerator<'a>(shape: &Shape<'a>, settings: &Gpu) -> Option<&'a str> {
+/// What makes the pod an accelerator workload, if anything does, in words for a message.
+pub fn accelerator(workload: &Workload, settings: &Gpu) -> Option<String> {
+    let pod = &workload.pod;
     let counts = |name: &&str| {
         let known = name.contains('/') && (any_matches(DEVICES, name) || is_slice(name) || is_passthrough(name));
         (known || any_matches(&settings.extra_resources, name)) && !any_matches(&settings.ignore_resources, name)
     };
-    let claim = (settings.resource_claims && !shape.pod.resource_claims.is_empty()).then_some(DRA_DEVICE);
-    let fraction = shape.fraction.filter(|name| !any_matches(&settings.ignore_resources, name));
-    shape.requests.iter().map(|(name, _)| *name).find(counts).or(claim).or(fraction)
+    let claim = (settings.resource_claims && !pod.resource_claims.is_empty()).then(|| DRA_DEVICE.into());
+    let fraction = fraction(workload).filter(|name| !any_matches(&settings.ignore_resources, name)).map(String::from);
+    requests::named(pod)
+        .into_iter()
+        .filter(|name| requests::request(pod, name) > 0)
+        .find(counts)
+        .map(|name| shown(name).to_string())
+        .or(claim)
+        .or(fraction)
 }

@@ -2,17 +2,21 @@
 
 mod accelerators;
 mod limits;
+mod plugins;
+mod pod_info;
 pub mod requests;
-mod shape;
 pub mod strategy;
+mod webhooks;
 
 pub use accelerators::{DRA_DEVICE, accelerator};
-pub use limits::exceeded_limit;
-pub use shape::Shape;
+pub use limits::{MOST_SPREADS, exceeded_limit};
+pub use pod_info::{PodInfo, Refusal};
+pub use webhooks::Difference;
 
 use crate::{
-    api::{Deployment, DeploymentStatus, LabelSelector, Metadata, PodSpec, TemplateMetadata},
-    json::{self, Unreadable},
+    api::{Deployment, DeploymentStatus, LabelSelector, Metadata, PodSpec, TemplateMetadata, controller},
+    json::{self, Unreadable, value_at},
+    predicates::ports,
 };
 use strategy::Written;
 
@@ -28,6 +32,19 @@ pub struct Workload<'a> {
     pub template: TemplateMetadata<'a>,
     pub pod: PodSpec<'a>,
     pub status: DeploymentStatus,
+}
+
+/// What a Deployment's status says of its pods.
+#[derive(Clone, Copy, Default)]
+pub struct Running {
+    pub pods: i64,
+    /// `None` where there is no status.
+    pub unavailable: Option<i64>,
+    pub ready: i64,
+    /// Those that are sure to be of its present template.
+    pub ready_of_old: i64,
+    /// No pod is of an earlier template.
+    pub is_settled: bool,
 }
 
 impl<'a> Workload<'a> {
@@ -61,8 +78,54 @@ impl<'a> Workload<'a> {
         self.metadata.annotations.text(name)
     }
 
+    /// Whether an operator or the like controls it.
+    pub fn is_owned(&self) -> bool {
+        controller(&self.metadata.owners).is_some()
+    }
+
     pub fn has_status(&self) -> bool {
         self.status.replicas.is_some() || self.status.observed_generation.is_some()
+    }
+
+    /// `is_stored` says that it exists, so that no status means that all is well. Otherwise that means no pods.
+    pub fn running(&self, is_stored: bool) -> Running {
+        let status = &self.status;
+        let pods = status.replicas.unwrap_or(if is_stored && !self.has_status() { self.replicas } else { 0 });
+        let [pods, ready, updated] = [pods, status.available, status.updated].map(|count| i64::from(count.max(0)));
+        let is_seen = !self.paused && status.observed_generation.is_none_or(|seen| seen >= self.metadata.generation);
+        Running {
+            pods,
+            unavailable: self.has_status().then(|| (i64::from(self.replicas) - ready).max(0)),
+            ready,
+            ready_of_old: if is_seen { (ready - (pods - updated).max(0)).max(0) } else { 0 },
+            is_settled: (is_stored || self.has_status()) && !self.may_run_earlier_pods(),
+        }
+    }
+
+    /// Whether each new pod fits where one of `old` has gone, as their templates are the same to the scheduler.
+    pub fn takes_the_place_of(&self, old: &Self) -> bool {
+        const PLACING: [&str; 9] = [
+            "affinity",
+            "nodeName",
+            "nodeSelector",
+            "priorityClassName",
+            "resourceClaims",
+            "runtimeClassName",
+            "schedulerName",
+            "tolerations",
+            "volumes",
+        ];
+        let is_same = |key: &&str| {
+            let path = ["spec", "template", "spec", key];
+            value_at(self.json, &path) == value_at(old.json, &path)
+        };
+        let is_no_larger = |name| requests::request(&self.pod, name) <= requests::request(&old.pod, name);
+        self.replicas <= old.replicas
+            && !old.may_run_earlier_pods()
+            && requests::mentioned(&self.pod).all(is_no_larger)
+            && ports::describe(&self.pod) == ports::describe(&old.pod)
+            && self.pod.spreads.iter().all(|it| it.when_unsatisfiable != "DoNotSchedule")
+            && PLACING.iter().all(is_same)
     }
 
     /// Whether pods of a template earlier than this one may be running.
@@ -76,7 +139,7 @@ impl<'a> Workload<'a> {
         self.has_status() && (short || self.is_replacing_pods())
     }
 
-    fn is_replacing_pods(&self) -> bool {
+    pub fn is_replacing_pods(&self) -> bool {
         let unseen = self.status.observed_generation.is_some_and(|seen| seen < self.metadata.generation);
         unseen || self.status.replicas.is_some_and(|all| all > self.status.updated)
     }

@@ -1,8 +1,9 @@
 //! A pod's effective requests and limits.
 
-use crate::api::{PodSpec, Quantity, Resources};
+use crate::api::{Pod, PodSpec, Quantity, Resources};
 
 pub const PODS: &str = "pods";
+pub const MOST_RESOURCES: usize = 32;
 
 /// What the scheduler reserves of `resource` for the pod. Every pod takes one of `pods`.
 pub fn request(pod: &PodSpec, resource: &str) -> i64 {
@@ -18,6 +19,20 @@ pub fn request(pod: &PodSpec, resource: &str) -> i64 {
     amount.unwrap_or(0).saturating_add(overhead(pod, resource))
 }
 
+/// While a pod is being resized, the scheduler reserves the larger of what each container asks for and what it has.
+pub fn reserve_for_resize(pod: &mut Pod) {
+    let Pod { spec, status, .. } = pod;
+    for status in status.containers.iter().chain(&status.init_containers) {
+        let mut containers = spec.containers.iter_mut().chain(&mut spec.init_containers);
+        let Some(container) = containers.find(|container| container.name == status.name) else { continue };
+        for (name, held) in &status.resources.requests.0 {
+            if container.resources.requests.get(name).is_none_or(|asked| asked.of(name) < held.of(name)) {
+                container.resources.requests.0.push((name.clone(), *held));
+            }
+        }
+    }
+}
+
 /// The pod's limit of `resource`, as a quota counts it.
 pub fn limit(pod: &PodSpec, resource: &str) -> i64 {
     let pod_level = pod.resources.limits.get(resource).filter(|_| has_pod_level(resource));
@@ -27,9 +42,23 @@ pub fn limit(pod: &PodSpec, resource: &str) -> i64 {
 
 /// Every resource that the pod names, in any container. Names repeat.
 pub fn mentioned<'p>(pod: &'p PodSpec) -> impl Iterator<Item = &'p str> {
-    let containers = pod.containers.iter().chain(&pod.init_containers).map(|container| &container.resources);
+    let containers = pod.all_containers().map(|container| &container.resources);
     let sets = containers.chain([&pod.resources]).flat_map(|set| [&set.requests, &set.limits]);
     sets.chain([&pod.overhead]).flat_map(|amounts| amounts.iter().map(|(name, _)| name))
+}
+
+/// The same, sorted and each once. A pod past the limit still comes here for a scale-down, which must be quick.
+pub fn named<'p>(pod: &'p PodSpec) -> Vec<&'p str> {
+    let mut names = Vec::new();
+    mentioned(pod).for_each(|name| add_name(&mut names, name));
+    names
+}
+
+pub fn add_name<'n>(names: &mut Vec<&'n str>, name: &'n str) {
+    if let Err(at) = names.binary_search(&name) {
+        names.insert(at, name);
+        names.truncate(MOST_RESOURCES + 1);
+    }
 }
 
 fn has_pod_level(resource: &str) -> bool {

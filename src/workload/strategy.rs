@@ -11,12 +11,12 @@ use crate::{
 
 /// A value of `maxSurge` or `maxUnavailable`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fencepost {
+pub enum IntOrPercent {
     Pods(i32),
     Percent(i32),
 }
 
-impl Fencepost {
+impl IntOrPercent {
     /// What the API server fills in. Admission cannot tell it from an author's own 25%.
     pub const DEFAULT: Self = Self::Percent(25);
     pub const ZERO: Self = Self::Pods(0);
@@ -52,7 +52,7 @@ impl Fencepost {
     }
 }
 
-impl fmt::Display for Fencepost {
+impl fmt::Display for IntOrPercent {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Pods(pods) => write!(f, "{pods}"),
@@ -64,24 +64,24 @@ impl fmt::Display for Fencepost {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strategy {
     Recreate,
-    Rolling { surge: Fencepost, unavailable: Fencepost },
+    Rolling { surge: IntOrPercent, unavailable: IntOrPercent },
 }
 
 impl Strategy {
-    pub const DEFAULT: Self = Self::Rolling { surge: Fencepost::DEFAULT, unavailable: Fencepost::DEFAULT };
+    pub const DEFAULT: Self = Self::Rolling { surge: IntOrPercent::DEFAULT, unavailable: IntOrPercent::DEFAULT };
 
     /// Stops `pods` old pods before it starts any new one.
     pub fn stop_first(pods: i32) -> Self {
-        Self::Rolling { surge: Fencepost::ZERO, unavailable: Fencepost::Pods(pods) }
+        Self::Rolling { surge: IntOrPercent::ZERO, unavailable: IntOrPercent::Pods(pods) }
     }
 
     /// This strategy, changed as little as possible so that no Ready pod goes before its replacement is Ready.
     pub fn surge_first(self) -> Self {
-        let (surge, unavailable) = self.fenceposts().unwrap_or((Fencepost::DEFAULT, Fencepost::DEFAULT));
-        Self::Rolling { surge, unavailable: if unavailable.is_zero() { unavailable } else { Fencepost::ZERO } }
+        let (surge, unavailable) = self.rolling_update().unwrap_or((IntOrPercent::DEFAULT, IntOrPercent::DEFAULT));
+        Self::Rolling { surge, unavailable: if unavailable.is_zero() { unavailable } else { IntOrPercent::ZERO } }
     }
 
-    pub fn fenceposts(self) -> Option<(Fencepost, Fencepost)> {
+    pub fn rolling_update(self) -> Option<(IntOrPercent, IntOrPercent)> {
         match self {
             Self::Recreate => None,
             Self::Rolling { surge, unavailable } => Some((surge, unavailable)),
@@ -90,36 +90,41 @@ impl Strategy {
 
     /// Whether two revisions' pods never add up to more than the replica count.
     pub fn never_surges(self) -> bool {
-        self.fenceposts().is_none_or(|(surge, _)| surge.is_zero())
+        self.rolling_update().is_none_or(|(surge, _)| surge.is_zero())
     }
 
     /// Whether the API server would accept it.
     pub fn is_valid(self) -> bool {
-        self.fenceposts().is_none_or(|(surge, unavailable)| {
+        self.rolling_update().is_none_or(|(surge, unavailable)| {
             let both_zero = surge.is_zero() && unavailable.is_zero();
-            !both_zero && !matches!(unavailable, Fencepost::Percent(101..))
+            !both_zero && !matches!(unavailable, IntOrPercent::Percent(101..))
         })
     }
 
     /// How many extra pods the controller starts.
     pub fn surge(self, replicas: i32) -> i64 {
-        self.fenceposts().map_or(0, |(surge, _)| surge.resolve(replicas, 99).min(replicas.into()))
+        self.rolling_update().map_or(0, |(surge, _)| surge.resolve(replicas, 99).min(replicas.into()))
     }
 
     /// How many Ready pods the controller gives up before any new one is Ready.
     pub fn unavailable(self, replicas: i32) -> i64 {
         let least = i64::from(self.surge(replicas) == 0);
-        let pods = self.fenceposts().map_or(i64::MAX, |(_, unavailable)| unavailable.resolve(replicas, 0));
+        let pods = self.rolling_update().map_or(i64::MAX, |(_, unavailable)| unavailable.resolve(replicas, 0));
         pods.max(least).min(replicas.into())
+    }
+
+    /// Whether the author wrote a `maxUnavailable` that comes to at least `pods`.
+    pub fn chose_to_stop(self, pods: i64, replicas: i32) -> bool {
+        self.rolling_update().is_some_and(|(_, it)| it != IntOrPercent::DEFAULT) && self.unavailable(replicas) >= pods
     }
 
     /// Whether changing this into `other` alters a field whose value is not the default.
     pub fn has_choice_lost_in(self, other: Self) -> bool {
-        let Some((surge, unavailable)) = self.fenceposts() else {
+        let Some((surge, unavailable)) = self.rolling_update() else {
             return self != other;
         };
-        let (new_surge, new_unavailable) = other.fenceposts().unzip();
-        let lost = |old, new| old != Fencepost::DEFAULT && Some(old) != new;
+        let (new_surge, new_unavailable) = other.rolling_update().unzip();
+        let lost = |old, new| old != IntOrPercent::DEFAULT && Some(old) != new;
         lost(surge, new_surge) || lost(unavailable, new_unavailable)
     }
 
@@ -143,8 +148,8 @@ pub struct Written {
     pub recreate: bool,
     pub has_type: bool,
     pub has_rolling: bool,
-    pub surge: Option<Fencepost>,
-    pub unavailable: Option<Fencepost>,
+    pub surge: Option<IntOrPercent>,
+    pub unavailable: Option<IntOrPercent>,
 }
 
 impl Written {
@@ -152,20 +157,20 @@ impl Written {
         if !matches!(&*fields.kind, "" | "RollingUpdate" | "Recreate") {
             return Err(Unreadable::new("spec.strategy.type", "expected RollingUpdate or Recreate"));
         }
-        let fencepost = |name: &str, value: Option<&Value>| {
+        let amount = |name: &str, value: Option<&Value>| {
             let invalid = || {
                 let path = format!("spec.strategy.rollingUpdate.{name}");
                 Unreadable::new(&path, "expected a number of pods or a percentage")
             };
-            value.map(|value| Fencepost::from_json(value).ok_or_else(invalid)).transpose()
+            value.map(|value| IntOrPercent::from_json(value).ok_or_else(invalid)).transpose()
         };
         let rolling = fields.rolling.as_ref();
         Ok(Self {
             recreate: fields.kind == "Recreate",
             has_type: !fields.kind.is_empty(),
             has_rolling: rolling.is_some(),
-            surge: fencepost("maxSurge", rolling.and_then(|rolling| rolling.surge.as_ref()))?,
-            unavailable: fencepost("maxUnavailable", rolling.and_then(|rolling| rolling.unavailable.as_ref()))?,
+            surge: amount("maxSurge", rolling.and_then(|rolling| rolling.surge.as_ref()))?,
+            unavailable: amount("maxUnavailable", rolling.and_then(|rolling| rolling.unavailable.as_ref()))?,
         })
     }
 
@@ -173,7 +178,7 @@ impl Written {
         if self.recreate {
             return Strategy::Recreate;
         }
-        let [surge, unavailable] = [self.surge, self.unavailable].map(|value| value.unwrap_or(Fencepost::DEFAULT));
+        let [surge, unavailable] = [self.surge, self.unavailable].map(|value| value.unwrap_or(IntOrPercent::DEFAULT));
         Strategy::Rolling { surge, unavailable }
     }
 

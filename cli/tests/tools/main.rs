@@ -22,7 +22,10 @@ fn folder_with(programs: &[&str]) -> Option<Folder> {
         let mut files = std::iter::once(own).chain(env::split_paths(&path)).map(|folder| folder.join(name));
         let Some(file) = files.find(|file| file.is_file()) else {
             assert!(env::var("CI").as_deref() != Ok("true"), "this test needs {name}, and CI may not skip it");
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("!!! SKIPPED: {name} not found !!!\n").as_bytes());
+            let _ = std::io::Write::write_all(
+                &mut std::io::stderr(),
+                format!("!!! SKIPPED: {name} not found !!!\n").as_bytes(),
+            );
             return None;
         };
         std::os::unix::fs::symlink(file, folder.path(".bin").join(name)).unwrap();

@@ -13,7 +13,10 @@ fn a_chart_and_an_overlay_are_judged_as_rendered_each_with_its_own_quota() {
         .with("in/base/web.yaml", WEB)
         .with("in/dev/kustomization.yaml", "{resources: [../base, quota.yaml], nameSuffix: -dev}")
         .with("in/dev/quota.yaml", quota(2))
-        .with("in/prod/kustomization.yaml", "{resources: [../base], namespace: prod, replicas: [{name: web, count: 2}]}");
+        .with(
+            "in/prod/kustomization.yaml",
+            "{resources: [../base], namespace: prod, replicas: [{name: web, count: 2}]}",
+        );
     let run = folder.run("check in --render --format json");
     assert_eq!(
         run.each(&["/renderedFrom", "/file", "/line", "/namespace", "/name", "/rollout/outcome", "/rollout/replicas"]),
@@ -29,7 +32,8 @@ fn a_chart_and_an_overlay_are_judged_as_rendered_each_with_its_own_quota() {
 
 #[test]
 fn a_base_is_held_back_exactly_where_kustomize_would_break() {
-    let merge = |spec: &str| format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {spec}}}");
+    let merge =
+        |spec: &str| format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {spec}}}");
     for patch in [
         merge("{strategy: {type: Recreate}}"),
         merge("{strategy: {type: Recreate, rollingUpdate: null}}"),
@@ -46,12 +50,17 @@ fn a_base_is_held_back_exactly_where_kustomize_would_break() {
         let folder = folder
             .with("in/base/kustomization.yaml", "resources: [web.yaml]")
             .with("in/base/web.yaml", &base)
-            .with("in/prod/kustomization.yaml", "{resources: [../base], patches: [{path: patch.yaml, target: {name: web}}]}")
+            .with(
+                "in/prod/kustomization.yaml",
+                "{resources: [../base], patches: [{path: patch.yaml, target: {name: web}}]}",
+            )
             .with("in/prod/patch.yaml", format!("---\n{patch}"));
         folder.run("fix in --write --only surge");
         let is_held = folder.text("in/base/web.yaml") == base;
         let regardless = folder.pipe(&base, "fix --only surge").out;
-        let strategy = parse(&kubectl(&folder.with("in/base/web.yaml", regardless), "kustomize in/prod"))["spec"]["strategy"].take();
+        let strategy =
+            parse(&kubectl(&folder.with("in/base/web.yaml", regardless), "kustomize in/prod"))["spec"]["strategy"]
+                .take();
         let is_broken = (strategy["type"] == "Recreate" && !strategy["rollingUpdate"].is_null())
             || strategy["rollingUpdate"] == json!({"maxSurge": 0, "maxUnavailable": 0});
         assert_eq!(is_held, is_broken, "{patch} gives {strategy}");
@@ -62,7 +71,9 @@ fn a_base_is_held_back_exactly_where_kustomize_would_break() {
 fn the_shipped_profiles_serve_as_settings() {
     let Some(folder) = folder_with(&["kubectl"]) else { return };
     std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy"), folder.path("deploy")).unwrap();
-    for (profile, action) in [("deploy", "change"), ("deploy/warn", "warn"), ("deploy/audit", "reject"), ("deploy/capacity", "change")] {
+    for (profile, action) in
+        [("deploy", "change"), ("deploy/warn", "warn"), ("deploy/audit", "reject"), ("deploy/capacity", "change")]
+    {
         let run = folder.pipe(WEB, &format!("check --settings {profile} --format json"));
         assert_eq!(run.each(&["/findings/0/action", "/findings/1"]), [format!("{action} -")], "{profile}");
     }

@@ -1,23 +1,15 @@
-//! Makes the policy's own masked lists and ignores the replies: the host's share of a lookup.
+//! Makes the lists that its settings name and ignores the replies: the host's share of the policy's lookups.
 
-#[expect(dead_code, reason = "only the queries are needed")]
-#[path = "../../../src/cluster/kind.rs"]
-mod kind;
-
-use kind::Kind;
 use kubewarden_policy_sdk::{accept_request, wapc_guest};
+use serde_json::Value;
 
-/// Lists nodes, and pods too if the settings name them.
+const KEY: &[u8] = b"\"queries\":";
+
+/// The settings come last, and only they are parsed.
 fn validate(payload: &[u8]) -> wapc_guest::CallResult {
-    let settings = &payload[payload.len().saturating_sub(64)..];
-    let with_pods = settings.windows(5).any(|word| word == b"\"Pod\"");
-    for kind in [Some(Kind::Node), with_pods.then_some(Kind::Pod)].into_iter().flatten() {
-        let query = serde_json::json!({
-            "api_version": "v1",
-            "kind": kind.name(),
-            "field_selector": kind.field_selector(),
-            "field_masks": kind.field_masks(),
-        });
+    let start = payload.windows(KEY.len()).rposition(|word| word == KEY).ok_or("the settings have no queries")?;
+    let mut rest = serde_json::Deserializer::from_slice(&payload[start + KEY.len()..]).into_iter::<Vec<Value>>();
+    for query in rest.next().ok_or("the queries are missing")?? {
         wapc_guest::host_call("kubewarden", "kubernetes", "list_resources_all", query.to_string().as_bytes())?;
     }
     accept_request()

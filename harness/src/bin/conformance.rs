@@ -30,7 +30,6 @@ fn main() -> Result<ExitCode> {
     let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
     let plane = Plane::start()?.with_controllers()?;
     plane.install_rbac("deploy/base/rbac.yaml")?;
-    plane.install_rbac("deploy/capacity/rbac.yaml")?;
     let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
     let server = PolicyServer::start(&plane.credentials, &kubeconfig, conformance::policies()?, true)?;
     server.register(&plane)?;

@@ -13,7 +13,7 @@ use std::{
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-use crate::plane::{ALL_LOOKUPS, Plane, policy_entry};
+use crate::plane::{Plane, policy_entry};
 pub use report::Report;
 use run::{Outcome, Variant};
 pub use scenario::Scenario;
@@ -22,7 +22,7 @@ pub use scenario::Scenario;
 /// rejected.
 pub fn policies() -> Result<Map<String, Value>> {
     let replicas = json!({"maxPerNode": 110});
-    let all = json!({"replicas": replicas, "gpu": {"strategy": "Adaptive"}, "cluster": {"lookups": ALL_LOOKUPS}});
+    let all = json!({"replicas": replicas, "gpu": {"strategy": "Adaptive"}, "cluster": crate::project::shipped_settings()?["cluster"]});
     Ok(Map::from_iter([
         ("default".into(), policy_entry(json!({}))?),
         ("default-lookups".into(), policy_entry(json!({"replicas": replicas}))?),

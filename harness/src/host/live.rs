@@ -1,7 +1,8 @@
 //! Lookups answered by an API server, as policy-server does it.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
+    hash::Hash,
     sync::{Arc, Condvar, Mutex},
     time::{Duration, Instant},
 };
@@ -15,13 +16,18 @@ use super::{
 };
 use crate::api::{self, Api, Event, Refused};
 
-const ACCESS_CACHE: Duration = Duration::from_secs(5);
+/// Of gets that found their object, and of access reviews.
+const CACHE_TIME: Duration = Duration::from_secs(5);
+
+type Cache<K> = Mutex<HashMap<K, (Instant, Vec<u8>)>>;
 
 pub struct Live {
     api: Api,
     /// One for each distinct query, for ever.
     mirrors: Mutex<HashMap<List, Arc<Mirror>>>,
-    access: Mutex<HashMap<Review, (Instant, Vec<u8>)>>,
+    access: Cache<Review>,
+    objects: Cache<Get>,
+    served: Mutex<HashSet<String>>,
 }
 
 /// A watched copy of a list, in no set order.
@@ -33,7 +39,27 @@ struct Mirror {
 
 impl Live {
     pub fn new(api: Api) -> Self {
-        Self { api, mirrors: Mutex::default(), access: Mutex::default() }
+        Self {
+            api,
+            mirrors: Mutex::default(),
+            access: Mutex::default(),
+            objects: Mutex::default(),
+            served: Mutex::default(),
+        }
+    }
+
+    /// Only a kind that was found is remembered, so a missing one costs a request and an error each time.
+    fn discover(&self, api_version: &str, kind: &str) -> Result<(), String> {
+        if !self.served.lock().unwrap().contains(kind) {
+            let root = if api_version.contains('/') { "apis" } else { "api" };
+            let found = self.api.get(&format!("/{root}/{api_version}"));
+            let found = found.map_err(|error| format!("error finding resource {api_version} / {kind}: {error}"))?;
+            if found["resources"].as_array().into_iter().flatten().all(|it| it["kind"] != kind) {
+                return Err(format!("Cannot find resource {api_version}/{kind}"));
+            }
+            self.served.lock().unwrap().insert(kind.into());
+        }
+        Ok(())
     }
 
     /// Like the real one, this never returns while the first list keeps failing.
@@ -60,19 +86,25 @@ impl Live {
     }
 
     fn can_i(&self, review: &Review) -> Result<Vec<u8>, String> {
-        if let Some((_, reply)) = self.access.lock().unwrap().get(review).filter(|(at, _)| at.elapsed() < ACCESS_CACHE)
-        {
-            return Ok(reply.clone());
-        }
         let it = &review.resource_attributes;
-        let attributes =
-            json!({"verb": it.verb, "resource": it.resource, "group": it.group, "namespace": it.namespace});
+        let attributes = json!({"verb": it.verb, "resource": it.resource, "group": it.group, "namespace": it.namespace, "name": it.name});
         let spec = json!({"user": review.user, "groups": review.groups, "resourceAttributes": attributes});
         let request = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
-        let reply = self.api.create(&request).map_err(|error| error.to_string())?["status"].to_string().into_bytes();
-        self.access.lock().unwrap().insert(review.clone(), (Instant::now(), reply.clone()));
-        Ok(reply)
+        Ok(self.api.create(&request).map_err(|error| error.to_string())?["status"].to_string().into_bytes())
     }
+}
+
+fn cached<K: Clone + Eq + Hash>(
+    cache: &Cache<K>,
+    key: &K,
+    fetch: impl FnOnce() -> Result<Vec<u8>, String>,
+) -> Result<Vec<u8>, String> {
+    if let Some((_, reply)) = cache.lock().unwrap().get(key).filter(|(at, _)| at.elapsed() < CACHE_TIME) {
+        return Ok(reply.clone());
+    }
+    let reply = fetch()?;
+    cache.lock().unwrap().insert(key.clone(), (Instant::now(), reply.clone()));
+    Ok(reply)
 }
 
 impl Mirror {
@@ -90,10 +122,15 @@ impl Mirror {
 
 impl Backend for Live {
     fn answer(&self, lookup: &Lookup) -> Result<Vec<u8>, String> {
-        match lookup {
-            Lookup::List(list) => Ok(self.list(list)),
-            Lookup::Get(get) => self.get(get),
-            Lookup::CanI(can_i) => self.can_i(&can_i.request),
-        }
+        let answer = match lookup {
+            Lookup::List(list) => self.discover(&list.api_version, &list.kind).map(|()| self.list(list)),
+            Lookup::Get(get) => self.discover(&get.api_version, &get.kind).and_then(|()| match get.disable_cache {
+                true => self.get(get),
+                false => cached(&self.objects, get, || self.get(get)),
+            }),
+            Lookup::CanI(can_i) => cached(&self.access, &can_i.request, || self.can_i(&can_i.request)),
+        };
+        // The real one logs each failed call.
+        answer.inspect_err(|error| eprintln!("ERROR callback evaluation failed: {error}"))
     }
 }

@@ -25,7 +25,7 @@ pub struct List {
     pub field_masks: Option<BTreeSet<String>>,
 }
 
-#[derive(Clone, Debug, Deserialize, PartialEq)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Hash)]
 pub struct Get {
     pub api_version: String,
     pub kind: String,
@@ -55,6 +55,7 @@ pub struct Attributes {
     pub resource: String,
     pub group: Option<String>,
     pub namespace: Option<String>,
+    pub name: Option<String>,
 }
 
 /// Where lookups are answered.

@@ -11,6 +11,8 @@ use super::process::Process;
 
 /// The policy server's account in a default Kubewarden install.
 pub const POLICY_SERVER: &str = "system:serviceaccount:kubewarden:policy-server";
+/// The same where Rancher installed Kubewarden.
+pub const RANCHER_POLICY_SERVER: &str = "system:serviceaccount:cattle-kubewarden-system:policy-server";
 /// An account with no rights but those that a test gives it.
 pub const STRANGER: &str = "system:serviceaccount:kubewarden:stranger";
 pub const COMPONENTS: &str = "components";
@@ -44,7 +46,7 @@ impl Credentials {
             ("tls.crt", certificate.pem()),
             ("tls.key", key.serialize_pem()),
             ("tls.pub", key.public_key_pem()),
-            ("tokens.csv", [ADMIN, COMPONENTS, POLICY_SERVER, STRANGER].map(token).concat()),
+            ("tokens.csv", [ADMIN, COMPONENTS, POLICY_SERVER, RANCHER_POLICY_SERVER, STRANGER].map(token).concat()),
         ] {
             fs::write(this.file(name), content)?;
         }

@@ -14,6 +14,9 @@ use crate::api::{self, Api, Event};
 /// How long a pod takes to start or stop: long enough for the controller to act first, as it does in real life.
 const DELAY: Duration = Duration::from_millis(300);
 
+/// A pod with this annotation is neither started nor finished, as if its node were dead.
+pub const UNATTENDED: &str = "kubelet.test/unattended";
+
 /// One namespace. Only pods that a controller owns are counted.
 #[derive(Clone, Default)]
 pub struct Activity {
@@ -78,6 +81,7 @@ impl Kubelets {
         let (namespace, name) = api::key(pod);
         let terminating = pod["metadata"].get("deletionTimestamp").is_some();
         let node = pod["spec"]["nodeName"].as_str().map(String::from);
+        let is_unattended = pod["metadata"]["annotations"].get(UNATTENDED).is_some();
         let state = PodState { node, ready: pod["status"]["phase"] == "Running" && !terminating, terminating };
         self.with(&namespace, |activity| {
             let before =
@@ -87,7 +91,7 @@ impl Kubelets {
             }
             activity.fewest_ready = activity.fewest_ready.min(activity.ready());
             activity.last_change = Some(Instant::now());
-            if !deleted && state.node.is_some() && !state.ready {
+            if !deleted && state.node.is_some() && !state.ready && !is_unattended {
                 let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
                 let _ = self.chores.send(Chore { due: Instant::now() + DELAY, path, stop: terminating });
             }

@@ -1,7 +1,7 @@
 //! A real Kubernetes control plane on loopback. Only the kubelets are simulated.
 
 pub mod credentials;
-mod kubelets;
+pub mod kubelets;
 pub mod process;
 mod sandbox;
 mod server;
@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 
 use crate::{api::Api, project};
 use credentials::{ADMIN, COMPONENTS, Credentials};
-pub use kubelets::Kubelets;
+pub use kubelets::{Kubelets, UNATTENDED};
 use process::{Process, free_port};
 pub use sandbox::{Rollout, Sandbox};
-pub use server::{ALL_LOOKUPS, PolicyServer, policy_entry};
+pub use server::{PolicyServer, policy_entry, profile_entry};
 
 pub const PROGRAMS: &[&str] = &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 

@@ -45,10 +45,15 @@ impl Process {
         })
     }
 
+    /// Its standard output and error so far.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
     /// Waits until `is_up`, and shows the end of the log if that never comes.
     pub fn wait_until(&self, is_up: impl FnMut() -> bool) -> Result<()> {
         if !eventually(Duration::from_secs(120), is_up) {
-            let log = std::fs::read_to_string(&self.log)?;
+            let log = self.log();
             let tail: Vec<&str> = log.lines().rev().take(15).collect();
             bail!("{} did not come up; its last lines, newest first:\n{}", self.log.display(), tail.join("\n"));
         }

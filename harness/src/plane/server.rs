@@ -14,8 +14,6 @@ use super::{
 };
 use crate::{api, objects::merged, project};
 
-pub const ALL_LOOKUPS: [&str; 5] = ["Node", "Deployment", "Pod", "PersistentVolumeClaim", "ResourceQuota"];
-
 pub struct PolicyServer {
     /// Which program it is.
     pub name: &'static str,
@@ -23,7 +21,7 @@ pub struct PolicyServer {
     url: String,
     ids: Vec<String>,
     agent: Agent,
-    _process: Process,
+    process: Process,
 }
 
 /// An entry of policy-server's configuration: the built module, granted what its metadata lists.
@@ -37,6 +35,13 @@ pub fn policy_entry(settings: Value) -> Result<Value> {
         "timeoutEvalSeconds": 25,
         "settings": settings,
     }))
+}
+
+/// The entry that Kubewarden makes of a profile under `deploy`: its settings and grants, as they are shipped.
+pub fn profile_entry(folder: &str) -> Result<Value> {
+    let spec = project::profile(folder)?["spec"].take();
+    let shipped = json!({"contextAwareResources": spec["contextAwareResources"], "allowedToMutate": spec["mutating"]});
+    Ok(merged(policy_entry(spec["settings"].clone())?, shipped))
 }
 
 impl PolicyServer {
@@ -79,7 +84,7 @@ impl PolicyServer {
         process.wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok())?;
         let url = format!("{}://127.0.0.1:{port}", if tls { "https" } else { "http" });
         let agent = api::agent(Some(&credentials.authority))?;
-        Ok(Self { name, port, url, ids: policies.keys().cloned().collect(), agent, _process: process })
+        Ok(Self { name, port, url, ids: policies.keys().cloned().collect(), agent, process })
     }
 
     /// Makes each policy a mutating webhook, with the rules of the module's metadata, for the namespaces that
@@ -103,6 +108,11 @@ impl PolicyServer {
             plane.api.create(&merged(kind, json!({"metadata": {"name": id}, "webhooks": [webhook]})))?;
         }
         Ok(())
+    }
+
+    /// What it has logged so far.
+    pub fn log(&self) -> String {
+        self.process.log()
     }
 
     pub fn admit(&self, id: &str, request: &Value) -> Result<Value> {

@@ -57,7 +57,6 @@ impl Stage {
     fn start() -> anyhow::Result<Self> {
         let plane = Plane::start()?.with_controllers()?;
         plane.install_rbac("deploy/base/rbac.yaml")?;
-        plane.install_rbac("deploy/capacity/rbac.yaml")?;
         let control_plane = json!({"replicas": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}});
         let mut policies = conformance::policies()?;
         policies.insert("control-plane".into(), policy_entry(control_plane)?);

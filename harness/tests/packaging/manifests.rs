@@ -1,13 +1,13 @@
 //! `deploy/`, `examples/` and the examples in the manual.
 
-use std::{fs, process::Command};
+use std::{collections::BTreeSet, fs};
 
 use harness::{
     host::{Fixed, Module, Policy, patched},
     objects::{create_request, merged, node},
     project,
 };
-use rollout_guard::Settings;
+use rollout_guard::{Settings, offline::resources};
 use serde_json::{Value, json};
 
 use crate::{file, items, text};
@@ -57,12 +57,7 @@ fn each_profile_builds_with_valid_settings_and_just_the_grants_and_rights_it_nee
     for (folder, mode) in
         [("deploy", "mutate"), ("deploy/warn", "warn"), ("deploy/audit", "validate"), ("deploy/capacity", "mutate")]
     {
-        let output = Command::new(project::tool("kubectl").unwrap())
-            .arg("kustomize")
-            .arg(project::path(folder))
-            .output()
-            .unwrap();
-        let objects = project::documents(&String::from_utf8(output.stdout).unwrap()).unwrap();
+        let objects = project::kustomized(folder).unwrap();
         let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
         let spec = &of_kind("ClusterAdmissionPolicy").next().expect(folder)["spec"];
         check_settings(&module, folder, &spec["settings"]);
@@ -71,17 +66,51 @@ fn each_profile_builds_with_valid_settings_and_just_the_grants_and_rights_it_nee
             (&json!(mode), mode == "validate", mode == "validate")
         );
 
-        let lookups: Vec<&str> = Settings::from_json(&spec["settings"].to_string()).unwrap().lookups().collect();
-        assert_eq!(
-            items(&spec["contextAwareResources"]).map(|it| it["kind"].as_str().unwrap()).collect::<Vec<_>>(),
-            lookups
-        );
-        let bound = of_kind("ClusterRole")
-            .filter(|role| of_kind("ClusterRoleBinding").any(|it| it["roleRef"]["name"] == role["metadata"]["name"]));
-        let rights = bound.flat_map(|role| items(&role["rules"])).flat_map(|rule| items(&rule["resources"]));
-        let needed: Vec<Value> = lookups.iter().map(|kind| format!("{}s", kind.to_lowercase()).into()).collect();
-        assert!(rights.filter(|it| *it != "subjectaccessreviews").eq(&needed), "{folder}");
+        assert!(looks_up_everything(&spec["settings"]), "{folder}");
+        assert_eq!(spec["contextAwareResources"], file("metadata.yml")["contextAwareResources"], "{folder}");
+        let (role, binding) = (of_kind("ClusterRole").next().unwrap(), of_kind("ClusterRoleBinding").next().unwrap());
+        let name = spec["settings"]["cluster"]["role"].as_str().unwrap();
+        assert_eq!([&role["metadata"]["name"], &binding["roleRef"]["name"]], [name; 2], "{folder}");
+        assert_eq!(rights_of(role), needed_rights(name), "{folder}");
     }
+}
+
+fn looks_up_everything(settings: &Value) -> bool {
+    let (cluster, shipped) = (&settings["cluster"], &project::shipped_settings().unwrap()["cluster"]);
+    Settings::from_json(&settings.to_string()).unwrap().lookups().eq(resources().map(|it| it.kind))
+        && cluster["role"].is_string()
+        && cluster["maxNodesForPods"] == shipped["maxNodesForPods"]
+}
+
+/// Each as its verb, group, resource and the one name that it is for.
+fn rights_of(role: &Value) -> BTreeSet<String> {
+    let mut rights = BTreeSet::new();
+    for rule in items(&role["rules"]) {
+        let words = |key: &str| items(&rule[key]).map(|it| it.as_str().unwrap()).collect::<Vec<_>>();
+        let (group, name) = (words("apiGroups").join("+"), words("resourceNames").join("+"));
+        for resource in words("resources") {
+            rights.extend(words("verbs").iter().map(|verb| format!("{verb} {group}/{resource} {name}")));
+        }
+    }
+    rights
+}
+
+fn needed_rights(role: &str) -> BTreeSet<String> {
+    let mut rights = BTreeSet::from([
+        format!("get rbac.authorization.k8s.io/clusterroles {role}"),
+        "create authorization.k8s.io/subjectaccessreviews ".into(),
+    ]);
+    for it in resources() {
+        let (group, name) = (it.api_version.split_once('/').map_or("", |(group, _)| group), it.only_name.unwrap_or(""));
+        rights.extend(it.verbs.iter().map(|verb| format!("{verb} {group}/{} {name}", it.plural)));
+    }
+    rights
+}
+
+#[test]
+fn every_example_of_settings_turns_all_lookups_on() {
+    let examples = files_in("examples").map(|name| (file(&name), name)).filter(|(it, _)| it.get("kind").is_none());
+    assert!(examples.inspect(|(settings, name)| assert!(looks_up_everything(settings), "{name}")).count() >= 4);
 }
 
 #[test]

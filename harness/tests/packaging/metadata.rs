@@ -1,4 +1,5 @@
 use harness::{host::Module, project};
+use rollout_guard::offline::resources;
 use serde_json::{Value, json};
 
 use crate::{file, items, text};
@@ -13,7 +14,11 @@ fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
     assert_eq!((&embedded["protocolVersion"], &embedded["rules"]), (&json!("v1"), &metadata["rules"]));
     assert_eq!(embedded["annotations"]["io.kubewarden.policy.version"], VERSION);
     let lookups = &file("settings.schema.json")["properties"]["cluster"]["properties"]["lookups"]["items"]["enum"];
-    assert_eq!(items(&metadata["contextAwareResources"]).map(|it| it["kind"].clone()).collect::<Value>(), *lookups);
+    assert_eq!(resources().map(|it| it.kind).collect::<Value>(), *lookups);
+    let kinds =
+        resources().map(|it| (it.api_version, it.kind)).chain([("rbac.authorization.k8s.io/v1", "ClusterRole")]);
+    let grants: Value = kinds.map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();
+    assert_eq!(metadata["contextAwareResources"], grants);
 }
 
 #[test]

@@ -1,0 +1,25 @@
+//! cluster-autoscaler's status, which is the only ConfigMap that the policy reads.
+
+use super::{Descriptor, Kind, LIST, ObjectName, Query};
+use crate::json::{Pairs, view};
+
+pub const STATUS_NAMESPACE: &str = "kube-system";
+pub const STATUS_NAME: &str = "cluster-autoscaler-status";
+
+/// A list of one name rather than a get, which would log an error wherever there is no such autoscaler.
+pub const CONFIG_MAP: Kind = &Descriptor {
+    namespaced: true,
+    only_name: Some(STATUS_NAME),
+    query: Query {
+        masks: &["data", "metadata.name", "metadata.namespace"],
+        field_selector: Some("metadata.name=cluster-autoscaler-status,metadata.namespace=kube-system"),
+    },
+    ..Descriptor::new("v1", "ConfigMap", "configmaps", LIST, &[])
+};
+
+view! {
+    struct ConfigMap<'a> {
+        "metadata" metadata: ObjectName<'a>,
+        "data" data: Pairs<'a>,
+    }
+}

@@ -1,0 +1,78 @@
+//! What the policy needs to know of a kind to look it up. Each kind's descriptor stands beside its view.
+
+/// One of [`super::KINDS`].
+pub type Kind = &'static Descriptor;
+
+pub struct Descriptor {
+    pub name: &'static str,
+    pub api_version: &'static str,
+    pub plural: &'static str,
+    pub namespaced: bool,
+    /// The verbs that the policy server needs.
+    pub verbs: &'static [&'static str],
+    /// The one name that is ever read, which is all that RBAC has to allow.
+    pub only_name: Option<&'static str>,
+    /// A cluster need not serve it, and then has none.
+    pub optional: bool,
+    pub query: Query,
+    /// The query of version 1, for the kinds that it had. Saved replays hold it, so it can never change.
+    pub first_query: Option<Query>,
+}
+
+/// Queries are constants, because the policy server keeps a watch for ever for each distinct one.
+#[derive(Clone, Copy)]
+pub struct Query {
+    /// The fields to keep. Today's hosts keep all of `metadata` whatever these say.
+    pub masks: &'static [&'static str],
+    pub field_selector: Option<&'static str>,
+}
+
+pub const GET: &[&str] = &["get"];
+pub const LIST: &[&str] = &["list", "watch"];
+pub const GET_AND_LIST: &[&str] = &["get", "list", "watch"];
+
+impl Query {
+    pub const fn of(masks: &'static [&'static str]) -> Self {
+        Self { masks, field_selector: None }
+    }
+}
+
+impl Descriptor {
+    /// A cluster-scoped kind that every cluster serves.
+    pub const fn new(
+        api_version: &'static str,
+        name: &'static str,
+        plural: &'static str,
+        verbs: &'static [&'static str],
+        masks: &'static [&'static str],
+    ) -> Self {
+        let query = Query::of(masks);
+        Self {
+            name,
+            api_version,
+            plural,
+            namespaced: false,
+            verbs,
+            only_name: None,
+            optional: false,
+            query,
+            first_query: None,
+        }
+    }
+
+    pub fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+}
+
+impl PartialEq for Descriptor {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl std::fmt::Debug for Descriptor {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}

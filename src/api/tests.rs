@@ -1,0 +1,62 @@
+//! The descriptors and the views, against Kubernetes' own types. Karpenter's are not among those.
+
+use k8s_openapi::{
+    Resource,
+    api::{
+        apps::v1 as apps, core::v1 as core, node::v1 as node, rbac::v1 as rbac, resource::v1 as dra,
+        scheduling::v1 as scheduling,
+    },
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use wasm_bindgen_test::wasm_bindgen_test;
+
+use super::*;
+use crate::json::Paths;
+
+/// The types skip a key that they do not know, and refuse nonsense under one that they do.
+fn is_field<R: DeserializeOwned>(path: &str) -> bool {
+    let keys: Vec<&str> = path.split('.').collect();
+    // Each level is an object or a list of objects: try every combination.
+    (0..1_u32 << (keys.len() - 1)).any(|lists| {
+        let reads = |leaf: Value| {
+            let wrap = |inner, (level, key): (usize, &&str)| match level > 0 && lists >> (level - 1) & 1 == 1 {
+                true => json!([{*key: inner}]),
+                false => json!({*key: inner}),
+            };
+            serde_json::from_value::<R>(keys.iter().enumerate().rev().fold(leaf, wrap)).is_ok()
+        };
+        // `fieldsV1` takes any JSON.
+        reads(Value::Null) && (!reads(json!([[[1.5]]])) || path.ends_with("fieldsV1"))
+    })
+}
+
+fn check<R: Resource + DeserializeOwned, View: Paths>(kind: Kind) {
+    assert_eq!((kind.api_version, kind.name, kind.plural), (R::API_VERSION, R::KIND, R::URL_PATH_SEGMENT));
+    assert_eq!(kind.namespaced, std::any::type_name::<R::Scope>().contains("Namespace"), "{kind:?}");
+    let masks = kind.query.masks.iter().chain(kind.first_query.iter().flat_map(|query| query.masks));
+    for path in masks.map(|mask| (*mask).to_owned()).chain(View::paths()) {
+        assert!(is_field::<R>(&path), "{kind:?} has no field {path}");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn every_name_mask_and_key_is_kubernetes_own() {
+    assert!(!is_field::<core::Node>("spec.taints.keys") && !is_field::<core::Node>("specs.taints"));
+    check::<core::Node, Node>(NODE);
+    check::<apps::Deployment, Deployment>(DEPLOYMENT);
+    check::<core::Pod, Pod>(POD);
+    check::<core::PersistentVolumeClaim, Claim>(CLAIM);
+    check::<core::ResourceQuota, Quota>(QUOTA);
+    check::<core::LimitRange, LimitRange>(LIMIT_RANGE);
+    check::<node::RuntimeClass, RuntimeClass>(RUNTIME_CLASS);
+    check::<core::Namespace, Namespace>(NAMESPACE);
+    check::<scheduling::PriorityClass, PriorityClass>(PRIORITY_CLASS);
+    check::<core::PersistentVolume, PersistentVolume>(VOLUME);
+    check::<core::ConfigMap, ConfigMap>(CONFIG_MAP);
+    check::<dra::ResourceClaimTemplate, ClaimTemplate>(CLAIM_TEMPLATE);
+    check::<dra::ResourceClaim, ResourceClaim>(RESOURCE_CLAIM);
+    check::<dra::ResourceSlice, ResourceSlice>(RESOURCE_SLICE);
+    check::<dra::DeviceClass, DeviceClass>(DEVICE_CLASS);
+    check::<rbac::ClusterRole, ClusterRole>(CLUSTER_ROLE);
+}

@@ -1,0 +1,54 @@
+//! How many replicas the eligible nodes allow.
+
+use super::{
+    groups::{distinct, groups},
+    rollout::Rollout,
+    room::PLENTY,
+    survey::Survey,
+    tally::Tally,
+};
+use crate::known::Missing;
+
+/// What the eligible nodes could hold if they ran nothing else.
+pub struct Bound {
+    pub eligible: i64,
+    pub holds: i64,
+    pub tally: Tally,
+    /// Why more nodes may count, or come.
+    pub doubt: Option<Missing>,
+}
+
+impl Bound {
+    pub fn lifted() -> Self {
+        Self { eligible: PLENTY, holds: PLENTY, tally: Tally::default(), doubt: None }
+    }
+
+    pub fn allows(&self, per_node: i64) -> i64 {
+        self.eligible.saturating_mul(per_node).min(self.holds)
+    }
+
+    pub fn of(rollout: &Rollout, survey: &Survey) -> Self {
+        if survey.plentiful {
+            return Self::lifted();
+        }
+        let new = &rollout.new;
+        let most = if new.has_host_port() { 1 } else { PLENTY };
+        let fits: Vec<i64> = survey.nodes.iter().map(|node| node.eligible_for.min(most)).collect();
+        let one_per_domain = |key| {
+            let key = survey.key(key);
+            let domains: Vec<_> = survey.nodes.iter().map(|node| node.domains.get(key?).copied().flatten()).collect();
+            let holds = |group: Vec<usize>| {
+                let keyed = group.iter().any(|at| domains.get(*at).is_some_and(Option::is_some));
+                group.iter().filter_map(|at| fits.get(*at)).sum::<i64>().min(if keyed { 1 } else { PLENTY })
+            };
+            groups(domains.iter().copied()).into_iter().map(holds).sum()
+        };
+        let keys = distinct(new.repelling_keys(new).into_iter());
+        Self {
+            eligible: fits.iter().map(|fit| i64::from(*fit > 0)).sum(),
+            holds: keys.into_iter().map(one_per_domain).fold(fits.iter().sum(), i64::min),
+            tally: survey.tally.clone(),
+            doubt: survey.tally.is_overruled.then_some(Missing::RunningPods),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The nodes that the cluster's autoscalers can add for a rollout.
+
+use super::{
+    karpenter,
+    node_groups::NodeGroup,
+    node_info::{NodeInfo, Origin},
+    rollout::Rollout,
+    survey::{Member, Survey},
+};
+use crate::{
+    api::{HOSTNAME_LABEL, NodePool, Quantity},
+    json::Pairs,
+    known::Missing,
+    predicates::{Id, id},
+};
+
+/// Of one pool. More are never needed to prove room for all but the very largest Deployments.
+const MOST_NODES: i64 = 1000;
+
+#[derive(Default)]
+pub struct Growth {
+    /// Nodes that are sure to come if a pod needs them.
+    pub nodes: Vec<NodeInfo>,
+    /// Why more may come, of any size.
+    pub open_ended: Option<Missing>,
+    /// Those may be in a zone, or the like, that has no node now.
+    pub opens_domains: bool,
+    /// A pool that suits the pod can grow.
+    pub can_grow: bool,
+}
+
+impl Growth {
+    pub fn add_unknown(&mut self, why: Missing) {
+        if !matches!(self.open_ended, Some(Missing::Lookup(_))) {
+            self.open_ended = Some(why);
+        }
+        self.opens_domains = true;
+    }
+
+    /// A pool's nodes show a shape that it can make. It may make others too.
+    pub fn add_node_pool(&mut self, pool: &NodePool, survey: &Survey, rollout: &Rollout) {
+        if !karpenter::may_grow_for(pool, &rollout.new) {
+            return;
+        }
+        self.can_grow = true;
+        self.open_ended.get_or_insert(Missing::Autoscaler);
+        let has_node_in = |key: &str, value: &str| {
+            let mut domains = survey.nodes.iter().filter_map(|node| *node.domains.get(survey.key(key)?)?);
+            domains.any(|domain| domain == id(value))
+        };
+        let is_closed =
+            |key: &str| karpenter::values(pool, key).is_some_and(|all| all.iter().all(|it| has_node_in(key, it)));
+        self.opens_domains |= !rollout.repelling_keys().all(|key| key == HOSTNAME_LABEL || is_closed(key));
+        let shapes: Vec<_> = members(survey, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref()).collect();
+        let spare = |(_, node, capacity): &&(i64, NodeInfo, String)| {
+            let capacity: Pairs<Quantity> = serde_json::from_str(capacity).unwrap_or_default();
+            karpenter::spare_nodes(pool, &|resource| {
+                let allocatable =
+                    survey.needs.iter().zip(&node.allocatable).find(|(need, _)| need.resource == resource);
+                capacity.get(resource).map(|it| it.of(resource)).or(allocatable.map(|(_, has)| *has)).unwrap_or(0)
+            })
+        };
+        let spare = shapes.iter().map(spare).min().unwrap_or(0);
+        self.add_copies(&shapes, spare, survey, rollout);
+    }
+
+    /// All of a group's nodes are alike. One with no node, or with a name that matches none, shows no shape.
+    pub fn add_node_group(&mut self, group: &NodeGroup, survey: &Survey, rollout: &Rollout) {
+        let shapes: Vec<_> = members(survey, group.id).filter_map(|it| it.best.as_ref()).collect();
+        match members(survey, group.id).next() {
+            _ if group.spare == 0 => {}
+            None => self.add_unknown(Missing::Autoscaler),
+            Some(_) if shapes.is_empty() => {}
+            Some(_) => {
+                self.can_grow = true;
+                // The copies go round the group's zones, where the cloud might choose better.
+                if shapes.len() > 1 || group.spare.min(rollout.most_replicas) > MOST_NODES {
+                    self.open_ended.get_or_insert(Missing::Autoscaler);
+                }
+                self.add_copies(&shapes, group.spare, survey, rollout);
+            }
+        }
+    }
+
+    fn add_copies(&mut self, shapes: &[&(i64, NodeInfo, String)], spare: i64, survey: &Survey, rollout: &Rollout) {
+        let useful = (rollout.most_replicas + 1).saturating_mul(shapes.len() as i64);
+        for ((_, node, _), number) in shapes.iter().cycle().zip(0..spare.min(useful).min(MOST_NODES)) {
+            self.nodes.push(survey.copy_of(node, Origin::Found, number));
+        }
+    }
+}
+
+fn members(survey: &Survey, pool: Id) -> impl Iterator<Item = &Member> {
+    survey.members.iter().filter(move |((other, _), _)| *other == pool).map(|(_, member)| member)
+}

@@ -1,0 +1,109 @@
+//! ResourceQuota.
+
+use super::{
+    blocker::Obstacle,
+    rollout::Rollout,
+    room::{PLENTY, Room},
+};
+use crate::{
+    api::Quota,
+    json::TextSet,
+    known::Side,
+    predicates::{labels, pod_affinity},
+    workload::{PodInfo, requests::PODS},
+};
+
+/// One entry of one quota that the new pod counts against.
+pub struct Allowance<'q> {
+    quota: &'q str,
+    entry: &'q str,
+    hard: i64,
+    /// What is left for the workload.
+    budget: i64,
+    new: i64,
+    old: i64,
+}
+
+/// The workload's pods that its quotas count already.
+#[derive(Clone, Copy)]
+pub struct Charged {
+    pub pods: i64,
+    /// They could not be listed, so webhooks may have added to them unseen.
+    pub unseen: bool,
+}
+
+/// The entries that bind the new pod. `quotas` are the namespace's.
+pub fn allowances<'q>(quotas: &'q [Quota], rollout: &Rollout, own: Charged, side: Side) -> Vec<Allowance<'q>> {
+    let mut found = Vec::new();
+    for quota in quotas.iter().filter(|quota| covers(quota, &rollout.new, side)) {
+        // Admission enforces the status, which the controller copies from the spec.
+        let limits = if quota.status.hard.is_empty() { &quota.spec.hard } else { &quota.status.hard };
+        for (entry, hard) in limits.iter().filter(|(entry, _)| charge(&rollout.new, entry, side) > 0) {
+            let hard = hard.of(resource(entry));
+            let used = quota.status.used.get(entry).map_or(0, |used| used.of(resource(entry)));
+            let old = if covers(quota, &rollout.old, side) { charge(&rollout.old, entry, side) } else { 0 };
+            // No pod of the workload can be charged more than an equal share of all that is in use.
+            let over = used.checked_div(own.pods).filter(|_| own.unseen && old > 0 && resource(entry) != PODS);
+            let over =
+                over.map_or(0, |share| if side == Side::AtLeast { (share - old).max(0) } else { (share - old).min(0) });
+            let (new, old) = (charge(&rollout.new, entry, side).saturating_add(over).max(0), old + over);
+            let budget = (hard - (used - own.pods.saturating_mul(old)).max(0)).max(0);
+            found.push(Allowance { quota: &quota.metadata.name, entry, hard, budget, new, old });
+        }
+    }
+    found
+}
+
+impl Allowance<'_> {
+    pub fn room(&self, replicas: i64) -> Room {
+        let old = self.budget.checked_div(self.old).unwrap_or(PLENTY).min(replicas);
+        Room::of(old, &|gone| (self.budget - (old - gone) * self.old).checked_div(self.new).unwrap_or(PLENTY))
+    }
+
+    pub fn obstacle(&self, replicas: i64) -> Obstacle {
+        let with_all = |each: i64| (self.hard - self.budget).saturating_add(replicas.saturating_mul(each));
+        Obstacle::Quota {
+            name: self.quota.into(),
+            entry: self.entry.into(),
+            resource: resource(self.entry).into(),
+            hard: self.hard,
+            taken: with_all(self.old),
+            need: self.new,
+            enough: with_all(self.old.max(self.new)).saturating_add(self.new),
+        }
+    }
+}
+
+fn resource(entry: &str) -> &str {
+    ["requests.", "limits.", "count/"].iter().find_map(|prefix| entry.strip_prefix(prefix)).unwrap_or(entry)
+}
+
+/// What one pod adds to a quota's entry.
+fn charge(pod: &PodInfo, entry: &str, side: Side) -> i64 {
+    match entry.strip_prefix("limits.") {
+        Some(name) if !name.contains('/') => pod.limit(name, side),
+        // An extended resource has a quota only under `requests.`.
+        None if entry.starts_with("requests.") || !resource(entry).contains('/') => pod.request(resource(entry), side),
+        _ => 0,
+    }
+}
+
+fn covers(quota: &Quota, pod: &PodInfo, side: Side) -> bool {
+    let best_effort =
+        |side| ["cpu", "memory"].iter().all(|name| pod.request(name, side) == 0 && pod.limit(name, side) == 0);
+    let in_scope = |scope: &str, operator: &str, values: &TextSet| match scope {
+        // A Deployment's pods cannot have `activeDeadlineSeconds`.
+        "NotTerminating" => true,
+        "BestEffort" => best_effort(if side == Side::AtLeast { Side::AtMost } else { Side::AtLeast }),
+        "NotBestEffort" => !best_effort(side),
+        "PriorityClass" => {
+            labels::compare(operator, values, Some(&*pod.spec.priority_class).filter(|it| !it.is_empty()))
+        }
+        "CrossNamespacePodAffinity" => [&pod.spec.affinity.pod, &pod.spec.affinity.pod_anti].iter().any(|it| {
+            it.required.iter().chain(it.preferred.iter().map(|weighted| &weighted.term)).any(pod_affinity::reaches_out)
+        }),
+        _ => false,
+    };
+    quota.spec.scopes.iter().all(|scope| in_scope(scope, "Exists", &TextSet::default()))
+        && quota.spec.scope_selector.expressions.iter().all(|it| in_scope(&it.scope, &it.operator, &it.values))
+}

@@ -1,0 +1,196 @@
+//! All that is known of the cluster for one rollout, and the room on its nodes that follows from it.
+
+use super::{
+    growth::Growth,
+    headroom::Headroom,
+    neighbours::Neighbours,
+    node_info::{Access, NodeInfo, Origin},
+    rollout::Rollout,
+    survey::Survey,
+    trial::Trial,
+    usage::Usage,
+    volumes::Sharing,
+};
+use crate::{
+    api::{CLAIM, NODE, POD, Quota, RESOURCE_SLICE},
+    finding::shown,
+    known::{Answer, Known, Missing, Side},
+    predicates::{Id, id},
+};
+
+pub struct Scene<'s> {
+    pub rollout: &'s Rollout<'s>,
+    pub sharing: &'s Sharing<'s>,
+    /// Whether `sharing` rests on the claims.
+    pub claims: Known<()>,
+    pub nodes: Known<&'s Survey>,
+    pub pods: Known<(&'s Neighbours<'s>, &'s Usage)>,
+    pub quotas: Known<&'s [Quota<'s>]>,
+    pub growth: Growth,
+    /// `cluster.elastic`.
+    pub elastic: bool,
+    /// A device that nothing counts leaves the room unknown, rather than free.
+    pub needs_device: bool,
+}
+
+/// How a question about the nodes departs from things as they are.
+#[derive(Clone, Copy, Default)]
+pub struct Suppose {
+    pub with_candidate: bool,
+    pub with_all_back: bool,
+    /// The pods have all gone, so a ReadWriteOnce volume is free to move.
+    pub unpinned: bool,
+}
+
+impl Scene<'_> {
+    fn survey(&self) -> Option<&Survey> {
+        self.nodes.clone().yes()
+    }
+
+    /// The node that all pods must share for a ReadWriteOnce volume's sake, where that can be seen.
+    pub fn pin(&self) -> Option<Id> {
+        let (Sharing::OneNode { node, .. }, Some(survey)) = (self.sharing, self.survey()) else { return None };
+        let usage = self.pods.clone().yes().into_iter().flat_map(|(_, usage)| &usage.nodes);
+        let mut running = survey.nodes.iter().zip(usage).filter(|(_, usage)| usage.own > 0).map(|(node, _)| node.id);
+        let usable = survey.nodes.iter().filter(|it| it.for_new.selected != Answer::No && it.for_new.reachable);
+        let only = |ids: &mut dyn Iterator<Item = Id>| ids.next().filter(|_| ids.next().is_none());
+        // A zonal disk moves with its pods, so where they run now comes before where it was made.
+        let made_on = node.as_deref().map(id).filter(|node| survey.position(*node).is_some());
+        only(&mut running).or(made_on).or(only(&mut usable.map(|node| node.id)))
+    }
+
+    /// Whether a node is added for any pod that has no room.
+    pub fn is_elastic(&self) -> Answer {
+        let on_ordinary_node = |(neighbours, _): (&Neighbours, _)| {
+            neighbours.old_pods().any(|pod| !pod.spec.node_name.starts_with("fargate-"))
+        };
+        match self.survey().filter(|survey| survey.is_whole).map_or(Answer::No, |survey| survey.per_pod) {
+            _ if self.rollout.new.names_its_nodes() => Answer::No,
+            _ if self.elastic => Answer::Yes,
+            Answer::Perhaps if self.pods.clone().yes().is_some_and(on_ordinary_node) => Answer::No,
+            answer => answer,
+        }
+    }
+
+    /// What the nodes leave for a rollout.
+    pub fn on_nodes(&self, replicas: i64, side: Side, suppose: Suppose) -> Headroom {
+        let rollout = self.rollout;
+        let unknown = || if side == Side::AtMost { Headroom::ample(replicas) } else { Headroom::none(replicas) };
+        let pin = self.pin().filter(|_| !suppose.unpinned);
+        let can_grow = pin.is_none() && !rollout.new.names_its_nodes() && !suppose.with_candidate;
+        let open_ended = side == Side::AtMost && can_grow && self.growth.open_ended.is_some();
+        let elastic = pin.is_none() && (self.is_elastic().on(side) || open_ended);
+        if elastic && (rollout.repels_only_by_node() || (open_ended && self.growth.opens_domains)) {
+            return Headroom::ample(replicas);
+        }
+        let survey = match self.nodes {
+            Known::Yes(survey) => survey,
+            Known::Disabled => return Headroom::ample(replicas),
+            Known::Failed(_) => return unknown(),
+        };
+        let only_future = side == Side::AtLeast && self.pods.failure().is_some() && !elastic;
+        let future = if can_grow { &self.growth.nodes[..] } else { &[] };
+        let has_future = || !future.is_empty() || survey.nodes.iter().any(|node| node.origin != Origin::Existing);
+        if only_future && !(survey.is_whole && has_future()) {
+            return unknown();
+        }
+        if survey.plentiful && pin.is_none() && !only_future {
+            return Headroom::ample(replicas);
+        }
+        // Even so, a selector that no node matches any longer is the update's own doing.
+        let selects = |old: bool| {
+            survey.nodes.iter().any(|it| (if old { it.for_old } else { it.for_new }).selected != Answer::No)
+        };
+        let is_beyond_the_model = survey.is_contradicted
+            || rollout.new.has_custom_scheduler()
+            || rollout.new.outranks(rollout.old.spec.priority);
+        if side == Side::AtMost
+            && (survey.tally.unreadable > 0 || (is_beyond_the_model && (selects(false) || !selects(true))))
+        {
+            return unknown();
+        }
+        let Suppose { with_candidate, with_all_back, .. } = suppose;
+        let pods = self.pods.clone().yes();
+        Trial {
+            rollout,
+            survey,
+            future,
+            pods,
+            replicas,
+            side,
+            with_candidate,
+            with_all_back,
+            elastic,
+            only_future,
+            pin,
+        }
+        .run()
+    }
+
+    /// The nodes that the new pod may use, and that are dead.
+    pub fn dead_nodes(&self) -> i64 {
+        let nodes = self.survey().into_iter().flat_map(|survey| &survey.nodes);
+        nodes.map(|node| i64::from(node.is_dead && node.for_new.access(Side::AtMost) != Access::Closed)).sum()
+    }
+
+    /// Something that may keep an extra pod out, however much room the nodes have.
+    pub fn doubt(&self) -> Option<Missing> {
+        let Rollout { new, old, missing, devices, .. } = self.rollout;
+        let not_listed = |kind, holds: String| Some(Missing::NotListed { kind, holds });
+        let is_elastic = self.is_elastic() == Answer::Yes;
+        let of_volume = match self.sharing {
+            Sharing::Unknown { claim, looked_up: true } => Some(Missing::AbsentClaim((*claim).into())),
+            Sharing::Unknown { claim, .. } => {
+                self.claims.failure().or(not_listed(CLAIM, format!("volume claim {}", shown(claim))))
+            }
+            Sharing::OneNode { volume, .. } if self.rollout.most_replicas == 1 => {
+                Some(Missing::MayBeExclusive(format!("ReadWriteOnce volume {}", shown(volume))))
+            }
+            Sharing::OneNode { volume, .. } if self.pin().is_none() => Some(Missing::UnpinnedVolume((*volume).into())),
+            _ => None,
+        };
+        let of_exclusive = || match (new.exclusive(old)?, new.scarce_resource()) {
+            _ if is_elastic && self.rollout.repels_only_by_node() => None,
+            (holds, _) if self.nodes.is_disabled() => not_listed(NODE, holds),
+            (_, Some(resource)) if self.pods.is_disabled() && !is_elastic => {
+                not_listed(POD, shown(resource).to_string())
+            }
+            _ => None,
+        };
+        let of_device = || match devices {
+            _ if is_elastic || !self.needs_device => None,
+            _ if new.has_device_slice() => Some(Missing::UncountedDevice("slices of a device are not modelled")),
+            None if !new.spec.resource_claims.is_empty() => not_listed(RESOURCE_SLICE, "a DRA device".into()),
+            _ if self.pods.is_disabled() && !new.spec.resource_claims.is_empty() => {
+                not_listed(POD, "a DRA device".into())
+            }
+            _ => None,
+        };
+        let has_unreadable = self.pods.clone().yes().is_some_and(|(neighbours, _)| neighbours.has_unreadable);
+        (of_volume.or(missing.clone()).or(self.quotas.failure()))
+            .or_else(|| new.has_custom_scheduler().then_some(Missing::CustomScheduler))
+            .or_else(|| new.may_be_exclusive().map(Missing::MayBeExclusive))
+            .or_else(of_exclusive)
+            .or_else(of_device)
+            .or(has_unreadable.then_some(Missing::UnreadableObjects))
+    }
+
+    /// Why the room on the nodes is not the same on both sides.
+    pub fn gap(&self) -> Missing {
+        let Rollout { new, .. } = self.rollout;
+        let of_survey = |survey: &Survey| {
+            let is_open_question = |it: &NodeInfo| it.for_new.access(Side::AtLeast) != it.for_new.access(Side::AtMost);
+            let may_be_larger = new.added.iter().any(|it| it.request.at_least != it.request.at_most);
+            (survey.tally.unreadable > 0)
+                .then_some(Missing::UnreadableObjects)
+                .or(survey.tally.is_overruled.then_some(Missing::RunningPods))
+                .or((may_be_larger || survey.nodes.iter().any(is_open_question)).then_some(Missing::Admission))
+        };
+        (self.nodes.failure().or(self.pods.failure()))
+            .or_else(|| self.pods.clone().yes()?.1.doubt.clone())
+            .or_else(|| self.growth.open_ended.clone())
+            .or_else(|| (self.is_elastic() == Answer::Perhaps).then_some(Missing::Autoscaler))
+            .or_else(|| of_survey(self.survey()?))
+            .unwrap_or(Missing::Topology)
+    }
+}

@@ -1,0 +1,70 @@
+//! What a hard topology spread leaves of each domain's room.
+
+use super::room::{PLENTY, Room};
+use crate::api::SpreadConstraint;
+
+/// One value of the topology key.
+pub struct Domain<'r> {
+    pub room: &'r mut Room,
+    /// Pods of other workloads that the constraint counts here.
+    pub others: i64,
+}
+
+/// Which of the workload's own pods the constraint counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Counted {
+    pub new: bool,
+    pub old: bool,
+}
+
+/// Cuts each domain's room down to what the constraint allows.
+///
+/// No domain may get more than `maxSkew` above the emptiest one, and the emptiest one stops growing when it is
+/// full. So the least that any other domain can hold, the floor, caps each. With `floor_is_zero` the emptiest
+/// domain is taken never to grow at all.
+pub fn limit(spread: &SpreadConstraint, counted: Counted, floor_is_zero: bool, domains: &mut [Domain]) {
+    let skew = i64::from(spread.max_skew.max(1));
+    let floor_is_zero = floor_is_zero || domains.len() < usize::try_from(spread.min_domains).unwrap_or(0);
+    let floor = |holds: &dyn Fn(&Room) -> i64| match floor_is_zero {
+        true => Floor { least: 0, held_by: usize::MAX, next: 0 },
+        false => Floor::of(domains.iter().map(|domain| domain.others + holds(domain.room))),
+    };
+    if !counted.new {
+        let most = floor(&|_| 0).least + skew;
+        domains.iter_mut().filter(|domain| domain.others > most).for_each(|domain| domain.room.cap(0, 0));
+        return;
+    }
+    let now = floor(&|room| room.now + if counted.old { room.old } else { 0 });
+    let after = floor(&|room| room.after);
+    let worst = floor(&|room| room.old + room.worst.slack);
+    for (index, Domain { room, others }) in domains.iter_mut().enumerate() {
+        let cap = |floor: &Floor| (floor.beside(index) + skew - *others).max(0);
+        if counted.old {
+            room.cap_with_old(cap(&now), cap(&worst), cap(&after));
+        } else {
+            room.cap(cap(&now), cap(&after));
+        }
+    }
+}
+
+/// The two least of what the domains can hold.
+struct Floor {
+    least: i64,
+    held_by: usize,
+    next: i64,
+}
+
+impl Floor {
+    fn of(holds: impl Iterator<Item = i64>) -> Self {
+        let none = Self { least: PLENTY, held_by: usize::MAX, next: PLENTY };
+        holds.enumerate().fold(none, |floor, (index, holds)| match holds < floor.least {
+            true => Self { least: holds, held_by: index, next: floor.least },
+            false => Self { next: floor.next.min(holds), ..floor },
+        })
+    }
+
+    /// A domain never holds itself back.
+    fn beside(&self, domain: usize) -> i64 {
+        if domain == self.held_by { self.next } else { self.least }
+    }
+}

@@ -1,0 +1,64 @@
+//! What kind of write this is, as far as the strategy goes.
+
+use super::{ANNOTATION, Authorship, History, Reason, StrategyNote};
+use crate::workload::strategy::Strategy;
+
+/// Field managers that write a whole manifest again, rather than a person's edit.
+const REPEATERS: [&str; 5] = ["apply", "replace", "argocd", "kustomize", "-controller"];
+
+/// Of an update. A create is judged as its author's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Neither the template nor the author's strategy changes.
+    Reapply,
+    /// The stored strategy comes in again, but now some of the policy's values seem to be the author's. A second
+    /// webhook sees just that after the first has put the policy's value into a field that the author applies.
+    Adopted(StrategyNote),
+    /// The strategy alone changes, during an unfinished rollout.
+    Rescue,
+    /// What a rescue replaced comes back before the rollout has finished, as from a GitOps self-heal.
+    UndoneRescue,
+    /// The strategy alone changes, at a quiet time.
+    StrategyEdit,
+    Rollout,
+}
+
+impl Change {
+    pub fn of(history: &History, write: &Authorship) -> Self {
+        let Authorship { new, old, manager } = *write;
+        let (note, starts_rollout) = (history.record.strategy, history.template.starts_rollout());
+        let lets_go = |strategy: Strategy| strategy.unavailable(new.replicas);
+        let stored = lets_go(old.strategy.resolved());
+        // A rollout must not start on a surge that may no longer be safe.
+        let is_adopted = |note: &StrategyNote| {
+            new.strategy.is(note.set)
+                && history.author_changed()
+                && history.vouched.is_none()
+                && (note.set.never_surges() || !starts_rollout)
+        };
+        let undoes = |note: StrategyNote| {
+            let replaced = note.before.filter(|_| note.reason == Reason::Rescue).map(|before| before.strategy);
+            replaced == Some(history.author) && lets_go(history.author) < stored
+        };
+        // The author's own old value, put back by hand over a tighter one of the policy's.
+        let writes_back = || {
+            let repeats = REPEATERS.iter().any(|word| manager.contains(word))
+                || write.applies(&["spec", "strategy"], None)
+                || new.annotation(ANNOTATION).is_none()
+                || (new.is_owned() && !manager.starts_with("kubectl"));
+            old.is_replacing_pods()
+                && new.replicas == old.replicas
+                && lets_go(new.strategy.resolved()) > stored
+                && !repeats
+        };
+        match note.filter(is_adopted) {
+            Some(note) => Self::Adopted(note),
+            None if starts_rollout => Self::Rollout,
+            None if !old.is_rolling_out() && history.author_changed() => Self::StrategyEdit,
+            None if !old.is_rolling_out() => Self::Reapply,
+            None if history.author_changed() && note.is_some_and(undoes) => Self::UndoneRescue,
+            None if history.author_changed() || writes_back() => Self::Rescue,
+            None => Self::Reapply,
+        }
+    }
+}
