@@ -9,8 +9,8 @@ SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock Makefile scripts
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: all programs demo test lint unit-tests wasm-tests e2e-tests integration-tests conformance \
-	bench bench-module bench-load bench-command push supply-chain version clean
+.PHONY: all programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
+	argo-tests version-tests conformance bench bench-module bench-load bench-command push supply-chain version clean
 
 all: annotated-policy.wasm
 
@@ -21,15 +21,27 @@ policy.wasm: $(SOURCES)
 		-- -C llvm-args=--inline-threshold=130 -C link-arg=--compress-relocations
 	cp $(TARGET_DIR)/wasm32-wasip1/module/rollout_guard.wasm $@
 
-annotated-policy.wasm: policy.wasm metadata.yml README.md $(if $(KWCTL),,| programs)
-	$(or $(KWCTL),$(PROGRAMS)/dev-host) annotate -m metadata.yml -u README.md -o $@ policy.wasm
+annotated-policy.wasm: policy.wasm metadata.yml README.md $(if $(KWCTL),,| packager)
+ifeq ($(KWCTL),)
+	$(PROGRAMS)/packager annotate policy.wasm metadata.yml README.md $@
+else
+	$(KWCTL) annotate -m metadata.yml -u README.md -o $@ policy.wasm
+endif
+
+packager:
+	cargo build --locked --package rollout-guard-packager
 
 # With the tests' features too, so that the dependencies are compiled only once.
 programs:
 	cargo build --locked --workspace --bins --tests
 
-demo: programs annotated-policy.wasm
+# Only Rust: the policy's code is compiled for this machine.
+demo:
+	cargo build --locked --package rollout-guard-demo
 	@$(PROGRAMS)/demo
+
+demo-module: programs annotated-policy.wasm
+	@$(PROGRAMS)/demo-module
 
 test: lint supply-chain unit-tests wasm-tests e2e-tests integration-tests
 
@@ -56,7 +68,8 @@ e2e-tests: programs annotated-policy.wasm
 # A test whose tools cannot be had says so and is skipped; under CI=true it fails. These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
 	-scripts/install-tools control-plane helm oras docker-registry
-	cargo test --locked --workspace --test module --test version_1 --test packaging --test control_plane --test tools -- --test-threads=6
+	cargo test --locked --workspace --test module --test version_1 --test packaging --test install \
+		--test control_plane --test tools -- --test-threads=6
 
 conformance: programs annotated-policy.wasm
 	scripts/install-tools control-plane
@@ -77,10 +90,10 @@ bench-command: programs
 	$(PROGRAMS)/bench command $(TARGET_DIR)/release/rollout-guard
 
 # INSECURE=1 is for a registry that speaks plain HTTP.
-push: annotated-policy.wasm $(if $(KWCTL),,programs)
+push: annotated-policy.wasm $(if $(KWCTL),,packager)
 	$(if $(REGISTRY),,$(error name the registry, as in: make push REGISTRY=registry.example.com/policies))
-	KWCTL='$(KWCTL)' DEV_HOST='$(PROGRAMS)/dev-host' INSECURE='$(INSECURE)' \
-		scripts/push annotated-policy.wasm '$(REGISTRY:/=)/rollout-guard:v$(VERSION)'
+	KWCTL='$(KWCTL)' PACKAGER='$(PROGRAMS)/packager' INSECURE='$(INSECURE)' \
+		scripts/push annotated-policy.wasm '$(REGISTRY:/=)' '$(VERSION)'
 
 supply-chain:
 	scripts/install-tools actionlint shellcheck cargo-deny

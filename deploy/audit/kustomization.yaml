@@ -12,6 +12,8 @@ patches:
       - {op: replace, path: /spec/backgroundAudit, value: true}
       - {op: replace, path: /spec/settings/mode, value: validate}
       - {op: replace, path: /spec/settings/cluster/role, value: rollout-guard-audit}
+      # The scanner drops warnings, so a failed lookup would pass.
+      - {op: add, path: /spec/settings/cluster/onUnavailable, value: reject}
   - target: {kind: ClusterRole}
     patch: |
       - {op: replace, path: /rules/0/resourceNames, value: [rollout-guard-audit]}

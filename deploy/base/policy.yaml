@@ -8,6 +8,7 @@ metadata:
 spec:
   # A placeholder: `make push` prints the value to put here.
   module: registry://registry.example.com/policies/rollout-guard:v0.1.0
+  policyServer: default
   mutating: true
   # An audit of a mutating policy passes whatever it would change. ../audit makes useful reports.
   backgroundAudit: false

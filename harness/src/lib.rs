@@ -5,6 +5,8 @@
 pub mod api;
 pub mod conformance;
 pub mod host;
+pub mod kubewarden;
 pub mod objects;
 pub mod plane;
 pub mod project;
+pub mod registry;

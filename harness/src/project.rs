@@ -20,10 +20,11 @@ pub fn module() -> Result<PathBuf> {
     Ok(module)
 }
 
-/// Looks among the tools that `scripts/install-tools` installed, then on PATH.
+/// Looks in the folder `$CONTROL_PLANE`, then among the tools that `scripts/install-tools` installed, then on PATH.
 pub fn tool(name: &str) -> Option<PathBuf> {
     let search_path = env::var_os("PATH").unwrap_or_default();
-    let mut folders = std::iter::once(path(".tools/bin")).chain(env::split_paths(&search_path));
+    let chosen = env::var_os("CONTROL_PLANE").map(PathBuf::from);
+    let mut folders = chosen.into_iter().chain([path(".tools/bin")]).chain(env::split_paths(&search_path));
     folders.find_map(|folder| Some(folder.join(name)).filter(|program| program.is_file()))
 }
 

@@ -1,12 +1,12 @@
 //! A stand-in for the parts of kwctl and policy-server that the tests use, with their flags.
 
-use std::{env, fs, net::IpAddr, path::PathBuf, sync::Arc};
+use std::{env, net::IpAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
 use harness::{
     api::Api,
-    host::{Backend, Live, Lookup, Module, Policy, Replay, annotate, serve},
+    host::{Backend, Live, Lookup, Module, Policy, Replay, serve},
     project,
 };
 use serde_json::json;
@@ -16,18 +16,6 @@ use serde_json::json;
 enum Command {
     /// Evaluate one request, as `kwctl run` does
     Run(Run),
-    /// Add the metadata section, as `kwctl annotate` does
-    Annotate {
-        module: PathBuf,
-        #[arg(short, long)]
-        metadata_path: PathBuf,
-        #[arg(short, long)]
-        output_path: PathBuf,
-        #[arg(short, long)]
-        usage_path: Option<PathBuf>,
-    },
-    /// Print the metadata section as JSON
-    Metadata { module: PathBuf },
     /// Serve admission requests, as policy-server does, with lookups through $KUBECONFIG
     Serve {
         #[arg(long, default_value = "127.0.0.1")]
@@ -64,17 +52,6 @@ struct Run {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::Run(arguments) => run(arguments),
-        Command::Annotate { module, metadata_path, output_path, usage_path } => {
-            let usage = usage_path.as_deref().map(project::read).transpose()?;
-            Ok(fs::write(
-                output_path,
-                annotate::annotate(&fs::read(module)?, project::object(&metadata_path)?, usage)?,
-            )?)
-        }
-        Command::Metadata { module } => {
-            println!("{}", annotate::metadata(&fs::read(module)?)?.context("the module is not annotated")?);
-            Ok(())
-        }
         Command::Serve { addr, port, policies, cert_file, key_file } => {
             let kubeconfig = PathBuf::from(env::var_os("KUBECONFIG").context("KUBECONFIG is not set")?);
             let backend: Arc<dyn Backend> = Arc::new(Live::new(Api::from_kubeconfig(&kubeconfig)?));

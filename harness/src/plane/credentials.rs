@@ -33,7 +33,8 @@ impl Credentials {
         authority.distinguished_name.push(DnType::CommonName, "test authority");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
-        let names = ["127.0.0.1", "kubernetes.default.svc"].map(String::from);
+        let names = ["127.0.0.1", "kubernetes.default.svc", "*.kubewarden.svc", "*.cattle-kubewarden-system.svc"];
+        let names = names.map(String::from);
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let secret =
             key.serialize_der().iter().fold(0_u128, |sum, byte| sum.wrapping_mul(257).wrapping_add((*byte).into()));
@@ -67,15 +68,20 @@ impl Credentials {
     }
 
     pub fn kubeconfig(&self, server: &str, user: &str) -> Result<PathBuf> {
+        self.kubeconfig_with_token(server, user, &self.token(user))
+    }
+
+    /// For a token that the API server has issued. `name` only names the file.
+    pub fn kubeconfig_with_token(&self, server: &str, name: &str, token: &str) -> Result<PathBuf> {
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": self.file("ca.crt")}}],
-            "users": [{"name": "test", "user": {"token": self.token(user)}}],
+            "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         });
-        let file = self.file(&format!("{server}-{user}.kubeconfig").replace([':', '/'], "-"));
+        let file = self.file(&format!("{server}-{name}.kubeconfig").replace([':', '/'], "-"));
         fs::write(&file, config.to_string())?;
         Ok(file)
     }

@@ -1,5 +1,7 @@
 //! What is shipped beside the module says what the code does.
 
+mod chart;
+mod demo;
 mod manifests;
 mod metadata;
 mod registry;

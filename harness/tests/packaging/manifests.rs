@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{file, items, text};
 
-fn check_settings(module: &Module, origin: &str, settings: &Value) {
+pub fn check_settings(module: &Module, origin: &str, settings: &Value) {
     module.check_settings(settings).unwrap_or_else(|error| panic!("{origin}: {error}"));
     jsonschema::validate(&file("settings.schema.json"), settings).unwrap_or_else(|error| panic!("{origin}: {error}"));
 }
@@ -83,7 +83,7 @@ fn looks_up_everything(settings: &Value) -> bool {
 }
 
 /// Each as its verb, group, resource and the one name that it is for.
-fn rights_of(role: &Value) -> BTreeSet<String> {
+pub fn rights_of(role: &Value) -> BTreeSet<String> {
     let mut rights = BTreeSet::new();
     for rule in items(&role["rules"]) {
         let words = |key: &str| items(&rule[key]).map(|it| it.as_str().unwrap()).collect::<Vec<_>>();

@@ -2,14 +2,16 @@ use harness::{host::Module, project};
 use rollout_guard::offline::resources;
 use serde_json::{Value, json};
 
-use crate::{file, items, text};
+use crate::{file, text};
 
 /// The workspace's version in `Cargo.toml` is the one source.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[test]
 fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
-    let embedded = Module::load(&project::module().unwrap()).unwrap().metadata.unwrap();
+    let module = Module::load(&project::module().unwrap()).unwrap();
+    assert_eq!(module.call("protocol_version", b"", None, None).unwrap(), br#""v1""#);
+    let embedded = module.metadata.unwrap();
     let metadata = file("metadata.yml");
     assert_eq!((&embedded["protocolVersion"], &embedded["rules"]), (&json!("v1"), &metadata["rules"]));
     assert_eq!(embedded["annotations"]["io.kubewarden.policy.version"], VERSION);
@@ -47,6 +49,8 @@ fn the_artifact_hub_listing_and_the_install_manifest_follow_the_metadata() {
     assert_eq!(nested("questions-ui"), text("questions-ui.yml"));
     assert_eq!(policy["spec"]["rules"], metadata["rules"]);
     assert!(policy["spec"]["module"].as_str().unwrap().ends_with(&format!("/rollout-guard:v{VERSION}")));
+    let chart = file("charts/rollout-guard/Chart.yaml");
+    assert_eq!((&chart["version"], &chart["appVersion"]), (&json!(VERSION), &json!(format!("v{VERSION}"))));
 }
 
 #[test]

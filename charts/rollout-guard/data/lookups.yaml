@@ -1,0 +1,17 @@
+# What each kind of cluster.lookups needs: its grant in Kubewarden, and its rule in the ClusterRole.
+- {kind: Node, apiVersion: v1, resource: nodes, verbs: [get, list, watch]}
+- {kind: Deployment, apiVersion: apps/v1, resource: deployments, verbs: [get]}
+- {kind: Pod, apiVersion: v1, resource: pods, verbs: [get, list, watch]}
+- {kind: PersistentVolumeClaim, apiVersion: v1, resource: persistentvolumeclaims, verbs: [get, list, watch]}
+- {kind: ResourceQuota, apiVersion: v1, resource: resourcequotas, verbs: [get, list, watch]}
+- {kind: LimitRange, apiVersion: v1, resource: limitranges, verbs: [list, watch]}
+- {kind: RuntimeClass, apiVersion: node.k8s.io/v1, resource: runtimeclasses, verbs: [get]}
+- {kind: Namespace, apiVersion: v1, resource: namespaces, verbs: [get, list, watch]}
+- {kind: PriorityClass, apiVersion: scheduling.k8s.io/v1, resource: priorityclasses, verbs: [list, watch]}
+- {kind: PersistentVolume, apiVersion: v1, resource: persistentvolumes, verbs: [get]}
+- {kind: NodePool, apiVersion: karpenter.sh/v1, resource: nodepools, verbs: [list, watch]}
+- {kind: ConfigMap, apiVersion: v1, resource: configmaps, verbs: [list, watch], name: cluster-autoscaler-status}
+- {kind: ResourceClaimTemplate, apiVersion: resource.k8s.io/v1, resource: resourceclaimtemplates, verbs: [get]}
+- {kind: ResourceClaim, apiVersion: resource.k8s.io/v1, resource: resourceclaims, verbs: [list, watch]}
+- {kind: ResourceSlice, apiVersion: resource.k8s.io/v1, resource: resourceslices, verbs: [list, watch]}
+- {kind: DeviceClass, apiVersion: resource.k8s.io/v1, resource: deviceclasses, verbs: [get]}

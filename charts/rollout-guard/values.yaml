@@ -1,0 +1,34 @@
+# Where the policy server pulls the module from. The chart that `make push` publishes has it filled in.
+module: ""
+
+kubewarden:
+  # The PolicyServer that runs the policy.
+  policyServer: default
+  # Its namespace. If empty, Helm looks in kubewarden and cattle-kubewarden-system.
+  # `helm template` and Argo CD cannot look, so name it there.
+  namespace: ""
+  # Its service account. If empty, the one that it runs as, or policy-server where Helm cannot look.
+  serviceAccount: ""
+
+# default: gpu and surge for every Deployment; spread and replicas for those with the label
+#   rollout-guard/highly-available: "true".
+# warn: the same, but it only warns.
+# capacity: as default, with no GPU downtime where a device is free.
+profile: default
+
+# Any of the policy's settings. Each replaces the profile's as a whole, so `spread: {selector: {}}` selects every
+# Deployment. The grants and the ClusterRole follow cluster.lookups.
+settings: {}
+
+audit:
+  # A second policy that blocks nothing. Its audit reports list the Deployments that the first would change.
+  enabled: false
+
+# The API server sends the policy nothing from these namespaces, nor from Kubewarden's own.
+excludedNamespaces: [kube-system, kube-public, kube-node-lease]
+
+# With Ignore, writes go on while the policy server is down. No rule here is a security boundary.
+failurePolicy: Ignore
+
+# The first request after a restart waits for whole lists. The webhook waits one second longer than this.
+timeoutEvalSeconds: 9

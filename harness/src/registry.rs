@@ -1,0 +1,77 @@
+//! A real OCI registry on loopback, and `make push` to it.
+
+use std::{fs, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    api,
+    plane::process::{Process, free_port},
+    project,
+};
+
+/// What [`Registry`] and `make push` run.
+pub const PROGRAMS: &[&str] = &["docker-registry", "oras", "helm"];
+
+pub struct Registry {
+    /// The host and port.
+    pub address: String,
+    _process: Process,
+    _folder: TempDir,
+}
+
+impl Registry {
+    pub fn start() -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let address = format!("127.0.0.1:{}", free_port()?);
+        let storage = json!({"filesystem": {"rootdirectory": folder.path()}});
+        let config = folder.path().join("config.yml");
+        fs::write(&config, json!({"version": "0.1", "http": {"addr": address}, "storage": storage}).to_string())?;
+        let program = project::tool("docker-registry").context("docker-registry not found")?;
+        let process = Process::start(&program, folder.path().join("log"), |command| {
+            command.arg("serve").arg(&config);
+        })?;
+        process.wait_until(|| get(&address, "").is_ok())?;
+        Ok(Self { address, _process: process, _folder: folder })
+    }
+
+    /// Runs `make push` to the path `policies`, and gives what it printed.
+    pub fn make_push(&self) -> Result<String> {
+        let mut make = Command::new("make");
+        // Other tests are using the module and the programs, so nothing may be rebuilt.
+        make.args(["push", "--old-file=packager", "--old-file=annotated-policy.wasm", "--no-print-directory"]);
+        make.arg("INSECURE=1").arg(format!("REGISTRY={}/policies", self.address));
+        let output = make.current_dir(project::path("")).output()?;
+        ensure!(output.status.success(), "make push: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+}
+
+/// The manifest of `HOST:PORT/PATH:TAG`.
+pub fn manifest(reference: &str) -> Result<Value> {
+    let (address, repository, tag) = parts(reference)?;
+    Ok(serde_json::from_slice(&get(address, &format!("{repository}/manifests/{tag}"))?)?)
+}
+
+/// The first layer of `HOST:PORT/PATH:TAG`.
+pub fn pull(reference: &str) -> Result<Vec<u8>> {
+    let (address, repository, _) = parts(reference)?;
+    let manifest = manifest(reference)?;
+    get(address, &format!("{repository}/blobs/{}", manifest["layers"][0]["digest"].as_str().context("no layer")?))
+}
+
+fn parts(reference: &str) -> Result<(&str, &str, &str)> {
+    ensure!(reference.starts_with("127.0.0.1:"), "{reference} is not in a test's registry on loopback");
+    let (address, name) = reference.split_once('/').with_context(|| format!("{reference} has no path"))?;
+    let (repository, tag) = name.split_once(':').with_context(|| format!("{reference} has no tag"))?;
+    Ok((address, repository, tag))
+}
+
+fn get(address: &str, path: &str) -> Result<Vec<u8>> {
+    let request = api::agent(None)?.get(format!("http://{address}/v2/{path}"));
+    let mut reply = request.header("Accept", "application/vnd.oci.image.manifest.v1+json").call()?;
+    ensure!(reply.status().is_success(), "the registry answered {} for {path}", reply.status());
+    Ok(reply.body_mut().read_to_vec()?)
+}

@@ -1,0 +1,44 @@
+//! The steps of docs/install.md for a cluster that has the first release.
+
+use std::fs;
+
+use harness::{
+    kubewarden::{Kubewarden, NAMESPACE},
+    project,
+};
+
+use crate::{check_enforces, kubectl, plane, succeeded, traces};
+
+const FIRST_RELEASE: &str = "apply -f harness/tests/install/first-release.yaml";
+const REMOVE_OLD_ROLE: &str = "delete clusterrole,clusterrolebinding rollout-guard-capacity --ignore-not-found";
+const TAKE_OVER: [&str; 2] = ["--take-ownership", "--force-conflicts"];
+
+#[test]
+fn kustomize_and_helm_each_take_over_from_the_first_release_and_leave_nothing() {
+    let Some(plane) = plane(&[]) else { return };
+    let mut kubewarden = Kubewarden::install(&plane, NAMESPACE).unwrap();
+    let manual = project::read(&project::path("docs/install.md")).unwrap();
+    assert!(manual.contains(REMOVE_OLD_ROLE) && manual.contains(&TAKE_OVER.join(" ")));
+
+    kubectl(&plane, FIRST_RELEASE);
+    let manifests = plane.credentials.file("capacity.yaml");
+    let placeholder = project::profile("deploy").unwrap()["spec"]["module"].take();
+    let module = format!("file://{}", project::module().unwrap().display());
+    let built = kubectl(&plane, "kustomize deploy/capacity").replace(placeholder.as_str().unwrap(), &module);
+    fs::write(&manifests, built).unwrap();
+    kubectl(&plane, &format!("apply -f {}", manifests.display()));
+    kubectl(&plane, REMOVE_OLD_ROLE);
+    kubewarden.reconcile().unwrap();
+    check_enforces(&plane);
+    kubectl(&plane, "delete -k deploy");
+    kubewarden.reconcile().unwrap();
+    assert_eq!(traces(&plane), [""; 0]);
+
+    kubectl(&plane, FIRST_RELEASE);
+    kubewarden.install_chart(&[&TAKE_OVER[..], &["--set=profile=capacity"]].concat()).unwrap();
+    kubectl(&plane, REMOVE_OLD_ROLE);
+    check_enforces(&plane);
+    succeeded(kubewarden.helm(&["uninstall", "rollout-guard"]).unwrap());
+    kubewarden.reconcile().unwrap();
+    assert_eq!(traces(&plane), [""; 0]);
+}

@@ -1,0 +1,166 @@
+//! The Helm chart, rendered by the real Helm without a cluster.
+
+use std::{fs, process::Command};
+
+use harness::{host::Module, objects::merged, project};
+use serde_json::{Value, json};
+
+use crate::{
+    file, items,
+    manifests::{check_settings, rights_of},
+};
+
+const CHART: &str = "charts/rollout-guard";
+
+/// The objects, or Helm's error. Unless `values` names a module, it is the one of `deploy`.
+fn render(values: Value) -> Result<Vec<Value>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut given = json!({"module": file("deploy/base/policy.yaml")["spec"]["module"]});
+    given.as_object_mut().unwrap().extend(values.as_object().unwrap().clone());
+    fs::write(folder.path().join("values.json"), given.to_string()).unwrap();
+    let mut helm = Command::new(project::tool("helm").unwrap());
+    helm.args(["template", "rollout-guard", "--namespace=default", "--values=values.json"]).arg(project::path(CHART));
+    let output = helm.current_dir(folder.path()).env("HOME", folder.path()).env_remove("KUBECONFIG").output().unwrap();
+    match output.status.success() {
+        true => Ok(project::documents(str::from_utf8(&output.stdout).unwrap()).unwrap()),
+        false => Err(String::from_utf8_lossy(&output.stderr).into()),
+    }
+}
+
+fn find<'o>(objects: &'o [Value], kind: &str, name: &str) -> &'o Value {
+    objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).expect(name)
+}
+
+fn settings<'o>(objects: &'o [Value], name: &str) -> &'o Value {
+    &find(objects, "ClusterAdmissionPolicy", name)["spec"]["settings"]
+}
+
+/// In one order, without Helm's labels, and with a role's rules as a set.
+fn comparable(objects: Vec<Value>) -> Vec<Value> {
+    let plain = |object: Value| {
+        let rights = object.get("rules").map(|_| rights_of(&object));
+        merged(object, json!({"metadata": {"labels": null}, "rules": rights}))
+    };
+    let mut objects: Vec<Value> = objects.into_iter().map(plain).collect();
+    objects.sort_by_key(|it| format!("{} {}", it["kind"], it["metadata"]["name"]));
+    objects
+}
+
+#[test]
+fn the_chart_makes_what_each_kustomize_profile_makes() {
+    if !project::has_tools(&["helm", "kubectl"]) {
+        return;
+    }
+    for (values, folders) in [
+        (json!({}), &["deploy"][..]),
+        (json!({"profile": "warn"}), &["deploy/warn"]),
+        (json!({"profile": "capacity"}), &["deploy/capacity"]),
+        (json!({"audit": {"enabled": true}}), &["deploy", "deploy/audit"]),
+    ] {
+        let kustomized = folders.iter().flat_map(|folder| project::kustomized(folder).unwrap()).collect();
+        assert_eq!(comparable(render(values).unwrap()), comparable(kustomized), "{folders:?}");
+    }
+}
+
+#[test]
+fn one_edit_each_gives_every_kustomize_profile_another_module_and_account() {
+    if !project::has_tools(&["helm", "kubectl"]) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    assert!(Command::new("cp").arg("-R").arg(project::path("deploy")).arg(folder.path()).status().unwrap().success());
+    let edit = |name: &str, from: &str, to: &str| {
+        let file = folder.path().join("deploy/base").join(name);
+        fs::write(&file, project::read(&file).unwrap().replacen(from, to, 1)).unwrap();
+    };
+    let module = "registry://mirror.example.com/guard:v9";
+    edit("policy.yaml", file("deploy/base/policy.yaml")["spec"]["module"].as_str().unwrap(), module);
+    edit("rbac.yaml", "name: policy-server\n    namespace: kubewarden", "name: warden\n    namespace: cattle");
+    let account = json!({"namespace": "cattle", "serviceAccount": "warden"});
+    for (profile, name) in [("default", "deploy"), ("warn", "deploy/warn"), ("capacity", "deploy/capacity")] {
+        let build = |name: &str| project::kustomized(folder.path().join(name).to_str().unwrap()).unwrap();
+        // The twin of deploy/audit follows the default profile.
+        let has_twin = profile == "default";
+        let kustomized = [build(name), if has_twin { build("deploy/audit") } else { Vec::new() }].concat();
+        let values =
+            json!({"module": module, "kubewarden": account, "profile": profile, "audit": {"enabled": has_twin}});
+        assert_eq!(comparable(render(values).unwrap()), comparable(kustomized), "{name}");
+    }
+}
+
+#[test]
+fn the_values_schema_holds_the_settings_schema() {
+    let (mut expected, chart) = (file("settings.schema.json"), file(&format!("{CHART}/values.schema.json")));
+    let own = expected.as_object_mut().unwrap();
+    own.remove("$schema");
+    let definitions = own.remove("$defs").unwrap();
+    assert!(chart["properties"]["settings"] == expected && chart["$defs"] == definitions, "run scripts/chart-schema");
+}
+
+#[test]
+fn a_bad_value_is_refused_by_name_before_it_can_stop_the_policy_server() {
+    if !project::has_tools(&["helm"]) {
+        return;
+    }
+    for (values, words) in [
+        (json!({"module": ""}), "--set module="),
+        (json!({"module": "example.com/guard:v1"}), "module"),
+        (json!({"profile": "strict"}), "profile"),
+        (json!({"namespace": "kubewarden"}), "namespace"),
+        (json!({"kubewarden": {"serviceAccount": "system:serviceaccount:a:b"}}), "serviceAccount"),
+        (json!({"timeoutEvalSeconds": 30}), "timeoutEvalSeconds"),
+        (json!({"settings": {"spraed": {}}}), "spraed"),
+        (json!({"settings": {"surge": {"mode": "on"}}}), "surge"),
+        (json!({"settings": {"cluster": {"lookups": ["Secret"]}}}), "lookups"),
+        (json!({"settings": {"cluster": {"role": "other"}}}), "leave that setting out"),
+    ] {
+        let error = render(values.clone()).expect_err(&values.to_string());
+        assert!(error.contains(words), "{values}: {error}");
+    }
+}
+
+#[test]
+fn a_setting_replaces_the_profiles_whole_and_the_twin_follows_it() {
+    if !project::has_tools(&["helm"]) {
+        return;
+    }
+    let team = json!({"matchLabels": {"team": "shop"}});
+    let given = json!({
+        "allowOverrides": false,
+        "gpu": {"mode": "mutate"},
+        "surge": {"mode": false},
+        "spread": {"mode": "warn", "selector": team},
+        "replicas": {"selector": {}, "maxPerNode": 2_000_000},
+        "cluster": {"maxNodesForPods": 0, "onUnavailable": "warn"},
+    });
+    let objects = render(json!({"profile": "capacity", "settings": given, "audit": {"enabled": true}})).unwrap();
+    let without_selectors = json!({"spread": null, "replicas": null, "gpu": {"strategy": "Adaptive"}});
+    let expected = merged(merged(project::shipped_settings().unwrap(), without_selectors), given);
+    assert_eq!(*settings(&objects, "rollout-guard"), expected);
+    let strict = json!({
+        "mode": "validate",
+        "gpu": {"mode": "validate"},
+        "spread": {"mode": "validate"},
+        "cluster": {"onUnavailable": "reject", "role": "rollout-guard-audit"},
+    });
+    assert_eq!(*settings(&objects, "rollout-guard-audit"), merged(expected, strict));
+    let module = Module::load(&project::module().unwrap()).unwrap();
+    ["rollout-guard", "rollout-guard-audit"].iter().for_each(|it| check_settings(&module, it, settings(&objects, it)));
+}
+
+#[test]
+fn fewer_lookups_get_fewer_grants_and_rights() {
+    if !project::has_tools(&["helm"]) {
+        return;
+    }
+    for (lookups, kinds, rights) in [
+        (json!([]), &["ClusterRole"][..], &[][..]),
+        (json!(["Deployment"]), &["Deployment", "ClusterRole"], &["get apps/deployments "]),
+    ] {
+        let objects = render(json!({"settings": {"cluster": {"lookups": lookups}}})).unwrap();
+        let grants = &find(&objects, "ClusterAdmissionPolicy", "rollout-guard")["spec"]["contextAwareResources"];
+        assert_eq!(items(grants).map(|it| &it["kind"]).collect::<Vec<_>>(), kinds);
+        let given = rights_of(find(&objects, "ClusterRole", "rollout-guard"));
+        assert_eq!(given.iter().filter(|it| !it.contains("authorization.k8s.io")).collect::<Vec<_>>(), rights);
+    }
+}
