@@ -8,6 +8,7 @@ use super::{
     Fault,
     events::{MOST_LEVELS, too_deep},
     lines::line_breaks,
+    scalar,
     yaml::{MOST_VALUES, TakeItem, too_large},
 };
 
@@ -53,9 +54,21 @@ pub fn read(text: &str, take_item: TakeItem) -> Result<(usize, Value), Fault> {
 
 pub fn parse(json: &str, line: usize) -> Result<Value, Fault> {
     match serde_json::from_str(json) {
-        Ok(value) if levels(&value) <= MOST_LEVELS => Ok(value),
+        Ok(mut value) if levels(&value) <= MOST_LEVELS => {
+            resolve_floats(&mut value);
+            Ok(value)
+        }
         Err(error) if !error.to_string().contains("recursion") => Err(invalid(line, &error)),
         _ => Err(too_deep(line)),
+    }
+}
+
+fn resolve_floats(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(resolve_floats),
+        Value::Object(members) => members.values_mut().for_each(resolve_floats),
+        Value::Number(number) if number.is_f64() => *value = number.as_f64().and_then(scalar::from_float).into(),
+        _ => {}
     }
 }
 

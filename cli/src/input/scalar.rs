@@ -31,7 +31,11 @@ fn number(text: &str) -> Option<Number> {
     }
     let float: f64 =
         text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte)))?;
-    // On the way to JSON, 3.0 becomes 3.
+    from_float(float)
+}
+
+/// On kubectl's way to the API server, 3.0 becomes 3.
+pub fn from_float(float: f64) -> Option<Number> {
     if float.fract() == 0.0 && float.abs() < 1e15 { Some((float as i64).into()) } else { Number::from_f64(float) }
 }
 

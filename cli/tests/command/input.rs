@@ -47,6 +47,7 @@ fn however_it_was_saved_it_reads_the_same() {
         ("a lone dash in a list", plain.replace("\nspec:", "\nx: [cat, -]\nspec:").into()),
         ("JSON with tabs", format!("{list:#}").replace("  ", "\t").into()),
         ("a JSON stream", format!("{gpu}{apart}").into()),
+        ("a point in a whole number", format!("{gpu}{apart}").replace(r#""replicas":4"#, r#""replicas":4.0"#).into()),
         ("a List in YAML", yaml_serde::to_string(&list).unwrap().into()),
         (
             "a typed list",

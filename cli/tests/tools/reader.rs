@@ -39,7 +39,8 @@ fn oddities_and_random_layouts_read_as_they_do_in_kubectl() {
     let odd = ODDITIES.iter().map(|text| format!("{WEB}x:{text}"));
     let mut object = parse(APART);
     object["x"] = json!({"a b": ["two words", "-", "it's {\"a\": [1, 2]} # not a comment", "yes", "1", "é ü"], "c": [[], {}, [[1]], null]});
-    let texts: Vec<_> = odd.chain((0..150).map(|seed| Writer::write(&object, seed).text)).collect();
+    let json = format!(r#"{{"x":[3.0,1e3,0.5,"\/"],{}"#, &parse(WEB).to_string()[1..]);
+    let texts: Vec<_> = odd.chain([json]).chain((0..150).map(|seed| Writer::write(&object, seed).text)).collect();
     for (index, text) in texts.iter().enumerate() {
         folder = folder.with(&format!("in/{index:03}.yaml"), text.replace('\n', ["\n", "\r\n"][index % 2]));
     }
