@@ -54,8 +54,10 @@ impl Severity {
             "replicas-exceeded" | "no-eligible-node" | "limit-exceeded" | "strategy-leftover" => Self::High,
             _ if replicas == 0 => Self::Info,
             "surge-first" if trouble.is_none() => Self::Info,
-            "spread-added" | "spread-soft" | "empty-selector" if replicas == 1 => Self::Info,
-            "gpu-recreate" | "stop-first" | "volume-recreate" | "keep-serving" if may_stall => Self::High,
+            "spread-added" | "spread-soft" | "spread-misses" | "empty-selector" if replicas == 1 => Self::Info,
+            "gpu-recreate" | "stop-first" | "volume-recreate" | "keep-serving" | "recreate-waits" if may_stall => {
+                Self::High
+            }
             "needs-recreate" | "pods-do-not-fit" | "gpu-shortage" | "spread-strands" => Self::High,
             "surge-first" | "gpu-downtime" | "replicas-clamped" => Self::Medium,
             "spread-added" | "replicas-auto" => Self::Low,

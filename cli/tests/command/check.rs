@@ -10,8 +10,8 @@ k8s/gpu.yaml:2  default/inference
 
 k8s/web.yml:2  default/web
   medium    next rollout  finishes, but drops to 3 of 4 pods Ready
-  medium    would change  [surge-first] set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early
-  low       would change  [spread-added] set a hard spread on kubernetes.io/hostname because replicas could pile up
+  medium    would change  [surge-first] set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
+  low       would change  [spread-added] set a hard spread on kubernetes.io/hostname because replicas could pile up; it did not check for room; pass --live, or --cluster with the Pod objects
 
 2 Deployments. Next rollout: 1 stuck, 1 losing Ready pods, 0 unknown.
 The policy would change 2 and reject 0.
@@ -66,7 +66,8 @@ fn json_and_sarif_have_their_documented_shape() {
     let rollout = json!({"outcome": "finishes", "fewestReady": 5, "replicas": 6, "severity": "medium"});
     let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "severity": "high", "labels": {}, "findings": null});
     assert_eq!(report["deployments"][0], entry);
-    let problem = "a rollout would stop 1 of 6 Ready pods early";
+    let problem = "a rollout would stop 1 of 6 Ready pods early; it did not check for room; \
+                   pass --live, or --cluster with the Pod and ResourceQuota objects";
     assert_eq!(
         findings[1],
         json!({"code": "surge-first", "rule": "surge", "action": "change", "problem": problem, "fix": "set maxUnavailable: 0", "severity": "medium"})

@@ -61,3 +61,14 @@ fn one_that_cannot_be_read_is_named_and_fails_nothing() {
     assert_eq!(run.code, 0);
     run.says("skipped: <stdin>:1: ResourceQuota q: cannot read spec.hard.pods");
 }
+
+#[test]
+fn a_limit_range_among_the_manifests_gives_the_pod_its_requests() {
+    let quota = quota(0).replace("pods: 0", "requests.memory: 1Gi");
+    for (memory, outcome) in [("512Mi", "finishes"), ("1Gi", "stuck")] {
+        let limits = format!("[{{type: Container, defaultRequest: {{memory: {memory}}}}}]");
+        let range = format!("{{apiVersion: v1, kind: LimitRange, metadata: {{name: a}}, spec: {{limits: {limits}}}}}");
+        let folder = folder().with("in/app.yaml", web(1)).with("in/quota.yaml", &quota).with("in/range.yaml", range);
+        assert_eq!(outcomes(&folder, "in"), [outcome], "{memory}");
+    }
+}

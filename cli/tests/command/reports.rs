@@ -30,6 +30,31 @@ fn json_has_labels_and_severities() {
 }
 
 #[test]
+fn a_spread_that_misses_its_own_pods_matters_from_two_replicas() {
+    let spread = "      topologySpreadConstraints: [{topologyKey: kubernetes.io/hostname, maxSkew: 1, \
+                  whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: other}}}]\n";
+    for (replicas, severity) in [(1, "info"), (2, "low")] {
+        let report = folder().pipe(&(web(replicas) + spread), "check --format json").json();
+        let findings = report["deployments"][0]["findings"].as_array().unwrap();
+        assert_eq!(findings.iter().find(|it| it["code"] == "spread-misses").unwrap()["severity"], severity);
+    }
+}
+
+#[test]
+fn a_recreate_that_would_wait_for_a_dead_nodes_pod_is_of_high_severity() {
+    let node = "{kind: Node, metadata: {name: dead}, spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}, \
+                status: {allocatable: {nvidia.com/gpu: 1}, conditions: [{type: Ready, status: Unknown}]}}";
+    let pod = "{kind: Pod, metadata: {name: a, namespace: default, labels: {app: inference}}, spec: {nodeName: dead}}";
+    let live = with_spec(GPU, "strategy: {type: Recreate}") + "status: {replicas: 1}\n";
+    let folder = folder().with("more.yaml", format!("---\n{node}\n---\n{pod}"));
+    let run = folder.pipe(&live, "check - --cluster cluster.yaml more.yaml --format json");
+    assert_eq!(
+        run.each(&["/rollout/outcome", "/findings/0/code", "/findings/0/severity"]),
+        ["stuck recreate-waits high"]
+    );
+}
+
+#[test]
 fn markdown_groups_problems_and_gives_their_patches() {
     let labelled = WEB.replace("  name: web\nspec", "  name: web\n  namespace: a\n  labels: {team: shop}\nspec");
     let folder = folder().with("in/a.yaml", labelled).with("in/b.yaml", GPU);
@@ -64,7 +89,7 @@ spec:
 In `in/a.yaml:2`.
 
 - **medium** `rollout-dip`: the next rollout will drop to 3 of 4 pods Ready
-- **medium** `surge-first`: set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early
+- **medium** `surge-first`: set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
 
 The patch for `surge-first`:
 
