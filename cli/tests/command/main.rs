@@ -8,6 +8,7 @@ mod companions;
 mod fix;
 mod harm;
 mod input;
+mod integrations;
 mod layouts;
 mod reports;
 mod repository;
