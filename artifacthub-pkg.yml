@@ -1,5 +1,5 @@
 # The listing for Artifact Hub. A test keeps it in step with metadata.yml and questions-ui.yml.
-version: 0.1.0
+version: 0.2.0
 name: rollout-guard
 displayName: Rollout Guard
 createdAt: 2026-12-25T00:00:00Z
@@ -9,7 +9,7 @@ keywords: [deployment, rollout, gpu, availability, topology spread, capacity]
 containersImages:
   # A placeholder, like io.kubewarden.policy.ociUrl in metadata.yml: no image is published.
   - name: policy
-    image: registry.example.com/policies/rollout-guard:v0.1.0
+    image: registry.example.com/policies/rollout-guard:v0.2.0
 install: |
   The policy reads Nodes and more, which Kubewarden's default role does not allow. Install it with its RBAC from a checkout:
 

@@ -1,8 +1,6 @@
 //! Resource quantities, such as `500m`, `1.5Gi` and `12e6`.
 
-use std::fmt;
-
-use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
+use crate::json::{Fill, Slot, Spelled};
 
 /// A quantity that is not negative, rounded up as the scheduler rounds it. Too large a value saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -111,31 +109,19 @@ fn round_up(value: u128, exponent: i32) -> i64 {
     i64::try_from(scaled).unwrap_or(i64::MAX)
 }
 
-impl<'de> Deserialize<'de> for Quantity {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Spelling;
+impl<'a> Fill<'a> for Quantity {
+    fn slot(&mut self) -> Slot<'_, 'a> {
+        Slot::Spelled(self)
+    }
+}
 
-        impl Visitor<'_> for Spelling {
-            type Value = Quantity;
+impl Spelled for Quantity {
+    fn expecting(&self) -> &'static str {
+        "a quantity such as 500m or 2Gi"
+    }
 
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a quantity such as 500m or 2Gi")
-            }
-
-            fn visit_str<E: Error>(self, text: &str) -> Result<Quantity, E> {
-                Quantity::parse(text).ok_or_else(|| E::invalid_value(Unexpected::Other("text"), &self))
-            }
-
-            fn visit_u64<E: Error>(self, number: u64) -> Result<Quantity, E> {
-                self.visit_str(&number.to_string())
-            }
-
-            fn visit_f64<E: Error>(self, number: f64) -> Result<Quantity, E> {
-                self.visit_str(&serde_json::Value::from(number).to_string())
-            }
-        }
-
-        input.deserialize_any(Spelling)
+    fn read(&mut self, text: &str) -> Option<()> {
+        Self::parse(text).map(|quantity| *self = quantity)
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::{
     api::Quantity,
     finding::{counted, shown},
-    workload::{Refusal, requests::PODS},
+    workload::{DRA_DEVICE, Refusal, requests::PODS},
 };
 
 #[derive(Clone, Debug)]
@@ -127,7 +127,11 @@ impl Obstacle {
                 Words { details: reasons.clone(), ..words }
             }
             Self::Resource { resource, need, most_free, fits, nodes } => {
-                let name = if resource == PODS { "pod slots".into() } else { shown(resource).to_string() };
+                let name = match &**resource {
+                    PODS => "pod slots".into(),
+                    DRA_DEVICE => DRA_DEVICE.into(),
+                    other => shown(other).to_string(),
+                };
                 let (amount, usable) = (|amount| Quantity::display(resource, amount), counted(*nodes, "usable node"));
                 let (rest, free) = match fits {
                     0 => (

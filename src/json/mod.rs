@@ -5,6 +5,7 @@
 
 mod cursor;
 mod error;
+mod fill;
 #[cfg(test)]
 mod paths;
 mod skim;
@@ -13,6 +14,7 @@ mod view;
 
 pub use cursor::{Cursor, for_each_item, items, members, value_at};
 pub use error::{Unreadable, read};
+pub use fill::{Fill, Members, Slot, Spelled, deserialize};
 #[cfg(test)]
 pub use paths::{Paths, paths_under};
 pub use splice::{Edit, splice};

@@ -1,13 +1,15 @@
 //! The building blocks of borrowed views.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::{borrow::Cow, fmt, ops::Deref};
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Visitor};
+
+use super::fill::{self, Fill, Items, Members, Slot};
 
 /// Declares structs that read some keys of a JSON object and skip the rest.
 ///
 /// These follow the API server where `derive(Deserialize)` would not: `null` means absent, the last of two
-/// equal keys wins, and an array is not an object. They also compile to half the code.
+/// equal keys wins, and an array is not an object.
 macro_rules! view {
     ($($(#[$meta:meta])* struct $name:ident $(<$a:lifetime>)? { $($key:literal $field:ident: $type:ty,)* })*) => {$(
         $(#[$meta])*
@@ -21,30 +23,24 @@ macro_rules! view {
             }
         }
 
-        impl<'de $(: $a, $a)?> serde::Deserialize<'de> for $name$(<$a>)? {
-            fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                struct Fields<T>(std::marker::PhantomData<T>);
+        impl<'a> $crate::json::Fill<'a> for $name$(<$a>)? {
+            fn slot(&mut self) -> $crate::json::Slot<'_, 'a> {
+                $crate::json::Slot::Object(self)
+            }
+        }
 
-                impl<'de $(: $a, $a)?> serde::de::Visitor<'de> for Fields<$name$(<$a>)?> {
-                    type Value = $name$(<$a>)?;
-
-                    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                        f.write_str("an object")
-                    }
-
-                    fn visit_map<M: serde::de::MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                        let mut out = $name::default();
-                        while let Some(key) = map.next_key::<$crate::json::Text>()? {
-                            match &*key {
-                                $($key => out.$field = map.next_value::<Option<_>>()?.unwrap_or_default(),)*
-                                _ => drop(map.next_value::<serde::de::IgnoredAny>()?),
-                            }
-                        }
-                        Ok(out)
-                    }
+        impl<'a> $crate::json::Members<'a> for $name$(<$a>)? {
+            fn member(&mut self, key: $crate::json::Text<'a>) -> Option<&mut dyn $crate::json::Fill<'a>> {
+                match &*key {
+                    $($key => Some(&mut self.$field),)*
+                    _ => None,
                 }
+            }
+        }
 
-                input.deserialize_map(Fields::<Self>(std::marker::PhantomData))
+        impl<'a> serde::Deserialize<'a> for $name$(<$a>)? {
+            fn deserialize<D: serde::Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
+                $crate::json::deserialize(input)
             }
         }
     )*};
@@ -130,9 +126,19 @@ impl<'a> From<Vec<Text<'a>>> for TextSet<'a> {
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for TextSet<'a> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Vec::deserialize(input).map(Self::from)
+impl<'a> Fill<'a> for TextSet<'a> {
+    fn slot(&mut self) -> Slot<'_, 'a> {
+        Slot::List(self)
+    }
+}
+
+impl<'a> Items<'a> for TextSet<'a> {
+    fn add(&mut self) -> Slot<'_, 'a> {
+        self.0.add()
+    }
+
+    fn finish(&mut self) {
+        self.0.sort_unstable();
     }
 }
 
@@ -174,26 +180,20 @@ impl<V> Default for Pairs<'_, V> {
     }
 }
 
-impl<'de: 'a, 'a, V: Deserialize<'de> + Default> Deserialize<'de> for Pairs<'a, V> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Collect<V>(PhantomData<V>);
+impl<'a, V: Fill<'a> + Default> Fill<'a> for Pairs<'a, V> {
+    fn slot(&mut self) -> Slot<'_, 'a> {
+        Slot::Object(self)
+    }
+}
 
-        impl<'de, V: Deserialize<'de> + Default> Visitor<'de> for Collect<V> {
-            type Value = Vec<(Text<'de>, V)>;
+impl<'a, V: Fill<'a> + Default> Members<'a> for Pairs<'a, V> {
+    fn member(&mut self, key: Text<'a>) -> Option<&mut dyn Fill<'a>> {
+        Some(&mut self.0.push_mut((key, V::default())).1)
+    }
+}
 
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-                let mut pairs = Vec::with_capacity(8);
-                while let Some((key, value)) = map.next_entry::<Text, Option<V>>()? {
-                    pairs.push((key, value.unwrap_or_default()));
-                }
-                Ok(pairs)
-            }
-        }
-
-        input.deserialize_map(Collect(PhantomData)).map(|pairs| Self(pairs))
+impl<'a, V: Fill<'a> + Default> Deserialize<'a> for Pairs<'a, V> {
+    fn deserialize<D: Deserializer<'a>>(input: D) -> Result<Self, D::Error> {
+        fill::deserialize(input)
     }
 }

@@ -20,8 +20,10 @@ pub struct Snapshot<'a> {
     nodes: Vec<Node<'a>>,
     pods: Arc<PodIndex<'a>>,
     /// The other kinds' JSON, by kind, namespace and name.
-    others: BTreeMap<&'static str, BTreeMap<String, Vec<(Text<'a>, &'a str)>>>,
+    others: BTreeMap<&'static str, BTreeMap<String, Vec<Named<'a>>>>,
 }
+
+type Named<'a> = (Text<'a>, &'a str);
 
 /// A kind that the policy can look up, and what that takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +111,7 @@ impl<'a> Snapshot<'a> {
         kinds.iter().copied().filter(|kind| self.known.contains(kind)).collect()
     }
 
-    fn objects(&self, kind: Kind, namespace: Option<&str>) -> Vec<&(Text<'a>, &'a str)> {
+    fn objects(&self, kind: Kind, namespace: Option<&str>) -> Vec<&Named<'a>> {
         let all = self.others.get(kind.name);
         match namespace {
             Some(namespace) => all.and_then(|all| all.get(namespace)).into_iter().flatten().collect(),
@@ -174,7 +176,7 @@ impl Cluster for Snapshot<'_> {
     }
 
     fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize> {
-        let _ = self.nodes.iter().try_for_each(|node| visit(node));
+        let _ = self.nodes.iter().try_for_each(visit);
         Ok(0)
     }
 

@@ -84,7 +84,10 @@ fn run_rules(context: &Context, plan: &mut Plan) {
     let applied = plan.add_rule(Rule::Replicas, facts, decision.findings, edits);
     let replicas = if applied { decision.value } else { new.replicas }.max(1);
     if applied {
-        record.replicas = decision.memory.or(record.replicas);
+        // With no stored record there is no stamp to know this write's own output by, but its count shows it.
+        let is_unstamped = history.is_some_and(|history| history.stamp().is_none());
+        let claimed = is_unstamped.then(|| Record::of(new).replicas).flatten().filter(|it| it.set == new.replicas);
+        record.replicas = decision.memory.or(record.replicas).or(claimed);
     }
     if history.is_some() && context.scope.auto_replicas && new.replicas == 1 {
         plan.excuse_missed();

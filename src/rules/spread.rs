@@ -192,8 +192,14 @@ fn buys_nodes(context: &Context, scene: &Scene, replicas: i64) -> bool {
 /// What `DoNotSchedule` would do, unless it is proven to strand no pod and to let the rollout finish.
 fn harm(scene: &Scene, replicas: i32, strategy: Strategy) -> Option<Finding> {
     let count = i64::from(replicas);
-    let with = |side| scene.on_nodes(count, side, Suppose { with_candidate: true, ..Suppose::default() });
     let harms = |room: &Headroom| room.fit < count || room.needed > strategy.unavailable(replicas);
+    // The constraint stays when the nodes that are out come back, so it must be safe both then and now.
+    let has_absent = scene.nodes.clone().yes().is_some_and(|it| it.nodes.iter().any(|it| it.for_new.is_out_for_now));
+    let with = |side| {
+        let now = Suppose { with_candidate: true, ..Suppose::default() };
+        let back = has_absent.then(|| scene.on_nodes(count, side, Suppose { with_all_back: true, ..now }));
+        back.filter(harms).unwrap_or_else(|| scene.on_nodes(count, side, now))
+    };
     let new = &scene.rollout.new;
     let doubt = scene.rollout.missing.clone().or(new.has_custom_scheduler().then_some(Missing::CustomScheduler));
     if doubt.is_none() && !harms(&with(Side::AtLeast)) {

@@ -1,6 +1,5 @@
 //! The keys of the settings, their defaults and their bounds.
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
@@ -143,8 +142,8 @@ fn pool(place: Place) -> Parsed<Pool> {
         .0
         .extend(["cpu", "memory", "ephemeral-storage"].map(|name| (name.into(), Quantity::UNLIMITED)));
     node.status.allocatable.0.extend(pool.at("allocatable").entries(|name, amount| {
-        let quantity =
-            Quantity::deserialize(amount.value).map_err(|_| amount.invalid("a quantity such as 8 or 32Gi"))?;
+        let text = amount.value.as_str().map_or_else(|| amount.value.to_string(), String::from);
+        let quantity = Quantity::parse(&text).ok_or_else(|| amount.invalid("a quantity such as 8 or 32Gi"))?;
         Ok((name.to_owned().into(), quantity))
     })?);
     node.spec.taints = pool.at("taints").list(taint)?;

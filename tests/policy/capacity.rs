@@ -21,7 +21,7 @@ fn other_pods_take_room() {
     check_strategies([
         ("an empty spare", seen(4), big.clone(), "25%/0", ""),
         ("a busy spare", on_spare(&big), big.clone(), "0/1", "free 2 cpu on one node"),
-        ("an unscheduled pod", seen(4).with([merged(other_pod(&big, 3), json!({"spec": {"nodeName": null}}))]), big.clone(), "25%/0", ""),
+        ("an unscheduled pod", seen(4).with([merged(other_pod(&big, 3), json!({"spec": {"nodeName": null}}))]), big.clone(), "25%/25%", "Pending pod could take the room"),
         ("another controller's pod with the same labels", seen(4).with([same_labels]), big.clone(), "0/1", ""),
         ("the same port", on_spare(&port(json!({}))), port(json!({})), "0/1", "taken on 4 of 4"),
         ("another protocol", on_spare(&port(json!({"protocol": "UDP"}))), port(json!({})), "25%/0", ""),
@@ -43,7 +43,8 @@ fn old_pods_count_where_they_run() {
     assert_eq!(running([0, 0, 1, 1]).node(1, cordoned()).update(&old, &next).strategy(), "25%/25%");
     // One at a time finishes only if the controller happens to start with the node that is not cordoned.
     let crowded = running([0, 0, 1, 1]).node(1, cordoned()).node(2, tainted("infra"));
-    assert_eq!(crowded.update(&old, &next.needs("cpu", "2")).strategy(), "0/3");
+    let reply = crowded.update(&old, &next.needs("cpu", "2"));
+    assert_eq!(reply.says("which old pods stop first").says("set maxUnavailable: 3").strategy(), "25%/25%");
 
     let one = app(1).needs("cpu", "5");
     let terminating = merged(own_pod(&one, 1), json!({"metadata": {"deletionTimestamp": "x"}}));

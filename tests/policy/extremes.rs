@@ -9,7 +9,7 @@ fn the_largest_counts_and_quantities_get_the_right_answer() {
     nodes(3).create(&app(MOST)).says("2147483647 replicas exceed the bound of 3");
     let vast =
         || nodes(3).each_has("pods", "9e99").lookups(&ALL_LOOKUPS).set(json!({"replicas": {"maxPerNode": MOST}}));
-    let reply = vast().create(&app(MOST).strategy(rolling(format!("{MOST}%"), "100%")));
+    let reply = vast().create(&app(MOST).strategy(rolling(format!("{MOST}%"), "99%")));
     assert_eq!((&*reply.strategy(), &*reply.spread()), ("2147483647%/0", "hard hostname, soft zone"));
     assert_eq!(vast().with([quota("pods", "2147483647", "0")]).create(&app(MOST)).strategy(), "0/1");
 

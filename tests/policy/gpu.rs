@@ -1,16 +1,7 @@
 use crate::support::*;
 
-fn gpu(replicas: i64) -> Value {
-    app(replicas).needs(GPU, "1")
-}
-
-/// One GPU on each node.
-fn gpus(count: usize) -> World {
-    nodes(count).each_has(GPU, "1")
-}
-
 fn adaptive(count: usize) -> World {
-    gpus(count).lookups(&ALL_LOOKUPS).set(json!({"gpu": {"strategy": "Adaptive"}}))
+    gpus(count).lookups(&ALL_LOOKUPS).adaptive()
 }
 
 fn dra(replicas: i64) -> Value {
@@ -78,7 +69,7 @@ fn adaptive_surges_only_where_that_is_known_to_fit() {
         ("the author's surge overruns a quota", adaptive(4).with([quota("pods", "3", "0")]), gpu(3).strategy(rolling(1, 1)), "0/1", ""),
         ("a volume for one node", adaptive(2).with([claim("ReadWriteOnce")]), gpu(1).claim(), "Recreate", ""),
         ("without the Pod lookup", gpus(9), annotated.clone(), "0/1", "add Pod to cluster.lookups"),
-        ("DRA devices cannot be counted", adaptive(9), dra(2), "0/1", "not modelled"),
+        ("DRA devices that are not looked up", adaptive(9), dra(2), "0/1", "add ResourceSlice"),
         ("an autoscaler adds one", adaptive(0).set(json!({"cluster": {"elastic": true}})), gpu(1), "25%/0", ""),
         ("overrides are off", gpus(3).set(json!({"allowOverrides": false})), annotated, "Recreate", "allowOverrides"),
     ]);

@@ -82,7 +82,7 @@ fn unavailable_means_unknown_and_names_what_is_missing() {
         (listing(Ok(r#"{"items": [{"#)), "reply is unreadable"),
     ] {
         let reply = world.create(&app(8));
-        assert_eq!((&*reply.says(words).strategy(), &*reply.spread()), ("25%/0", "hard hostname, soft zone"));
+        assert_eq!((&*reply.says(words).strategy(), &*reply.spread()), ("25%/25%", "soft hostname"));
         assert_eq!(reply.text().matches("lookup is unavailable").count(), 1);
         let strict = world.set(json!({"cluster": {"onUnavailable": "reject"}}));
         assert!(strict.create(&app(8)).message.contains(words));

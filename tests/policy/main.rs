@@ -1,18 +1,27 @@
 //! The policy through its public operations, over a cluster in memory. These also run on wasm32.
 
+#[path = "../../harness/src/host/masks.rs"]
+mod masks;
 #[path = "../../harness/src/objects.rs"]
 mod objects;
 mod support;
 
+mod admission;
+mod autoscalers;
 mod capacity;
+mod devices;
 mod eligibility;
+mod evidence;
 mod extremes;
 mod gpu;
 mod lookups;
 mod modes;
+mod priority;
 mod properties;
 mod replicas;
+mod rights;
 mod settings;
+mod size;
 mod spread;
 mod surge;
 mod updates;

@@ -123,8 +123,10 @@ fn an_unreadable_object_is_named_by_its_field() {
         (app(1).strategy(rolling("1", 1)), "spec.strategy.rollingUpdate.maxSurge"),
         (app(1).strategy(json!({"type": "BlueGreen"})), "spec.strategy.type"),
     ] {
-        assert!(in_mode("mutate").create(&object).says(words).is_untouched());
-        assert!(in_mode("warn").create(&object).says(words).is_untouched());
+        for reply in ["mutate", "warn"].map(|mode| in_mode(mode).create(&object)) {
+            let unwrapped = reply.text().replace("\nrollout-guard [unreadable-object]", "");
+            assert!(unwrapped.contains(words) && reply.is_untouched(), "{unwrapped}");
+        }
         assert!(in_mode("validate").create(&object).message.contains(words));
     }
 }

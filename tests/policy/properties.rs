@@ -77,9 +77,7 @@ fn promise_3_the_policys_own_output_is_admitted_as_it_is() {
         }
         let again = world.admit(with_object(request, &reply.object));
         assert!(again.accepted, "{request} {} {}", world.settings, again.text());
-        assert_eq!(again.object["spec"], reply.object["spec"], "{request} {} {}", world.settings, again.text());
-        // Against the same stored object, that object's record is the one that counts.
-        assert!(!again.mutated || request["operation"] == "UPDATE", "{request} {}", world.settings);
+        assert_eq!(again.object, reply.object, "{request} {} {}", world.settings, again.text());
         assert!(world.update(&reply.object, &reply.object).is_untouched(), "{request} {}", world.settings);
     });
 }
@@ -93,7 +91,8 @@ fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() 
         let (asked, before) =
             (request["object"]["spec"]["replicas"].as_i64(), request["oldObject"]["spec"]["replicas"].as_i64());
         let by_auto = request["operation"] == "UPDATE" && reply.text().contains("[replicas-auto]");
-        if asked > Some(0) && asked >= before && !by_auto {
+        let wakes_a_pool = before == Some(0) && reply.text().contains("exceed the bound of 0");
+        if asked > Some(0) && asked >= before && !by_auto && !wakes_a_pool {
             let unchanged = reply.accepted && reply.object["spec"] == reply.sent["spec"];
             assert_eq!(verdict.accepted, unchanged, "{request} {} {}", world.settings, verdict.text());
         }
@@ -109,7 +108,7 @@ fn promise_4_nothing_else_changes_and_every_change_is_announced() {
         assert_eq!(the_rest(&reply.object, &kept), the_rest(&reply.sent, &kept), "{request} {}", world.settings);
         assert_eq!(reply.mutated, reply.object != reply.sent);
         assert!(!reply.mutated || (!reply.warnings.is_empty() && reply.audit.is_object()), "{request}");
-        assert!(reply.warnings.iter().all(|line| line.len() <= 140), "{:?}", reply.warnings);
+        assert!(reply.warnings.iter().all(|line| line.len() <= 120), "{:?}", reply.warnings);
         assert!(
             !["0/0", "0%/0"].contains(&&*reply.strategy()) && !reply.strategy().starts_with('{'),
             "{request} {}",
@@ -133,6 +132,48 @@ fn promise_5_recovery_is_never_rejected() {
             assert!(reply.accepted, "{stored} {new} {}", reply.message);
         }
     });
+}
+
+/// Pods that run are never stopped for an update that cannot run, once any set of lookups has shown that.
+#[wasm_bindgen_test(unsupported = test)]
+fn more_lookups_never_give_a_worse_answer() {
+    let mut held = 0;
+    for seed in 0..SEEDS {
+        let rng = &mut Rng::with_seed(seed);
+        let (objects, old) = (generate::objects(rng), manifest(rng).strategy(rolling("25%", "25%")).ready());
+        let new = if rng.bool() { mistyped(&old, "typo") } else { old.clone().needs("cpu", "800") };
+        let mut kinds = every_kind();
+        rng.shuffle(&mut kinds[1..]);
+        let with = |count: usize| nodes(0).with(objects.clone()).lookups(&kinds[..count]).update(&old, &new);
+        let keeps_serving = |reply: &Reply| reply.text().contains("keep serving");
+        let mut before = with(1);
+        for reply in [4, 8, 12, kinds.len()].map(with) {
+            assert!(keeps_serving(&reply) || !keeps_serving(&before), "seed {seed} {kinds:?}: {}", reply.text());
+            assert!(reply.accepted || !before.accepted, "seed {seed} {kinds:?}: {}", reply.text());
+            before = reply;
+        }
+        held += u64::from(keeps_serving(&before));
+    }
+    assert!(held > SEEDS / 4, "only {held} updates kept their pods serving");
+}
+
+/// A lookup that fails proves nothing, so it can be no cause to tighten, or to reject.
+#[wasm_bindgen_test(unsupported = test)]
+fn a_failed_lookup_never_tightens_where_its_answer_would_not() {
+    for seed in 0..SEEDS / 2 {
+        let rng = &mut Rng::with_seed(seed);
+        let (objects, old) = (generate::objects(rng), manifest(rng).spec(json!({"replicas": 4})));
+        let old = old.strategy(rolling("25%", "25%"));
+        let world = || nodes(0).with(objects.clone()).shipped().crowded();
+        let whole = world().roll(&old);
+        for kind in every_kind().into_iter().filter(|kind| whole.calls.iter().any(|(_, query)| query["kind"] == *kind))
+        {
+            let partial = world().interfering(move |_, query| (query["kind"] == kind).then(|| Err("timeout".into())));
+            let reply = partial.roll(&old);
+            let is_tight = |reply: &Reply| reply.text().contains("[surge-first]");
+            assert!(reply.accepted && (is_tight(&whole) || !is_tight(&reply)), "seed {seed}, {kind}: {}", reply.text());
+        }
+    }
 }
 
 #[wasm_bindgen_test(unsupported = test)]

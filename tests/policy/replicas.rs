@@ -23,7 +23,8 @@ fn a_rejection_gives_the_count_the_bound_the_reasons_and_the_ways_out() {
         "rollout-guard: [replicas-exceeded] 5 replicas exceed the bound of 3; 3/6 nodes are eligible; \
          1 node not matching the pod's nodeSelector, node affinity or nodeName; 1 node with the untolerated taint infra; \
          1 node with too little cpu; replicas.maxPerNode is 1; \
-         fix: ask for at most 3, add nodes, raise replicas.maxPerNode, or annotate rollout-guard/skip: replicas."
+         fix: ask for at most 3, add nodes, have an administrator raise replicas.maxPerNode, \
+         or annotate rollout-guard/skip: replicas."
     );
     world.create(&object(14)).says("those can hold 12 pods, so 2 would stay Pending");
 }

@@ -1,13 +1,15 @@
 //! A cluster in memory, and short ways to say what went in and what came out.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeSet};
 
 use rollout_guard::Host;
 pub use serde_json::{Value, json};
 pub use wasm_bindgen_test::wasm_bindgen_test;
 
+use crate::masks::{masked, masked_item};
 pub use crate::objects::*;
 
+/// All that version 1 had.
 pub const ALL_LOOKUPS: [&str; 5] = ["Node", "Deployment", "Pod", "PersistentVolumeClaim", "ResourceQuota"];
 pub const AUTOSCALER: &str = "system:serviceaccount:kube-system:horizontal-pod-autoscaler";
 pub const RECORD: &str = "/metadata/annotations/rollout-guard~1applied";
@@ -49,6 +51,31 @@ impl World {
         self.set(json!({"cluster": {"lookups": kinds}}))
     }
 
+    /// With the lookups, the role and the `explicitStrategy` of `deploy`. All rules apply to every Deployment.
+    pub fn shipped(self) -> Self {
+        let cluster = json!({"lookups": every_kind(), "role": "rollout-guard", "maxNodesForPods": 250});
+        self.set(json!({"explicitStrategy": "unblock", "cluster": cluster}))
+    }
+
+    pub fn adaptive(self) -> Self {
+        self.set(json!({"gpu": {"strategy": "Adaptive"}}))
+    }
+
+    /// Adds a pod of `deployment` on each of the nodes `on`.
+    pub fn running(self, deployment: &Value, on: impl IntoIterator<Item = usize>) -> Self {
+        self.with(on.into_iter().map(|node| own_pod(deployment, node)))
+    }
+
+    /// Changes the image of a Deployment whose pods are all Ready.
+    pub fn roll(&self, old: &Value) -> Reply {
+        self.update(&old.clone().ready(), &old.clone().image(2))
+    }
+
+    pub fn each(self, patch: Value) -> Self {
+        let count = self.objects.iter().filter(|it| it["kind"] == "Node").count();
+        (0..count).fold(self, |world, index| world.node(index, patch.clone()))
+    }
+
     /// Lifts the replica bound to what the nodes can hold.
     pub fn crowded(self) -> Self {
         self.set(json!({"replicas": {"maxPerNode": 1000}}))
@@ -60,7 +87,7 @@ impl World {
     }
 
     pub fn each_has(self, resource: &str, amount: &str) -> Self {
-        (0..self.objects.len()).fold(self, |world, index| world.node(index, allocatable(resource, amount)))
+        self.each(allocatable(resource, amount))
     }
 
     pub fn with(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
@@ -148,18 +175,47 @@ impl World {
     }
 }
 
+impl World {
+    /// As the host does, with its field masks and the two field selectors that the policy uses.
+    fn answer(&self, operation: &str, query: &Value) -> Result<String, String> {
+        let masks: Option<BTreeSet<String>> = serde_json::from_value(query["field_masks"].clone()).unwrap();
+        let role = object(
+            "ClusterRole",
+            "rollout-guard",
+            json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]}),
+        );
+        let mut objects = self.objects.iter().chain([&role]).filter(|object| object["kind"] == query["kind"]).cloned();
+        let is_selected = |object: &Value| match query["field_selector"].as_str() {
+            Some(selector) if selector.starts_with("status.phase") => {
+                !["Succeeded", "Failed"].iter().any(|phase| object["status"]["phase"] == *phase)
+            }
+            Some(selector) => {
+                selector.contains(&format!("name={}", object["metadata"]["name"].as_str().unwrap_or("?")))
+            }
+            None => true,
+        };
+        match operation {
+            "can_i" => Ok(json!({"allowed": true}).to_string()),
+            "list_resources_all" => {
+                let items: Vec<String> =
+                    objects.filter(is_selected).map(|it| masked_item(it, masks.as_ref())).collect();
+                Ok(format!(r#"{{"metadata":{{}},"items":[{}]}}"#, items.join(",")))
+            }
+            _ => objects
+                .find(|it| it["metadata"]["name"] == query["name"])
+                .map(|it| masked(it, masks.as_ref()))
+                .ok_or_else(|| {
+                    "Callback evaluation failure: Cannot find v1/Node named 'x' inside of namespace 'None'".into()
+                }),
+        }
+    }
+}
+
 impl Host for World {
     fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String> {
         let query: Value = serde_json::from_slice(payload).unwrap();
         self.calls.borrow_mut().push((operation.into(), query.clone()));
-        let mut objects = self.objects.iter().filter(|object| object["kind"] == query["kind"]);
-        let reply = (self.interference)(operation, &query).unwrap_or_else(|| match operation {
-            "can_i" => Ok(json!({"allowed": true}).to_string()),
-            "list_resources_all" => Ok(json!({"metadata": {}, "items": objects.collect::<Vec<_>>()}).to_string()),
-            _ => objects.find(|object| object["metadata"]["name"] == query["name"]).map(Value::to_string).ok_or_else(
-                || "Callback evaluation failure: Cannot find v1/Node named 'x' inside of namespace 'None'".into(),
-            ),
-        });
+        let reply = (self.interference)(operation, &query).unwrap_or_else(|| self.answer(operation, &query));
         reply.map(String::into_bytes)
     }
 }
@@ -257,6 +313,8 @@ pub trait Build {
     fn one_per(self, key: &str) -> Value;
     fn claim(self) -> Value;
     fn hard_spread(self, key: &str, patch: Value) -> Value;
+    /// With the status of a finished rollout.
+    fn ready(self) -> Value;
     /// With the status of a rollout that has replaced only one pod.
     fn rolling_out(self) -> Value;
 }
@@ -311,10 +369,46 @@ impl Build for Value {
         self.pod(json!({"topologySpreadConstraints": [merged(spread, patch)]}))
     }
 
+    fn ready(self) -> Value {
+        let all = &self["spec"]["replicas"];
+        let status = json!({"replicas": all, "updatedReplicas": all, "availableReplicas": all});
+        merged(self, json!({"status": status}))
+    }
+
     fn rolling_out(self) -> Value {
         let replicas = self["spec"]["replicas"].as_i64().unwrap();
         merged(self, json!({"status": {"replicas": replicas + 1, "updatedReplicas": 1, "availableReplicas": replicas}}))
     }
+}
+
+pub fn every_kind() -> Vec<&'static str> {
+    rollout_guard::offline::resources().map(|it| it.kind).collect()
+}
+
+/// A Deployment whose pod needs one GPU.
+pub fn gpu(replicas: i64) -> Value {
+    app(replicas).needs(GPU, "1")
+}
+
+/// One GPU on each node.
+pub fn gpus(count: usize) -> World {
+    nodes(count).each_has(GPU, "1")
+}
+
+pub fn mistyped(object: &Value, pool: &str) -> Value {
+    object.clone().pod(json!({"nodeSelector": {"pool": pool}}))
+}
+
+/// An object in the namespace `default`, which a cluster-scoped kind ignores.
+pub fn object(kind: &str, name: &str, rest: Value) -> Value {
+    merged(json!({"kind": kind, "metadata": {"name": name, "namespace": "default"}}), rest)
+}
+
+pub fn dead() -> Value {
+    merged(
+        tainted("node.kubernetes.io/unreachable"),
+        json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}),
+    )
 }
 
 pub fn recreate() -> Value {

@@ -4,20 +4,8 @@ use crate::support::*;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-fn gpu(replicas: i64) -> Value {
-    app(replicas).needs(GPU, "1")
-}
-
-fn gpus(count: usize) -> World {
-    nodes(count).each_has(GPU, "1")
-}
-
 fn without_gpu(object: &Value) -> Value {
     object.clone().container(json!({"resources": null}))
-}
-
-fn mistyped(object: &Value, pool: &str) -> Value {
-    object.clone().pod(json!({"nodeSelector": {"pool": pool}}))
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -17,12 +17,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Backend, Grants, Module, Policy};
-use crate::project;
+use crate::{objects::merged, project};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
     module: String,
+    policy_mode: Option<String>,
     #[serde(default)]
     allowed_to_mutate: bool,
     timeout_eval_seconds: Option<u64>,
@@ -31,7 +32,12 @@ struct Entry {
     grants: Grants,
 }
 
-type Policies = BTreeMap<String, Policy>;
+pub struct Served {
+    policy: Policy,
+    only_monitors: bool,
+}
+
+type Policies = BTreeMap<String, Served>;
 
 pub fn load(file: &Path, backend: &Arc<dyn Backend>) -> Result<Policies> {
     let mut modules: HashMap<String, Module> = HashMap::new();
@@ -54,16 +60,16 @@ pub fn load(file: &Path, backend: &Arc<dyn Backend>) -> Result<Policies> {
             may_mutate: entry.allowed_to_mutate,
             timeout_seconds: entry.timeout_eval_seconds.or(Some(2)),
         };
-        policies.insert(id, policy);
+        policies.insert(id, Served { policy, only_monitors: entry.policy_mode.as_deref() == Some("monitor") });
     }
     Ok(policies)
 }
 
-/// Serves `POST /validate/ID` until the process ends. `tls` is the certificate and its key.
+/// Serves `POST /validate/ID` and `/audit/ID` until the process ends. `tls` is the certificate and its key.
 pub fn serve(address: SocketAddr, tls: Option<(PathBuf, PathBuf)>, policies: Policies) -> Result<()> {
     ensure!(address.ip().is_loopback(), "the development host listens on loopback only");
-    let routes =
-        Router::new().route("/validate/{id}", post(validate)).with_state(Arc::new(policies)).into_make_service();
+    let routes = Router::new().route("/{purpose}/{id}", post(validate));
+    let routes = routes.with_state(Arc::new(policies)).into_make_service();
     tokio::runtime::Runtime::new()?.block_on(async {
         let server = axum_server::bind(address);
         match tls {
@@ -79,10 +85,22 @@ pub fn serve(address: SocketAddr, tls: Option<(PathBuf, PathBuf)>, policies: Pol
 
 async fn validate(
     extract::State(policies): extract::State<Arc<Policies>>,
-    extract::Path(id): extract::Path<String>,
+    extract::Path((purpose, id)): extract::Path<(String, String)>,
     Json(review): Json<Value>,
 ) -> Result<Json<Value>, StatusCode> {
-    let admit = move || policies.get(&id).map(|policy| policy.admit(&review));
+    let admit = move || {
+        let Served { policy, only_monitors } = policies.get(&id)?;
+        match &*purpose {
+            // An audit gets the verdict as it is, whatever the mode.
+            "audit" => Some(Policy { may_mutate: true, ..policy.clone() }.admit(&review)),
+            "validate" if *only_monitors => {
+                let silenced = json!({"allowed": true, "status": null, "patch": null, "patchType": null});
+                Some(merged(policy.admit(&review), silenced))
+            }
+            "validate" => Some(policy.admit(&review)),
+            _ => None,
+        }
+    };
     let response = tokio::task::spawn_blocking(admit).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     let response = response.ok_or(StatusCode::NOT_FOUND)?;
     Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))

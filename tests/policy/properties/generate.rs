@@ -18,6 +18,8 @@ pub fn objects(rng: &mut Rng) -> Vec<Value> {
             json!({}),
             cordoned(),
             tainted("infra"),
+            dead(),
+            json!({"metadata": {"labels": {"karpenter.sh/nodepool": "general"}}}),
             allocatable("cpu", "2"),
             json!({"metadata": {"labels": {ZONE: null}}}),
         ];
@@ -26,6 +28,17 @@ pub fn objects(rng: &mut Rng) -> Vec<Value> {
         world = world.with(pick(rng, &[None, None, Some(other_pod(&like, index)), Some(own_pod(&like, index))]));
     }
     let claims = [None, Some(claim("ReadWriteOnce")), Some(claim("ReadWriteMany")), Some(claim("ReadWriteOncePod"))];
+    let extras = [
+        object("NodePool", "general", json!({"spec": {"limits": {"cpu": pick(rng, &[0, 100])}}})),
+        object(
+            "LimitRange",
+            "usual",
+            json!({"spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": 2}}]}}),
+        ),
+        object("PriorityClass", "usual", json!({"value": 5, "globalDefault": true})),
+        merged(other_pod(&manifest(rng), 0), json!({"spec": {"nodeName": null}})),
+    ];
+    let world = world.with(extras.into_iter().filter(|_| rng.u8(..5) == 0));
     world.with(pick(rng, &claims)).with(pick(rng, &[None, None, Some(quota("pods", "6", "2"))])).objects
 }
 
@@ -33,6 +46,8 @@ pub fn world(rng: &mut Rng) -> World {
     let options = [
         json!({"cluster": {"lookups": ALL_LOOKUPS}}),
         json!({"cluster": {"lookups": ALL_LOOKUPS}, "gpu": {"strategy": "Adaptive"}}),
+        nodes(0).shipped().settings,
+        nodes(0).shipped().adaptive().settings,
         json!({"cluster": {"lookups": []}}),
         json!({"cluster": {"elastic": true}}),
         json!({"cluster": {"autoscaledPools": [{"labels": {ZONE: "a"}, "allocatable": {"cpu": 4, GPU: 1}, "maxNodes": 3}]}}),

@@ -1,0 +1,136 @@
+//! The pod that will really run: what admission plugins and webhooks make of the template.
+
+use crate::support::*;
+
+/// Four replicas, one on each of four nodes, finish as they are but stick at `maxUnavailable: 0` from 5 CPUs a pod.
+fn four() -> World {
+    nodes(4).shipped()
+}
+
+fn limit_range(item: Value) -> Value {
+    object("LimitRange", "usual", json!({"spec": {"limits": [merged(json!({"type": "Container"}), item)]}}))
+}
+
+fn namespace(metadata: Value) -> Value {
+    object("Namespace", "default", json!({"metadata": metadata}))
+}
+
+fn with_sidecar(object: &Value, cpu: &str) -> Value {
+    let sidecar = json!({"name": "proxy", "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}});
+    object.clone().pod(json!({"initContainers": [sidecar]}))
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn limit_ranges_fill_in_and_refuse() {
+    let under = |item: Value| four().with([limit_range(item)]);
+    let elsewhere = merged(limit_range(json!({"defaultRequest": {"cpu": 5}})), json!({"metadata": {"namespace": "other"}}));
+    check_strategies([
+        ("a default request", under(json!({"defaultRequest": {"cpu": 5}})), app(4), "25%/25%", "needs 5 cpu"),
+        ("a default limit", under(json!({"default": {"cpu": 5}})), app(4), "25%/25%", "needs 5 cpu"),
+        ("the author's limit is the request", under(json!({"defaultRequest": {"cpu": 5}})), app(4).needs("cpu", "1"), "25%/0", ""),
+        ("another namespace's", four().with([elsewhere]), app(4), "25%/0", ""),
+        ("the quota sees it", under(json!({"default": {"cpu": 1}})).with([quota("limits.cpu", "3", "0")]), app(3), "0/1", "quota team"),
+        ("past its maximum", under(json!({"max": {"cpu": 1}})), app(4).needs("cpu", "2"), "25%/25%", "allows at most 1 cpu"),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn a_runtime_class_adds_overhead_and_scheduling() {
+    let class = |rest: Value| four().with([object("RuntimeClass", "kata", rest)]);
+    let sandboxed = |replicas| app(replicas).needs("cpu", "4").pod(json!({"runtimeClassName": "kata"}));
+    let tolerating = json!({"scheduling": {"tolerations": [{"key": "kata", "operator": "Exists"}]}});
+    check_strategies([
+        ("nothing", class(json!({})), sandboxed(4), "25%/0", ""),
+        ("overhead", class(json!({"overhead": {"podFixed": {"cpu": 1}}})), sandboxed(4), "25%/25%", "needs 5 cpu"),
+        ("a selector", class(json!({"scheduling": {"nodeSelector": {ZONE: "a"}}})), sandboxed(3), "rejected", "bound of 2"),
+        ("a toleration", class(tolerating).each(tainted("kata")), sandboxed(4), "25%/0", ""),
+        ("none", class(json!({})).each(tainted("kata")), sandboxed(4), "rejected", "bound of 0"),
+        ("one that is not looked up may have any", nodes(4).each(tainted("kata")), sandboxed(4), "25%/25%", ""),
+        ("no such class", four(), sandboxed(4), "25%/25%", "RuntimeClass kata does not exist"),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_plugin_that_may_be_off_proves_nothing_until_pods_show_it() {
+    let selecting =
+        namespace(json!({"annotations": {"scheduler.alpha.kubernetes.io/node-selector": format!("{ZONE}=a")}}));
+    let old = app(2).needs("cpu", "5");
+    let world = || four().with([selecting.clone()]);
+    assert_eq!(world().create(&old).strategy(), "25%/25%");
+    let selected = old.clone().pod(json!({"nodeSelector": {ZONE: "a"}}));
+    assert_eq!(world().running(&selected, [0, 2]).roll(&old).strategy(), "0/1");
+
+    let nic = app(4).needs("example.com/nic", "1");
+    let world = || four().each_has("example.com/nic", "2").each(tainted("example.com/nic"));
+    assert_eq!(world().create(&nic).strategy(), "25%/25%");
+    let tolerating = nic.clone().pod(json!({"tolerations": [{"key": "example.com/nic", "operator": "Exists"}]}));
+    assert_eq!(world().running(&tolerating, 0..4).roll(&nic).strategy(), "25%/0");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn what_webhooks_added_to_the_running_pods_is_carried_over() {
+    let old = app(3).needs("cpu", "3500m");
+    let world = |sidecar| nodes(3).shipped().running(&with_sidecar(&old, sidecar), 0..3);
+    assert_eq!(world("500m").roll(&old).strategy(), "25%/0");
+    assert_eq!(world("600m").roll(&old).says("needs 4100m cpu").strategy(), "0/1");
+    assert_eq!(world("600m").update(&old.clone().ready(), &old.clone().needs("cpu", "3")).strategy(), "25%/0");
+    let reply = world("500m").with([quota("requests.cpu", "15500m", "12")]).roll(&old);
+    assert_eq!(reply.says("a pod needs 4").strategy(), "0/1");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_sidecar_that_is_asked_for_but_not_yet_seen_needs_room() {
+    let meshed = || four().with([namespace(json!({"labels": {"istio-injection": "enabled"}}))]);
+    assert_eq!(meshed().create(&app(4).needs("cpu", "4")).says("admission plugins and webhooks").strategy(), "25%/25%");
+    assert_eq!(meshed().create(&app(4).needs("cpu", "1")).strategy(), "25%/0");
+    let declining = json!({"template": {"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}}});
+    assert_eq!(meshed().create(&app(4).needs("cpu", "4").spec(declining)).strategy(), "25%/0");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_namespace_selector_goes_by_the_namespaces_labels() {
+    let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "app"}}, "namespaceSelector": {"matchLabels": {"team": "a"}}});
+    let object = app(3)
+        .pod(json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}));
+    let in_team =
+        |team: &str| nodes(3).shipped().with([namespace(json!({"labels": {"team": team}}))]).create(&object).strategy();
+    assert_eq!((&*in_team("a"), &*in_team("b")), ("0/1", "25%/0"));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_volume_keeps_the_pod_to_the_nodes_that_reach_it() {
+    let world = |key: &str, value: &str, mode| {
+        let terms = json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
+        let volume = object(
+            "PersistentVolume",
+            "disk",
+            json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}),
+        );
+        four().crowded().with([volume, merged(claim(mode), json!({"spec": {"volumeName": "disk"}}))])
+    };
+    let big = |replicas| app(replicas).claim().needs("cpu", "5");
+    let zonal = world(ZONE, "a", "ReadWriteMany");
+    assert_eq!(zonal.create(&big(2)).says("2 nodes out of reach").strategy(), "0/1");
+    assert_eq!(zonal.create(&big(1)).strategy(), "25%/0");
+    assert_eq!(world(HOSTNAME, "n1", "ReadWriteOnce").create(&big(1)).strategy(), "0/1");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn passing_taints_resized_pods_and_preferred_terms() {
+    for taint in ["karpenter.sh/unregistered", "readiness.k8s.io/network"] {
+        assert_eq!(nodes(3).node(2, tainted(taint)).create(&app(3)).replicas(), Some(3), "{taint}");
+    }
+
+    let status = json!({"status": {"containerStatuses": [{"name": "app", "resources": {"requests": {"cpu": "4"}}}]}});
+    let shrinking = merged(other_pod(&app(1).needs("cpu", "1"), 3), status);
+    assert_eq!(four().with([shrinking]).create(&app(3).needs("cpu", "5")).strategy(), "0/1");
+
+    let scoped = merged(quota("pods", "3", "0"), json!({"spec": {"scopes": ["CrossNamespacePodAffinity"]}}));
+    let term = json!({"weight": 1, "podAffinityTerm": {"topologyKey": ZONE, "namespaces": ["other"]}});
+    let preferring =
+        app(3).pod(json!({"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}}));
+    let world = four().with([scoped]);
+    assert_eq!((&*world.create(&preferring).strategy(), &*world.create(&app(3)).strategy()), ("0/1", "25%/0"));
+}

@@ -1,0 +1,122 @@
+//! Nodes that Karpenter, cluster-autoscaler and Fargate can add.
+
+use crate::support::*;
+
+fn karpenter(count: usize, pool: Value) -> World {
+    let used = json!({"spec": {"limits": {"cpu": 100}}, "status": {"resources": {"cpu": count * 8}}});
+    let member =
+        json!({"metadata": {"labels": {"karpenter.sh/nodepool": "general"}}, "status": {"capacity": {"cpu": "8"}}});
+    nodes(count).each(member).shipped().with([object("NodePool", "general", merged(used, pool))])
+}
+
+fn status(text: String) -> Value {
+    let rest = json!({"metadata": {"namespace": "kube-system"}, "data": {"status": text}});
+    object("ConfigMap", "cluster-autoscaler-status", rest)
+}
+
+const GROUP: &str = "eks-web-0a1b2c3d-0000-1111-2222-333344445555";
+
+fn yaml(name: &str, most: i64, scale_up: &str) -> Value {
+    status(format!(
+        "clusterWide:\n  health:\n    status: Healthy\nnodeGroups:\n- name: {name}\n  health:\n    status: Healthy\n    \
+         cloudProviderTarget: 1\n    minSize: 1\n    maxSize: {most}\n  scaleUp:\n    status: {scale_up}\n"
+    ))
+}
+
+fn big() -> Value {
+    app(1).needs("cpu", "5")
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn a_karpenter_pool_is_room_while_it_can_grow_for_the_pod() {
+    let template = |spec: Value| json!({"spec": {"template": {"spec": spec}}});
+    let taints = json!([{"key": "x", "effect": "NoSchedule"}]);
+    let in_zone = |zone: &str| template(json!({"requirements": [{"key": ZONE, "operator": "In", "values": [zone]}]}));
+    let zonal = big().pod(json!({"nodeSelector": {ZONE: "a"}}));
+    check_strategies([
+        ("it can grow", karpenter(1, json!({})), big(), "25%/0", ""),
+        ("it has no limit", karpenter(1, json!({"spec": {"limits": null}})), big(), "25%/0", ""),
+        ("at its limit", karpenter(1, json!({"spec": {"limits": {"cpu": 8}}})), big(), "0/1", ""),
+        ("a smaller node may fit the limit", karpenter(1, json!({"spec": {"limits": {"cpu": 14}}})), big(), "25%/25%", ""),
+        ("static", karpenter(1, json!({"spec": {"replicas": 1}})), big(), "0/1", ""),
+        ("tainted", karpenter(1, template(json!({"taints": taints}))), big(), "0/1", ""),
+        ("only at the start", karpenter(1, template(json!({"startupTaints": taints}))), big(), "25%/0", ""),
+        ("in the pod's zone", karpenter(1, in_zone("a")), zonal.clone(), "25%/0", ""),
+        ("in another", karpenter(1, in_zone("b")), zonal, "0/1", ""),
+        ("with no node to show its shape", karpenter(0, json!({})), app(4).needs("cpu", "5"), "25%/25%", "may or may not add a node"),
+        ("the settings win", karpenter(1, json!({})).set(json!({"cluster": {"autoscaledPools": [{"maxNodes": 1}]}})), big(), "0/1", ""),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn a_node_group_is_room_where_its_name_matches_a_node() {
+    let eks = |status: Value| nodes(1).each(json!({"metadata": {"labels": {"eks.amazonaws.com/nodegroup": "web"}}})).shipped().with([status]);
+    let named = |node: &str, status: Value| nodes(1).each(json!({"metadata": {"name": node}})).shipped().with([status]);
+    let prose = status(format!(
+        "Cluster-wide:\n  Health: Healthy\n\nNodeGroups:\n  Name:        {GROUP}\n  Health:      Healthy (ready=1 \
+         cloudProviderTarget=1 (minSize=1, maxSize=3))\n  ScaleUp:     NoActivity (ready=1 cloudProviderTarget=1)\n"
+    ));
+    check_strategies([
+        ("EKS", eks(yaml(GROUP, 3, "NoActivity")), big(), "25%/0", ""),
+        ("before 1.30", eks(prose), big(), "25%/0", ""),
+        ("AKS", named("aks-web-123-vmss000001", yaml("aks-web-123-vmss", 3, "NoActivity")), big(), "25%/0", ""),
+        ("GKE", named("gke-c-web-1a2b-x9z8", yaml("https://x/instanceGroups/gke-c-web-1a2b-grp", 3, "NoActivity")), big(), "25%/0", ""),
+        ("at its maximum", eks(yaml(GROUP, 1, "NoActivity")), big(), "0/1", ""),
+        ("backing off", eks(yaml(GROUP, 3, "Backoff")), big(), "0/1", ""),
+        ("a group that matches no node", eks(yaml("workers", 3, "NoActivity")), big(), "25%/25%", ""),
+        ("a status that cannot be read", eks(status("?".into())), big(), "25%/25%", ""),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_pool_that_can_grow_lifts_the_bound_and_is_not_made_to_buy_a_node_for_each_replica() {
+    for world in [karpenter(3, json!({})), nodes(3).set(json!({"cluster": {"elastic": true}}))] {
+        let reply = world.create(&app(12));
+        assert!(reply.says("would add a node for each replica").spread().starts_with("soft hostname"));
+    }
+    assert_eq!(karpenter(3, json!({})).create(&app(3)).spread(), "hard hostname, soft zone");
+    assert!(!karpenter(3, json!({"spec": {"limits": {"cpu": 24}}})).create(&app(12)).accepted);
+    let unmatched = nodes(3).shipped().with([yaml("workers", 9, "NoActivity")]);
+    assert!(unmatched.create(&app(12)).says("[replicas-exceeded]").accepted, "without proof it only warns");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn nodes_that_are_made_for_each_pod_give_no_bound() {
+    let fargate = json!({"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}});
+    let fargate = merged(fargate, tainted("eks.amazonaws.com/compute-type"));
+    for world in [nodes(2).each(fargate.clone()), nodes(2).each(fargate).shipped()] {
+        assert_eq!(world.create(&app(5)).replicas(), Some(5));
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_cluster_without_karpenter_is_not_asked_for_it_while_there_is_room_and_never_warned() {
+    let absent = |_: &str, query: &Value| {
+        (query["kind"] == "NodePool").then(|| Err("Cannot find resource karpenter.sh/v1/NodePool".into()))
+    };
+    let reply = nodes(4).shipped().interfering(absent).create(&app(4));
+    assert_eq!(reply.listed(), ["LimitRange", "PriorityClass", "Node", "ResourceQuota", "Pod"]);
+    let reply = nodes(1).shipped().interfering(absent).create(&big());
+    assert!(reply.strategy() == "0/1" && !reply.text().contains("NodePool"), "{}", reply.text());
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_autoscaler_that_is_not_granted_is_unknown_and_the_grant_is_named() {
+    let denied = "Policy has not been granted access to Kubernetes karpenter.sh/v1/NodePool resources.";
+    let world =
+        karpenter(1, json!({})).interfering(|_, query| (query["kind"] == "NodePool").then(|| Err(denied.into())));
+    assert_eq!(world.create(&big()).says("add karpenter.sh/v1/NodePool to").strategy(), "25%/25%");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_pool_that_can_grow_settles_a_rollout_with_no_pod_listed() {
+    let old = app(4).needs("cpu", "5");
+    for most in [250, 2] {
+        let world =
+            karpenter(4, json!({})).set(json!({"cluster": {"maxNodesForPods": most}, "spread": {"mode": "off"}}));
+        let reply = world.roll(&old);
+        assert!(reply.strategy() == "25%/0" && !reply.listed().contains(&"Pod"), "{:?}", reply.listed());
+    }
+}

@@ -1,0 +1,63 @@
+//! DRA devices.
+
+use crate::support::*;
+
+const DRIVER: &str = "gpu.example.com";
+
+fn dra(replicas: i64) -> Value {
+    app(replicas).pod(json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one"}]}))
+}
+
+fn slice(node: usize, spec: Value) -> Value {
+    let (name, devices) = (format!("n{node}"), json!([{"name": "d0", "attributes": {"type": {"string": "gpu"}}}]));
+    let pool = json!({"name": name, "generation": 1, "resourceSliceCount": 1});
+    let spec = merged(json!({"driver": DRIVER, "nodeName": name, "pool": pool, "devices": devices}), spec);
+    object("ResourceSlice", &name, json!({"spec": spec}))
+}
+
+fn allocated(node: usize, rest: Value) -> Value {
+    let result = merged(json!({"driver": DRIVER, "pool": format!("n{node}"), "device": "d0"}), rest);
+    object("ResourceClaim", &format!("c{node}"), json!({"status": {"allocation": {"devices": {"results": [result]}}}}))
+}
+
+/// Two replicas hold the devices of the first two of three nodes.
+fn world(request: Value, expression: &str) -> World {
+    let request = merged(json!({"exactly": {"deviceClassName": "gpu"}}), request);
+    let template =
+        object("ResourceClaimTemplate", "one", json!({"spec": {"spec": {"devices": {"requests": [request]}}}}));
+    let class = object("DeviceClass", "gpu", json!({"spec": {"selectors": [{"cel": {"expression": expression}}]}}));
+    let held = (0..2).flat_map(|node| [slice(node, json!({})), allocated(node, json!({}))]);
+    nodes(3).shipped().adaptive().with([template, class]).with(held).running(&dra(2), 0..2)
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn adaptive_surges_where_a_device_is_known_to_be_free() {
+    let vendors = "device.driver == 'gpu.example.com' && device.attributes['gpu.example.com'].type == 'gpu'";
+    let spare = |spec: Value| world(json!({}), vendors).with([slice(2, spec)]);
+    let asking = |request: Value| world(request, vendors).with([slice(2, json!({}))]);
+    for (name, world, strategy, words) in [
+        ("a free device", spare(json!({})), "25%/0", ""),
+        ("none", world(json!({}), vendors), "0/1", "needs 1 DRA device"),
+        ("taken", spare(json!({})).with([allocated(2, json!({}))]), "0/1", ""),
+        ("only watched", spare(json!({})).with([allocated(2, json!({"adminAccess": true}))]), "25%/0", ""),
+        ("another driver's", spare(json!({"driver": "nic.example.com"})), "0/1", ""),
+        ("of another type", spare(json!({"devices": [{"name": "d0", "attributes": {"type": {"string": "mig"}}}]})), "0/1", ""),
+        ("in a pool that is not all there", spare(json!({"pool": {"resourceSliceCount": 2}})), "0/1", ""),
+        ("of an older generation", spare(json!({})).with([slice(2, json!({"pool": {"generation": 2}, "devices": []}))]), "0/1", ""),
+        ("tainted", spare(json!({"devices": [{"name": "d0", "attributes": {"type": {"string": "gpu"}}, "taints": [{}]}]})), "0/1", "cannot be counted"),
+        ("a class with other CEL", world(json!({}), "device.capacity['x'].y > 1").with([slice(2, json!({}))]), "0/1", "too complex"),
+        ("all of a node's", asking(json!({"exactly": {"allocationMode": "All"}})), "0/1", "cannot be counted"),
+        ("alternatives", asking(json!({"exactly": null, "firstAvailable": []})), "0/1", "alternatives"),
+    ] {
+        let reply = world.roll(&dra(2));
+        assert_eq!(reply.strategy(), strategy, "{name}: {}", reply.text());
+        assert!(reply.text().contains(words), "{name}: {}", reply.text());
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_pod_without_claims_asks_nothing_about_devices() {
+    let reply = world(json!({}), "").roll(&gpu(2));
+    assert!(reply.calls.iter().all(|(_, query)| query["api_version"] != "resource.k8s.io/v1"));
+}

@@ -1,0 +1,43 @@
+//! Room that other pods hold only until it is needed, or are waiting for.
+
+use crate::support::*;
+
+/// The spare node is filled by another workload's pod.
+fn filled(spec: Value) -> World {
+    let class = |name, rest| object("PriorityClass", name, rest);
+    let classes =
+        [class("high", json!({"value": 100})), class("polite", json!({"value": 100, "preemptionPolicy": "Never"}))];
+    nodes(5).shipped().with(classes).with([merged(other_pod(&big(4, ""), 4), json!({"spec": spec}))])
+}
+
+fn big(replicas: i64, class: &str) -> Value {
+    app(replicas).needs("cpu", "5").pod(json!({"priorityClassName": class}))
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn placeholders_are_room_and_real_work_of_lower_priority_decides_nothing() {
+    let careful = |class| big(4, class).strategy(rolling(1, 0));
+    let by_default = object("PriorityClass", "usual", json!({"value": 10, "globalDefault": true}));
+    check_strategies([
+        ("a placeholder", filled(json!({"priority": -10})), big(4, ""), "25%/0", ""),
+        ("equal work", filled(json!({})), careful(""), "0/1", ""),
+        ("lower work is no reason to tighten", filled(json!({})), big(4, "high"), "25%/25%", "evict work of lower priority"),
+        ("nor to loosen", filled(json!({})), careful("high"), "1/0", ""),
+        ("by the default class", filled(json!({})).with([by_default]), careful(""), "1/0", ""),
+        ("a pod that never evicts", filled(json!({"priority": -10})), careful("polite"), "0/1", ""),
+        ("no such class", filled(json!({})), big(4, "typo"), "25%/25%", "PriorityClass typo does not exist"),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn room_that_a_pending_pod_could_take_proves_nothing() {
+    let waiting = |spec: Value| filled(merged(json!({"nodeName": ""}), spec));
+    check_strategies([
+        ("it could", waiting(json!({})), big(4, ""), "25%/25%", "Pending pod could take the room"),
+        ("it wants other nodes", waiting(json!({"nodeSelector": {"pool": "x"}})), big(4, ""), "25%/0", ""),
+        ("it is gated", waiting(json!({"schedulingGates": [{"name": "x"}]})), big(4, ""), "25%/0", ""),
+        ("it is a placeholder", waiting(json!({"priority": -10})), big(4, ""), "25%/0", ""),
+    ]);
+}
