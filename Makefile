@@ -5,6 +5,7 @@ TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
 PROGRAMS := $(TARGET_DIR)/debug
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 KWCTL ?= $(shell command -v kwctl)
+KUBERNETES_VERSIONS ?= 1.29.4 1.32.3 1.34.3
 SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock Makefile scripts/wasm-cargo
 
 .DELETE_ON_ERROR:
@@ -70,6 +71,17 @@ integration-tests: programs annotated-policy.wasm
 	-scripts/install-tools control-plane helm oras docker-registry
 	cargo test --locked --workspace --test module --test version_1 --test packaging --test install \
 		--test control_plane --test tools -- --test-threads=6
+
+# Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.
+argo-tests: programs annotated-policy.wasm
+	scripts/install-tools control-plane helm argocd redis-server bwrap
+	bwrap --unshare-net --die-with-parent --dev-bind / / \
+		cargo test --frozen --workspace --test argo -- --ignored --test-threads=4 $(ARGS)
+
+version-tests: programs annotated-policy.wasm
+	scripts/install-tools helm oras docker-registry
+	scripts/test-versions '$(KUBERNETES_VERSIONS)' \
+		cargo test --locked --workspace --no-fail-fast --test install --test control_plane -- --test-threads=6 $(ARGS)
 
 conformance: programs annotated-policy.wasm
 	scripts/install-tools control-plane

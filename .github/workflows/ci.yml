@@ -11,6 +11,10 @@ permissions:
 
 jobs:
   test:
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, make argo-tests, make version-tests]
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
@@ -25,4 +29,7 @@ jobs:
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
           rustup default 1.95.0
           sudo apt-get update
-      - run: .ci/run
+      - name: Let the Argo CD tests have a network of their own
+        if: matrix.command == 'make argo-tests'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: ${{ matrix.command }}

@@ -25,6 +25,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: oras-project/setup-oras@v1
+      - uses: azure/setup-helm@v4
       - uses: sigstore/cosign-installer@v3
       - name: Build the module
         run: |
@@ -47,8 +48,10 @@ jobs:
         run: |
           oras login --username "$USERNAME" --password-stdin "${REGISTRY%%/*}" <<< "$PASSWORD"
           make push REGISTRY="$REGISTRY"
-          digest=$(oras resolve "$REGISTRY/rollout-guard:$GITHUB_REF_NAME")
-          cosign sign --yes "$REGISTRY/rollout-guard@$digest"
+          for artifact in "rollout-guard:$GITHUB_REF_NAME" "charts/rollout-guard:${GITHUB_REF_NAME#v}"; do
+            digest=$(oras resolve "$REGISTRY/$artifact")
+            cosign sign --yes "$REGISTRY/${artifact%:*}@$digest"
+          done
           cosign sign-blob --yes --bundle dist/policy-sbom.cdx.json.bundle dist/policy-sbom.cdx.json
       - uses: actions/upload-artifact@v4
         with:
@@ -62,7 +65,7 @@ jobs:
         include:
           - {runner: ubuntu-22.04, name: linux-amd64}
           - {runner: ubuntu-22.04-arm, name: linux-arm64}
-          - {runner: macos-14, name: macos-arm64}
+          - {runner: macos-15, name: macos-arm64}
           - {runner: windows-2022, name: windows-amd64}
     runs-on: ${{ matrix.runner }}
     steps:
