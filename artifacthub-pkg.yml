@@ -11,11 +11,11 @@ containersImages:
   - name: policy
     image: registry.example.com/policies/rollout-guard:v0.2.0
 install: |
-  The policy reads Nodes and more, which Kubewarden's default role does not allow. Install it with its RBAC from a checkout:
+  The policy reads Nodes and more, which Kubewarden's default role does not allow. Its Helm chart has the RBAC:
 
   ```sh
-  kubectl apply -k deploy/warn   # only warns
-  kubectl apply -k deploy        # enforces
+  make push REGISTRY=registry.example.com/policies
+  helm install rollout-guard oci://registry.example.com/policies/charts/rollout-guard --set profile=warn
   ```
 annotations:
   kubewarden/mutation: "true"

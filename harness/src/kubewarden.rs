@@ -91,8 +91,9 @@ impl<'p> Kubewarden<'p> {
         webhooks::replace(self.plane, self.namespace, server.as_ref().map_or(0, |it| it.port), &policies)?;
         self.server = server;
         for policy in &policies {
+            let since = &policy["metadata"]["creationTimestamp"];
             let conditions = ["PolicyActive", "PolicyServerConfigurationUpToDate", "PolicyUniquelyReachable"]
-                .map(|name| json!({"type": name, "status": "True", "reason": name}));
+                .map(|name| json!({"type": name, "status": "True", "reason": name, "message": "", "lastTransitionTime": since}));
             let status = json!({"policyStatus": "active", "mode": policy["spec"]["mode"], "conditions": conditions});
             api.patch(&format!("{POLICIES}/{}/status", api::key(policy).1), &json!({"status": status}))?;
         }

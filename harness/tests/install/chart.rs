@@ -23,7 +23,7 @@ fn the_command_that_make_push_prints_installs_beside_ranchers_kubewarden_and_uni
     check_enforces(&plane);
 
     let upgrade = command.replacen(" install ", " upgrade ", 1);
-    succeeded(shell(&format!("{upgrade} --set profile=warn --set audit.enabled=true")));
+    succeeded(shell(&format!("{upgrade} --reset-then-reuse-values --set profile=warn --set audit.enabled=true")));
     kubewarden.reconcile().unwrap();
     assert_eq!(
         dry_run(&plane, &highly_available(4)).unwrap()["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"],

@@ -1,4 +1,4 @@
-# What `kubectl apply -k deploy/capacity` made in the first release.
+# What `kubectl apply -k deploy/capacity` made in release 0.1.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-//! The steps of docs/install.md for a cluster that has the first release.
+//! The steps of docs/install.md for a cluster that has release 0.1.
 
 use std::fs;
 
