@@ -15,11 +15,10 @@ SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock Makefile scripts
 
 all: annotated-policy.wasm
 
-# Cargo skips link-time optimisation while it also builds the rlib. The inlining makes parsing about 8% faster,
-# and stays within 600 KiB, which opt-level 3 does not.
+# Cargo skips link-time optimisation while it also builds the rlib.
 policy.wasm: $(SOURCES)
 	scripts/wasm-cargo wasm32-wasip1 rustc --locked --package rollout-guard --profile module --crate-type cdylib \
-		-- -C llvm-args=--inline-threshold=130 -C link-arg=--compress-relocations
+		-- -C link-arg=--compress-relocations
 	cp $(TARGET_DIR)/wasm32-wasip1/module/rollout_guard.wasm $@
 
 annotated-policy.wasm: policy.wasm metadata.yml README.md $(if $(KWCTL),,| packager)

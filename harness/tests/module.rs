@@ -3,7 +3,7 @@
 use std::{fs, process::Command};
 
 use harness::{
-    conformance::Scenario,
+    conformance::{Scenario, Suite},
     host::{Fixed, Module, Policy, Replay, patched},
     objects::{create_request, deployment, merged, node},
     project,
@@ -45,7 +45,7 @@ fn the_command_and_the_module_decide_alike() {
     ];
     let mut verdicts = Vec::new();
     for (seed, settings) in (0..90).zip(profiles.iter().cycle()) {
-        let scenario = Scenario::generate(seed);
+        let scenario = Scenario::generate(Suite::Plain, seed);
         let (pod, container) = scenario.before.pod("app:1", false);
         let manifest = merged(
             deployment(scenario.before.replicas, pod, container),

@@ -26,10 +26,8 @@ pub fn decide(context: &Context, replicas: i32) -> Decided {
     };
     let case = Case::new(context, history.author, replicas);
     match history.change {
-        Change::Adopted(note) => {
-            let memory = (history.author != note.set).then_some(StrategyNote { author: history.author, ..note });
-            Decision { value: note.set, memory, findings: Vec::new() }
-        }
+        // The record keeps the author's earlier value, as this may be only the policy's own output again.
+        Change::Adopted(note) => Decision { value: note.set, memory: Some(note), findings: Vec::new() },
         Change::Reapply
             if is_valid && !written.is(history.old.strategy.resolved()) && (!active || is_idle_fight(&case)) =>
         {
@@ -220,6 +218,8 @@ fn conclude(case: &Case, choice: Choice) -> Decided {
         reason,
         before,
     });
-    let vouched = context.history.and_then(|history| history.vouched).filter(|_| written.is(strategy));
+    // The same holds for a rollout that comes in with the policy's value in a field that the author applies.
+    let adopted = stored.filter(|it| it.reason == Reason::Surge && it.set == strategy && it.author != *author);
+    let vouched = context.history.and_then(|history| history.vouched.or(adopted)).filter(|_| written.is(strategy));
     Decision { value: strategy, memory: vouched.or(note), findings }
 }

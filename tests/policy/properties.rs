@@ -148,8 +148,9 @@ fn more_lookups_never_give_a_worse_answer() {
         let keeps_serving = |reply: &Reply| reply.text().contains("keep serving");
         let mut before = with(1);
         for reply in [4, 8, 12, kinds.len()].map(with) {
-            assert!(keeps_serving(&reply) || !keeps_serving(&before), "seed {seed} {kinds:?}: {}", reply.text());
-            assert!(reply.accepted || !before.accepted, "seed {seed} {kinds:?}: {}", reply.text());
+            let story = || format!("seed {seed} {kinds:?} {new} {objects:?}: {}", reply.text());
+            assert!(keeps_serving(&reply) || !keeps_serving(&before), "{}", story());
+            assert!(reply.accepted || !before.accepted, "{}", story());
             before = reply;
         }
         held += u64::from(keeps_serving(&before));

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use harness::{
-    conformance,
+    conformance::{self, Rig, Suite},
     plane::{Plane, PolicyServer, Sandbox, credentials::POLICY_SERVER},
 };
 
@@ -14,9 +14,12 @@ use harness::{
 struct Arguments {
     /// Run only these seeds, and describe each
     seeds: Vec<u64>,
-    /// How many scenarios to generate
-    #[arg(long, default_value_t = 700)]
-    count: u64,
+    /// Which scenarios to generate
+    #[arg(long, value_delimiter = ',', default_value = "plain,real")]
+    suite: Vec<Suite>,
+    /// How many of each suite [default: 620 plain, 420 real]
+    #[arg(long)]
+    count: Option<u64>,
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
@@ -26,8 +29,7 @@ struct Arguments {
 }
 
 fn main() -> Result<ExitCode> {
-    let Arguments { seeds: chosen, count, from, parallel } = Arguments::parse();
-    let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
+    let Arguments { seeds: chosen, suite: suites, count, from, parallel } = Arguments::parse();
     let plane = Plane::start()?.with_controllers()?;
     plane.install_rbac("deploy/base/rbac.yaml")?;
     let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
@@ -36,16 +38,23 @@ fn main() -> Result<ExitCode> {
     Sandbox::warm_up(&plane)?;
     println!("Kubernetes {}, with {}.", plane.version()?, server.name);
 
-    let mut done = 0;
-    let report = conformance::run(&plane, &seeds, parallel, |case| {
-        done += 1;
-        if case.disagrees() || !chosen.is_empty() {
-            eprint!("{case}");
-        }
-        if done % 25 == 0 {
-            eprintln!("{done} of {} scenarios run", seeds.len());
-        }
-    })?;
-    print!("{report}");
-    Ok(if report.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let rig = Rig::install(&plane, &server)?;
+    let mut passes = true;
+    for suite in suites {
+        let count = count.unwrap_or(if suite == Suite::Plain { 620 } else { 420 });
+        let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
+        let mut done = 0;
+        let report = rig.run(suite, &seeds, parallel, |case| {
+            done += 1;
+            if case.disagrees() || !chosen.is_empty() {
+                eprint!("{case}");
+            }
+            if done % 25 == 0 {
+                eprintln!("{done} of {} scenarios run", seeds.len());
+            }
+        })?;
+        print!("{report}");
+        passes &= report.passes();
+    }
+    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,87 +1,74 @@
-//! The differential test: random rollouts on the real control plane, with and without the module.
+//! The differential test: random rollouts on the real control plane, with no policy and with the shipped profiles.
 
+mod autoscaler;
+mod case;
+mod dice;
+mod furnish;
+mod machines;
+mod pod_hook;
 mod report;
+mod revision;
 mod run;
 mod scenario;
+mod twist;
 
 use std::{
-    collections::HashMap,
     sync::{Mutex, mpsc},
     thread,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use crate::plane::{Plane, policy_entry};
+use crate::plane::{Plane, PolicyServer, policy_entry, profile_entry};
+use autoscaler::Groups;
+pub use case::Case;
+use pod_hook::PodHook;
 pub use report::Report;
-use run::{Outcome, Variant};
-pub use scenario::Scenario;
+pub use scenario::{Scenario, Suite};
+use twist::Twist;
 
-/// The policies that scenarios run under, by id. `maxPerNode` is lifted so that crowded clusters are tried, not
-/// rejected.
+/// Each profile's policy id, and its folder.
+const PROFILES: [(&str, &str); 2] = [("deploy", "deploy"), ("capacity", "deploy/capacity")];
+
+/// The profiles as they are shipped, and the default settings that a sandbox's probes need, by id.
 pub fn policies() -> Result<Map<String, Value>> {
-    let replicas = json!({"maxPerNode": 110});
-    let all = json!({"replicas": replicas, "gpu": {"strategy": "Adaptive"}, "cluster": crate::project::shipped_settings()?["cluster"]});
-    Ok(Map::from_iter([
-        ("default".into(), policy_entry(json!({}))?),
-        ("default-lookups".into(), policy_entry(json!({"replicas": replicas}))?),
-        ("all-lookups".into(), policy_entry(all)?),
-    ]))
+    let profiles = PROFILES.iter().map(|(id, folder)| Ok(((*id).to_owned(), profile_entry(folder)?)));
+    profiles.chain([policy_entry(json!({})).map(|entry| ("default".into(), entry))]).collect()
 }
 
-/// One scenario's runs.
-pub struct Case {
-    pub seed: u64,
-    scenario: Scenario,
-    outcomes: HashMap<Variant, Outcome>,
+/// A plane whose server has the [`policies`], with the stand-ins that scenarios need. A plane can have only one.
+pub struct Rig<'r> {
+    plane: &'r Plane,
+    server: &'r PolicyServer,
+    hook: PodHook,
+    groups: Groups,
+    has_dra: bool,
 }
 
-impl Case {
-    /// Runs the three variants that are compared, and as many of the references as it takes to judge them.
-    fn run(plane: &Plane, seed: u64) -> Result<Self> {
-        let mut case = Self { seed, scenario: Scenario::generate(seed), outcomes: HashMap::new() };
-        if !case.add(plane, Variant::NoPolicy)?.started() {
-            return Ok(case);
-        }
-        if case.scenario.strategy.is_null() {
-            case.outcomes.insert(Variant::Default, case.outcomes[&Variant::NoPolicy].clone());
-        }
-        case.add(plane, Variant::AllLookups)?;
-        case.add(plane, Variant::DefaultLookups)?;
-        if case.outcomes.values().any(Outcome::lost_pods) {
-            case.add(plane, Variant::Surge)?;
-        }
-        for reference in Variant::REFERENCES {
-            if !case.is_solvable() && !case.outcomes.contains_key(&reference) {
-                case.add(plane, reference)?;
+impl<'r> Rig<'r> {
+    pub fn install(plane: &'r Plane, server: &'r PolicyServer) -> Result<Self> {
+        let (hook, groups) = (PodHook::start(plane)?, Groups::install(plane)?);
+        let has_dra = furnish::install_classes(plane)?;
+        // Nothing tells when the API server has noticed the webhook and the new kind.
+        thread::sleep(std::time::Duration::from_secs(2));
+        Ok(Self { plane, server, hook, groups, has_dra })
+    }
+
+    /// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each. Those that need DRA are left
+    /// out on a plane without it.
+    pub fn run(&self, suite: Suite, seeds: &[u64], parallel: usize, mut progress: impl FnMut(&Case)) -> Result<Report> {
+        let can_run = |seed: &&u64| self.has_dra || !Scenario::generate(suite, **seed).has(Twist::Dra);
+        let queue = Mutex::new(seeds.iter().filter(can_run));
+        let next = || queue.lock().unwrap().next();
+        let run = |seed: &u64| Case::run(self, suite, *seed).with_context(|| format!("seed {seed}"));
+        let (sender, results) = mpsc::channel();
+        thread::scope(|scope| {
+            for sender in std::iter::repeat_n(sender, parallel) {
+                scope.spawn(move || std::iter::from_fn(next).try_for_each(|seed| sender.send(run(seed)).ok()));
             }
-        }
-        Ok(case)
+            let cases = results.into_iter().inspect(|case: &Result<Case>| case.iter().for_each(&mut progress));
+            cases.collect::<Result<_>>().map(|cases| Report::new(suite, cases))
+        })
     }
-
-    fn add(&mut self, plane: &Plane, variant: Variant) -> Result<&Outcome> {
-        let outcome = run::run(plane, &self.scenario, variant)?;
-        Ok(self.outcomes.entry(variant).or_insert(outcome))
-    }
-
-    /// Whether the default strategy, surge or stop-first finished without the policy.
-    fn is_solvable(&self) -> bool {
-        Variant::REFERENCES.iter().any(|reference| self.outcomes.get(reference).is_some_and(Outcome::finished))
-    }
-}
-
-/// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each.
-pub fn run(plane: &Plane, seeds: &[u64], parallel: usize, mut progress: impl FnMut(&Case)) -> Result<Report> {
-    let queue = Mutex::new(seeds.iter());
-    let next = || queue.lock().unwrap().next();
-    let (sender, results) = mpsc::channel();
-    thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, parallel) {
-            scope
-                .spawn(move || std::iter::from_fn(next).try_for_each(|seed| sender.send(Case::run(plane, *seed)).ok()));
-        }
-        let cases = results.into_iter().inspect(|case: &Result<Case>| case.iter().for_each(&mut progress));
-        cases.collect::<Result<_>>().map(Report::new)
-    })
 }

@@ -1,158 +1,196 @@
 //! One scenario, once, in a sandbox of its own.
 
-use std::time::Duration;
+use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::scenario::{Revision, Scenario, Volume};
+use super::{
+    Rig,
+    autoscaler::Pool,
+    furnish::Furnished,
+    pod_hook::{self, Orders},
+    scenario::Scenario,
+};
 use crate::{
     api::Refused,
-    objects::{HOSTNAME, merged, rolling},
-    plane::{Plane, Sandbox, process::eventually},
+    objects::{create_request, merged},
+    plane::Sandbox,
 };
 
 /// A rollout is stuck when no pod has changed for this long. A step takes about a second.
-pub const PATIENCE: Duration = Duration::from_secs(15);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Variant {
-    NoPolicy,
-    DefaultLookups,
-    AllLookups,
-    // The references: no policy, and this strategy in place of the author's.
-    Default,
-    Surge,
-    StopFirst,
-}
-
-impl Variant {
-    pub const COMPARED: [Self; 3] = [Self::NoPolicy, Self::DefaultLookups, Self::AllLookups];
-    pub const REFERENCES: [Self; 3] = [Self::StopFirst, Self::Surge, Self::Default];
-}
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Rejected,
+    Rejected(String),
     /// The first pods never all became Ready.
     NotStarted,
-    Ran {
-        finished: bool,
-        lost_pods: bool,
-        /// What was admitted, and where the old pods ran.
-        account: String,
-    },
+    Ran(Ran),
 }
 
-impl Outcome {
-    pub fn started(&self) -> bool {
-        matches!(self, Self::Ran { .. })
-    }
+#[derive(Clone, Debug)]
+pub struct Ran {
+    pub admitted: Admitted,
+    pub finished: bool,
+    /// No more than the replicas that both revisions have.
+    pub fewest_ready: i64,
+    /// Another workload lost a pod.
+    pub evicted: bool,
+}
 
-    pub fn finished(&self) -> bool {
-        matches!(self, Self::Ran { finished: true, .. })
-    }
+/// All that the policy may have changed, as the controller and the scheduler take it. Runs that agree in this are runs
+/// of the same rollout, so it is made only once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Admitted {
+    /// The pods of `maxSurge` and `maxUnavailable`; `None` for Recreate.
+    pub rolling: Option<(i64, i64)>,
+    /// Of the create and of the update.
+    revisions: [(i64, Vec<String>); 2],
+}
 
-    pub fn lost_pods(&self) -> bool {
-        matches!(self, Self::Ran { lost_pods: true, .. })
+impl Admitted {
+    pub fn of(created: &Value, updated: &Value) -> Self {
+        let revision = |object: &Value| {
+            let spreads = object["spec"]["template"]["spec"]["topologySpreadConstraints"].as_array();
+            let short = |it: &Value| format!("{} {}", it["topologyKey"], it["whenUnsatisfiable"]).replace('"', "");
+            (object["spec"]["replicas"].as_i64().unwrap_or(1), spreads.into_iter().flatten().map(short).collect())
+        };
+        let revisions = [created, updated].map(revision);
+        let pods = |amount: &Value, bias: i64| {
+            let percent = || amount.as_str()?.strip_suffix('%')?.parse::<i64>().ok();
+            amount.as_i64().or_else(|| Some((percent()? * revisions[1].0 + bias) / 100))
+        };
+        let rolling = &updated["spec"]["strategy"]["rollingUpdate"];
+        Self { rolling: pods(&rolling["maxSurge"], 99).zip(pods(&rolling["maxUnavailable"], 0)), revisions }
     }
 }
 
-pub fn run(plane: &Plane, scenario: &Scenario, variant: Variant) -> Result<Outcome> {
-    let (policies, strategy): (&[&str], Value) = match variant {
-        Variant::NoPolicy => (&[], scenario.strategy.clone()),
-        Variant::DefaultLookups => (&["default-lookups"], scenario.strategy.clone()),
-        Variant::AllLookups => (&["all-lookups"], scenario.strategy.clone()),
-        Variant::Default => (&[], Value::Null),
-        Variant::Surge => (&[], rolling("25%", 0)),
-        Variant::StopFirst => (&[], rolling(0, 1)),
-    };
-    let sandbox = Sandbox::new(plane, policies)?;
-    let tenants: Vec<Value> = scenario.tenants.iter().map(|it| it.pod(&sandbox.node_name(it.node))).collect();
-    tenants.iter().try_for_each(|pod| plane.api.create(pod).map(drop))?;
-    let outcome = prepare(&sandbox, scenario).and_then(|()| roll(&sandbox, scenario, &strategy));
-    for pod in &tenants {
-        let name = pod["metadata"]["name"].as_str().unwrap_or_default();
-        plane.api.send("DELETE", &format!("/api/v1/namespaces/default/pods/{name}?gracePeriodSeconds=0"), None)?;
-    }
-    let is_rejection = |refused: &Refused| refused.message.contains("denied the request: rollout-guard: ");
-    outcome.or_else(
-        |error| if error.downcast_ref().is_some_and(is_rejection) { Ok(Outcome::Rejected) } else { Err(error) },
-    )
+pub struct Run<'r> {
+    pub rig: &'r Rig<'r>,
+    pub scenario: &'r Scenario,
+    pub policy: Option<&'r str>,
+    pub strategy: &'r Value,
+    /// The node of each old pod. Without it, the scheduler chooses.
+    pub pins: Option<&'r [usize]>,
+    pub earlier: &'r [Ran],
 }
 
-fn prepare(sandbox: &Sandbox, scenario: &Scenario) -> Result<()> {
-    let is_ready = |path: &str, field: &str| {
-        let path = format!("/api/v1/namespaces/{}/{path}", sandbox.name);
-        ensure!(
-            eventually(PATIENCE * 8, || sandbox.plane.api.get(&path).is_ok_and(|it| it.pointer(field).is_some())),
-            "{path} has no {field}"
-        );
-        Ok(())
-    };
-    if let Some((entry, limit)) = scenario.quota {
-        sandbox.create(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {entry: limit}}}))?;
-        is_ready("resourcequotas/team", "/status/used")?;
-    }
-    if let Some(volume) = scenario.volume {
-        add_volume(sandbox, volume)?;
-        is_ready("persistentvolumeclaims/data", "/status/capacity")?;
-    }
-    sandbox.add_nodes(0, &scenario.nodes.iter().map(|node| node.patch(&sandbox.name)).collect::<Vec<_>>())
+/// What a run found out besides its outcome.
+#[derive(Default)]
+pub struct Notes {
+    pub placement: Vec<usize>,
+    /// The policy gave the first pods a hard spread.
+    pub has_hard_spread: bool,
+    /// Both profiles answered each write alike.
+    pub profiles_agree: bool,
+    pub warnings: Value,
 }
 
-fn add_volume(sandbox: &Sandbox, volume: Volume) -> Result<()> {
-    let mode = match volume {
-        Volume::Shared => "ReadWriteMany",
-        Volume::OnePod => "ReadWriteOncePod",
-        Volume::Local => "ReadWriteOnce",
-    };
-    let node = (volume == Volume::Local).then(|| sandbox.node_name(0));
-    let near = |node| json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}]}});
-    let spec = json!({
-        "accessModes": [mode],
-        "capacity": {"storage": "1Gi"},
-        "csi": {"driver": "test.example.com", "volumeHandle": sandbox.name},
-        "claimRef": {"namespace": sandbox.name, "name": "data"},
-        "nodeAffinity": node.as_ref().map(near),
-    });
-    sandbox.plane.api.create(
-        &json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": sandbox.name}, "spec": spec}),
-    )?;
-    let metadata =
-        merged(json!({"name": "data"}), json!({"annotations": {"volume.kubernetes.io/selected-node": node}}));
-    let spec =
-        json!({"accessModes": [mode], "volumeName": sandbox.name, "resources": {"requests": {"storage": "1Gi"}}});
-    sandbox
-        .create(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}))
-        .map(drop)
-}
-
-fn roll(sandbox: &Sandbox, scenario: &Scenario, strategy: &Value) -> Result<Outcome> {
-    let manifest = |revision: &Revision, image: &str| {
-        let (pod, container) = revision.pod(image, scenario.volume.is_some());
-        merged(sandbox.deployment(revision.replicas, pod, container), json!({"spec": {"strategy": strategy}}))
-    };
-    let created = sandbox.create(&manifest(&scenario.before, "app:1"))?;
-    if !sandbox.wait(&created, PATIENCE).finished {
-        return Ok(Outcome::NotStarted);
+impl Run<'_> {
+    pub fn roll_out(&self, notes: &mut Notes) -> Result<Outcome> {
+        self.in_sandbox(notes, true).map(|outcome| outcome.unwrap_or(Outcome::NotStarted))
     }
-    scenario.cordon.map(|node| sandbox.cordon(node, true)).transpose()?;
-    let nodes = sandbox.plane.kubelets.with(&sandbox.name, |activity| {
-        let mut nodes: Vec<char> = activity.pods.values().filter_map(|pod| pod.node.as_ref()?.chars().last()).collect();
-        nodes.sort_unstable();
-        String::from_iter(nodes)
-    });
-    sandbox.start_watching();
-    let updated = sandbox.plane.api.send("PUT", &sandbox.path(), Some(&manifest(&scenario.after, "app:2")))?;
-    let rollout = sandbox.wait(&updated, PATIENCE);
-    let spread = &updated["spec"]["template"]["spec"]["topologySpreadConstraints"][0]["whenUnsatisfiable"];
-    Ok(Outcome::Ran {
-        finished: rollout.finished,
-        lost_pods: (rollout.fewest_ready as i64) < scenario.before.replicas.min(scenario.after.replicas),
-        account: format!(
-            "old pods on nodes {nodes}, {}, spread {spread}, fewest Ready {}",
-            updated["spec"]["strategy"], rollout.fewest_ready
-        ),
-    })
+
+    /// `None` if the first pods all start.
+    pub fn start_only(&self) -> Result<Option<Outcome>> {
+        self.in_sandbox(&mut Notes::default(), false)
+    }
+
+    fn in_sandbox(&self, notes: &mut Notes, goes_on: bool) -> Result<Option<Outcome>> {
+        let labels: Vec<&str> = self.policy.into_iter().chain([pod_hook::LABEL]).collect();
+        let sandbox = Sandbox::with_metadata(self.rig.plane, &labels, Furnished::namespace_metadata(self.scenario))?;
+        let is_rejection = |refused: &&Refused| refused.message.contains("denied the request: rollout-guard: ");
+        self.play(&Furnished { sandbox: &sandbox, scenario: self.scenario }, notes, goes_on).or_else(|error| {
+            let rejection = error.downcast_ref().filter(is_rejection).map(|it| Outcome::Rejected(it.message.clone()));
+            rejection.map(Some).ok_or(error)
+        })
+    }
+
+    fn play(&self, site: &Furnished, notes: &mut Notes, goes_on: bool) -> Result<Option<Outcome>> {
+        let (Furnished { sandbox, scenario }, api) = (site, &self.rig.plane.api);
+        let [first, second] = [(&scenario.before, "app:1"), (&scenario.after, "app:2")]
+            .map(|(revision, image)| site.manifest(revision, image, self.strategy));
+        let earlier = |admitted: &Admitted| self.earlier.iter().find(|ran| ran.admitted == *admitted).cloned();
+        let [as_written, next] = [&first, &second].map(|manifest| create_request(manifest)["object"].take());
+        if let Some(ran) = earlier(&Admitted::of(&as_written, &next)).filter(|_| self.policy.is_none()) {
+            return Ok(Some(Outcome::Ran(ran)));
+        }
+
+        site.prepare()?;
+        let pool = scenario.autoscaler().map(|kind| Pool::start(sandbox, &self.rig.groups, kind, &site.nodes()));
+        let mut pool = pool.transpose()?;
+        let pins = self.pins.into_iter().flatten().map(|node| sandbox.node_name(*node)).collect();
+        self.rig.hook.order(&sandbox.name, Orders { pins, sidecar_millicpus: scenario.sidecar() });
+        notes.profiles_agree = self.profiles_agree(&first, None, notes)?;
+        let created = sandbox.create(&first)?;
+        notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
+        if !sandbox.wait(&created, PATIENCE).finished {
+            return Ok(Some(Outcome::NotStarted));
+        } else if !goes_on {
+            return Ok(None);
+        }
+        notes.placement = self.rank_old_pods(sandbox)?;
+        ensure!(self.pins.is_none_or(|pins| pins == notes.placement), "{:?} ran on {:?}", self.pins, notes.placement);
+        site.complicate(&notes.placement)?;
+        // The policy reads from watches, which trail the API server.
+        thread::sleep(Duration::from_secs(1));
+
+        notes.profiles_agree &= self.profiles_agree(&second, Some(sandbox.stored()?), notes)?;
+        let foreseen = api.send("PUT", &format!("{}?dryRun=All", sandbox.path()), Some(&second))?;
+        if let Some(ran) = earlier(&Admitted::of(&created, &foreseen)) {
+            return Ok(Some(Outcome::Ran(ran)));
+        }
+        let work = site.real_work()?;
+        sandbox.start_watching();
+        let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
+        let mut scaled = Ok(());
+        let rollout = sandbox.wait_while(&updated, PATIENCE, || {
+            scaled = std::mem::replace(&mut scaled, Ok(())).and_then(|()| pool.as_mut().map_or(Ok(()), Pool::react));
+        });
+        scaled?;
+        Ok(Some(Outcome::Ran(Ran {
+            admitted: Admitted::of(&created, &updated),
+            finished: rollout.finished,
+            fewest_ready: (rollout.fewest_ready as i64).min(scenario.before.replicas.min(scenario.after.replicas)),
+            evicted: site.real_work()? < work,
+        })))
+    }
+
+    /// Asks both profiles about a write, without making it.
+    fn profiles_agree(&self, manifest: &Value, stored: Option<Value>, notes: &mut Notes) -> Result<bool> {
+        let Some(policy) = self.policy else { return Ok(false) };
+        let update = stored.map(|stored| json!({"operation": "UPDATE", "oldObject": stored}));
+        let request = merged(create_request(manifest), update.unwrap_or(json!({})));
+        let mut answers = Vec::new();
+        for (id, _) in super::PROFILES {
+            let mut answer = self.rig.server.admit(id, &request)?;
+            if id == policy {
+                notes.warnings = answer["warnings"].take();
+            }
+            answers.push((answer["allowed"].take(), answer["patch"].take()));
+        }
+        Ok(answers[0] == answers[1])
+    }
+
+    /// Gives each pod's node, and fixes the order among pods that the controller ranks alike, where it would go by
+    /// their random ids. It stops those with the most restarts first; here, the ones that free no room.
+    fn rank_old_pods(&self, sandbox: &Sandbox) -> Result<Vec<usize>> {
+        let (scenario, path) = (self.scenario, format!("/api/v1/namespaces/{}/pods", sandbox.name));
+        let mut placement = Vec::new();
+        for pod in sandbox.plane.api.list(&path)? {
+            let is_host = |node: &usize| pod["spec"]["nodeName"] == sandbox.node_name(*node);
+            let Some(node) = (0..scenario.nodes.len()).find(is_host) else { continue };
+            let frees_nothing = scenario.is_out(node) || scenario.rough_fit(&scenario.after, node) == 0;
+            let status = json!({
+                "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}],
+                "containerStatuses": [{"name": "app", "restartCount": node + 100 * usize::from(frees_nothing)}],
+            });
+            let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+            sandbox.plane.api.patch(&format!("{path}/{name}/status"), &json!({"status": status}))?;
+            placement.push(node);
+        }
+        placement.sort_unstable();
+        Ok(placement)
+    }
 }

@@ -3,10 +3,21 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::objects::{GPU, HOSTNAME, ZONE, anti_affinity, merged, rolling};
+use super::{
+    dice::{chance, pick},
+    machines::{Node, Tenant},
+    revision::{NIC, Revision},
+    twist::{Autoscaler, Filler, Twist},
+};
+use crate::objects::{GPU, ZONE, rolling};
 
-const NIC: &str = "example.com/nic";
-const PORT: i64 = 8080;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Suite {
+    /// All that limits a rollout shows in the template, the nodes, their pods and a quota
+    Plain,
+    /// With admission plugins, sidecars, autoscalers, priorities, DRA and zonal volumes
+    Real,
+}
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -21,27 +32,9 @@ pub struct Scenario {
     pub quota: Option<(&'static str, i64)>,
     /// A node that is cordoned once the first pods run.
     pub cordon: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Node {
-    cpus: i64,
-    memory_gi: i64,
-    slots: i64,
-    devices: i64,
-    zone: usize,
-    tainted: bool,
-}
-
-/// Another workload's pod.
-#[derive(Clone, Copy, Debug)]
-pub struct Tenant {
-    pub node: usize,
-    cpus: i64,
-    device: bool,
-    port: bool,
-    /// It has required anti-affinity to the workload.
-    repels: bool,
+    /// It has the label that asks for the spread and the replica bound.
+    pub highly_available: bool,
+    pub twists: Vec<Twist>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,48 +43,14 @@ pub enum Volume {
     OnePod,
     /// ReadWriteOnce, local to node 0.
     Local,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Revision {
-    pub replicas: i64,
-    millicpus: i64,
-    memory_gi: i64,
-    /// Half of the CPU is a sidecar's.
-    sidecar: bool,
-    device: Option<&'static str>,
-    port: Option<Port>,
-    /// The key, and whether it is scoped by revision.
-    anti_affinity: Option<(&'static str, bool)>,
-    spread: Option<Spread>,
-    tolerates: bool,
-    avoids_zone: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Port {
-    Host,
-    HostNetwork,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Spread {
-    key: &'static str,
-    per_revision: bool,
-    honors_taints: bool,
-}
-
-fn chance(rng: &mut Rng, percent: u8) -> bool {
-    rng.u8(..100) < percent
-}
-
-fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
-    options[rng.u8(..options.len() as u8) as usize].clone()
+    /// Shared within the first zone.
+    Zonal,
 }
 
 impl Scenario {
-    pub fn generate(seed: u64) -> Self {
-        let rng = &mut Rng::with_seed(seed);
+    pub fn generate(suite: Suite, seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed ^ ((suite as u64) << 32));
+        let twists = if suite == Suite::Real { Twist::some(rng) } else { Vec::new() };
         let zones = pick(rng, &[1, 2, 3, 3]);
         let size = chance(rng, 50).then(|| pick(rng, &[4, 8]));
         let node = |index: usize| Node {
@@ -112,8 +71,19 @@ impl Scenario {
         }
         let volume = chance(rng, 12).then(|| pick(rng, &[Volume::Shared, Volume::OnePod, Volume::Local]));
         let before = Revision::generate(rng);
-        let mut this =
-            Self { nodes, tenants, before, after: before, strategy: strategy(rng), volume, quota: None, cordon: None };
+        let mut this = Self {
+            nodes,
+            tenants,
+            before,
+            after: before,
+            strategy: strategy(rng),
+            volume,
+            quota: None,
+            cordon: None,
+            highly_available: false,
+            twists,
+        };
+        this.make_twists_matter(rng);
         // Trouble lives at the edge, so most workloads nearly fill their room.
         let room = this.rough_room().clamp(1, 9);
         this.before.replicas = match rng.u8(..10) {
@@ -121,33 +91,95 @@ impl Scenario {
             4..7 => (room - 1).max(1),
             _ => rng.i64(1..=room),
         };
-        this.after = this.before.updated(rng, zones);
-        let spare = pick(rng, &[0, 0, 1, 2]);
-        let pods = this.before.replicas.max(this.after.replicas) + spare;
-        let cpu = (this.before.millicpus.max(this.after.millicpus) * pods + 999) / 1000;
+        this.after = this.before.updated(rng, this.nodes.iter().map(|node| node.zone + 1).max().unwrap_or(1));
+        let pods = this.before.replicas.max(this.after.replicas) + pick(rng, &[0, 0, 1, 2]);
+        let cpu = (this.millicpus(&this.before).max(this.millicpus(&this.after)) * pods + 999) / 1000;
         this.quota = chance(rng, 15).then(|| pick(rng, &[("pods", pods), ("requests.cpu", cpu), ("limits.cpu", cpu)]));
+        if this.has(Twist::ScopedQuota) {
+            this.quota = Some(("pods", pods));
+        }
         this.cordon = chance(rng, 15).then(|| rng.u8(..this.nodes.len() as u8).into());
+        let is_within_bound = this.before.replicas <= this.nodes.len() as i64 || this.can_grow();
+        this.highly_available = chance(rng, if is_within_bound { 50 } else { 10 });
         this
     }
 
-    /// About how many of the first pods fit. It only steers the generator, and judges nothing.
+    fn make_twists_matter(&mut self, rng: &mut Rng) {
+        for twist in self.twists.clone() {
+            match twist {
+                Twist::DeviceTaint => self.before.device = Some(pick(rng, &[GPU, GPU, NIC])),
+                Twist::Dra => self.before.device = Some(GPU),
+                Twist::ZonalVolume => self.volume = Some(Volume::Zonal),
+                // The stand-in adds nodes of one shape, in one zone.
+                Twist::Autoscaler(_) => {
+                    let shape = Node { devices: self.nodes[0].devices.max(1), ..self.nodes[0] };
+                    self.nodes.fill(shape);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn has(&self, twist: Twist) -> bool {
+        self.twists.contains(&twist)
+    }
+
+    pub fn autoscaler(&self) -> Option<Autoscaler> {
+        self.twists.iter().find_map(|twist| if let Twist::Autoscaler(it) = twist { Some(*it) } else { None })
+    }
+
+    pub fn can_grow(&self) -> bool {
+        self.autoscaler().is_some_and(Autoscaler::can_grow)
+    }
+
+    pub fn filler(&self) -> Option<Filler> {
+        self.twists.iter().find_map(|twist| if let Twist::Filled(it) = twist { Some(*it) } else { None })
+    }
+
+    pub fn overhead(&self) -> i64 {
+        self.twists.iter().map(|twist| if let Twist::Overhead(millicpus) = twist { *millicpus } else { 0 }).sum()
+    }
+
+    pub fn sidecar(&self) -> i64 {
+        self.twists.iter().map(|twist| if let Twist::Sidecar { millicpus, .. } = twist { *millicpus } else { 0 }).sum()
+    }
+
+    /// What a pod of `revision` takes once it is admitted.
+    pub fn millicpus(&self, revision: &Revision) -> i64 {
+        revision.millicpus + self.overhead() + self.sidecar()
+    }
+
+    pub fn tenant(&self, node: usize) -> Option<&Tenant> {
+        self.tenants.iter().find(|tenant| tenant.node == node)
+    }
+
+    /// About how many pods of `pod` a node holds. It only steers the generator, and judges nothing.
+    pub fn rough_fit(&self, pod: &Revision, index: usize) -> i64 {
+        let (node, tenant) = (self.nodes[index], self.tenant(index));
+        let taken = |has: fn(&Tenant) -> bool| i64::from(tenant.is_some_and(has));
+        let keeps_to_first_zone = self.volume == Some(Volume::Zonal) || self.has(Twist::NamespaceSelector);
+        let is_closed = taken(|it| it.repels) > 0
+            || (node.tainted && !pod.tolerates)
+            || (self.volume == Some(Volume::Local) && index > 0)
+            || (keeps_to_first_zone && node.zone > 0)
+            || pod.avoids_zone == Some(node.zone);
+        let limits = [
+            Some((node.cpus - tenant.map_or(0, |it| it.cpus)) * 1000 / self.millicpus(pod)),
+            Some(node.memory_gi / pod.memory_gi),
+            Some(node.slots - taken(|_| true)),
+            pod.device.map(|_| node.devices - taken(|it| it.device)),
+            pod.port.map(|_| 1 - taken(|it| it.port)),
+            pod.anti_affinity.map(|_| 1),
+            is_closed.then_some(0),
+        ];
+        limits.into_iter().flatten().min().unwrap_or(0)
+    }
+
     fn rough_room(&self) -> i64 {
         let pod = &self.before;
         let mut zones = [0; 3];
         for (index, node) in self.nodes.iter().enumerate() {
-            let tenant = self.tenants.iter().find(|tenant| tenant.node == index);
-            let taken = |has: fn(&Tenant) -> bool| i64::from(tenant.is_some_and(has));
-            let limits = [
-                Some((node.cpus - tenant.map_or(0, |it| it.cpus)) * 1000 / pod.millicpus),
-                Some(node.memory_gi / pod.memory_gi),
-                Some(node.slots - taken(|_| true)),
-                pod.device.map(|_| node.devices - taken(|it| it.device)),
-                pod.port.map(|_| 1 - taken(|it| it.port)),
-                pod.anti_affinity.map(|_| 1),
-                (taken(|it| it.repels) > 0 || (node.tainted && !pod.tolerates)).then_some(0),
-                (self.volume == Some(Volume::Local) && index > 0).then_some(0),
-            ];
-            zones[node.zone] += limits.into_iter().flatten().min().unwrap_or(0);
+            zones[node.zone] += self.rough_fit(pod, index);
         }
         match (self.volume, pod.anti_affinity, pod.spread) {
             (Some(Volume::OnePod), ..) => 1,
@@ -157,16 +189,14 @@ impl Scenario {
         }
     }
 
-    /// Whether the node list tells all that limits this rollout.
-    pub fn is_plain_from_nodes(&self) -> bool {
-        self.tenants.is_empty() && self.quota.is_none() && self.volume.is_none()
+    /// The node that takes no new pod from the update on.
+    pub fn is_out(&self, node: usize) -> bool {
+        self.cordon == Some(node) || (self.has(Twist::PassingTaint) && node + 1 == self.nodes.len())
     }
 
-    /// Whether the author asked for pods to be stopped first, which the policy respects.
+    /// Whether the author wrote a strategy that lets Ready pods go, which `deploy` respects while it finishes.
     pub fn author_accepts_loss(&self) -> bool {
-        let rolling = &self.strategy["rollingUpdate"];
-        let frees_its_device = self.after.device == Some(GPU) && rolling.is_object() && rolling["maxUnavailable"] != 0;
-        self.strategy["type"] == "Recreate" || rolling["maxSurge"] == 0 || frees_its_device
+        !self.strategy.is_null() && self.strategy["rollingUpdate"]["maxUnavailable"] != 0
     }
 }
 
@@ -179,128 +209,5 @@ fn strategy(rng: &mut Rng) -> Value {
         90..95 => rolling("50%", "50%"),
         95..98 => rolling(0, 1),
         _ => json!({"type": "Recreate"}),
-    }
-}
-
-impl Revision {
-    fn generate(rng: &mut Rng) -> Self {
-        let mut this = Self {
-            millicpus: pick(rng, &[100, 500, 1000, 1000, 2000, 3000]),
-            memory_gi: pick(rng, &[1, 1, 1, 6]),
-            sidecar: chance(rng, 15),
-            tolerates: chance(rng, 20),
-            ..Self::default()
-        };
-        for _ in 0..pick(rng, &[0, 0, 1, 1, 1, 1, 2, 3]) {
-            this.add_blocker(rng);
-        }
-        this
-    }
-
-    fn add_blocker(&mut self, rng: &mut Rng) {
-        let key = pick(rng, &[HOSTNAME, HOSTNAME, ZONE]);
-        match rng.u8(..9) {
-            0..2 => self.device = Some(GPU),
-            2 => self.device = Some(NIC),
-            3 => self.port = Some(pick(rng, &[Port::Host, Port::HostNetwork])),
-            4..7 => self.anti_affinity = Some((key, chance(rng, 25))),
-            _ => self.spread = Some(Spread { key, per_revision: chance(rng, 40), honors_taints: chance(rng, 50) }),
-        }
-    }
-
-    /// The next revision. Its image always differs; half the time nothing else does.
-    fn updated(mut self, rng: &mut Rng, zones: usize) -> Self {
-        match rng.u8(..20) {
-            0..2 => self.millicpus = self.millicpus * pick(rng, &[3, 4]) / 2,
-            2 => self.millicpus /= 2,
-            3..5 => (self.anti_affinity, self.spread) = (None, None),
-            5 => (self.device, self.port) = (None, None),
-            6..8 => self.add_blocker(rng),
-            8 => self.avoids_zone = (zones > 1).then_some(zones - 1),
-            9 => self.replicas = (self.replicas + pick(rng, &[-1, 1])).max(1),
-            _ => {}
-        }
-        self
-    }
-
-    /// The pod's spec, and its one app container.
-    pub fn pod(&self, image: &str, volume: bool) -> (Value, Value) {
-        let cpu = format!("{}m", if self.sidecar { self.millicpus / 2 } else { self.millicpus });
-        let mut container =
-            json!({"image": image, "resources": {"limits": {"cpu": cpu, "memory": format!("{}Gi", self.memory_gi)}}});
-        let mut pod = self.anti_affinity.map_or(json!({}), |(key, per_revision)| anti_affinity(key, per_revision));
-        if let Some(device) = self.device {
-            container["resources"]["limits"][device] = "1".into();
-        }
-        match self.port {
-            Some(Port::Host) => container["ports"] = json!([{"containerPort": PORT, "hostPort": PORT}]),
-            Some(Port::HostNetwork) => {
-                (container["ports"], pod["hostNetwork"]) = (json!([{"containerPort": PORT}]), true.into())
-            }
-            None => {}
-        }
-        let sidecar = json!([{"name": "sidecar", "image": "sidecar", "restartPolicy": "Always", "resources": {"limits": {"cpu": cpu}}}]);
-        let spread = self.spread.map(|it| {
-            let constraint = json!({
-                "topologyKey": it.key,
-                "maxSkew": 1,
-                "whenUnsatisfiable": "DoNotSchedule",
-                "labelSelector": {"matchLabels": {"app": "app"}},
-            });
-            let (keys, taints) =
-                (it.per_revision.then_some(["pod-template-hash"]), it.honors_taints.then_some("Honor"));
-            [merged(constraint, json!({"matchLabelKeys": keys, "nodeTaintsPolicy": taints}))]
-        });
-        if let Some(zone) = self.avoids_zone {
-            let terms =
-                json!([{"matchExpressions": [{"key": "rack", "operator": "NotIn", "values": [format!("r{zone}")]}]}]);
-            pod["affinity"]["nodeAffinity"] =
-                json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-        }
-        let rest = json!({
-            "initContainers": self.sidecar.then_some(sidecar),
-            "topologySpreadConstraints": spread,
-            "tolerations": self.tolerates.then(|| json!([{"key": "dedicated", "operator": "Exists"}])),
-            "volumes": volume.then(|| json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])),
-        });
-        (merged(pod, rest), container)
-    }
-}
-
-impl Node {
-    /// A patch of [`crate::objects::node`]. Zones are named after the pool, so that no two runs share one.
-    pub fn patch(&self, pool: &str) -> Value {
-        let devices = self.devices.to_string();
-        json!({
-            "metadata": {"labels": {ZONE: format!("{pool}-z{}", self.zone), "rack": format!("r{}", self.zone)}},
-            "spec": {"taints": self.tainted.then(|| json!([{"key": "dedicated", "effect": "NoSchedule"}]))},
-            "status": {"allocatable": {
-                "cpu": self.cpus.to_string(),
-                "memory": format!("{}Gi", self.memory_gi),
-                "pods": self.slots.to_string(),
-                GPU: devices,
-                NIC: devices,
-            }},
-        })
-    }
-}
-
-impl Tenant {
-    pub fn pod(&self, node_name: &str) -> Value {
-        let devices = u8::from(self.device).to_string();
-        let container = json!({
-            "name": "tenant",
-            "image": "tenant",
-            "resources": {"limits": {"cpu": self.cpus.to_string(), GPU: devices, NIC: devices}},
-            "ports": [{"containerPort": PORT, "hostPort": if self.port { PORT } else { 0 }}],
-        });
-        let mut spec = if self.repels { anti_affinity(HOSTNAME, false) } else { json!({}) };
-        if let Some(term) =
-            spec.pointer_mut("/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0")
-        {
-            term["namespaceSelector"] = json!({});
-        }
-        let spec = merged(spec, json!({"nodeName": node_name, "containers": [container]}));
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": node_name, "namespace": "default"}, "spec": spec})
     }
 }

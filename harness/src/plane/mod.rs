@@ -54,6 +54,7 @@ impl Plane {
             "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none",
             "--authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --enable-priority-and-fairness=false",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
         ];
         let files = [
             file("tls-cert-file", "tls.crt"),
@@ -71,11 +72,12 @@ impl Plane {
     /// Starts the controllers and the scheduler, without which the plane only stores objects.
     pub fn with_controllers(mut self) -> Result<Self> {
         // They may not write events, which would be most of the API server's work.
-        let writable = ["pods", "deployments", "replicasets", "persistentvolumes", "persistentvolumeclaims"];
+        let writable =
+            ["pods", "deployments", "replicasets", "persistentvolumes", "persistentvolumeclaims", "resourceclaims"];
         let parts = ["*/status", "*/binding", "*/finalizers"];
         let rules = json!([
             {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["", "apps"], "resources": ([&writable[..], &parts].concat()), "verbs": ["*"]},
+            {"apiGroups": ["", "apps", "resource.k8s.io"], "resources": ([&writable[..], &parts].concat()), "verbs": ["*"]},
         ]);
         self.grant(COMPONENTS, rules)?;
         let kubeconfig = self.credentials.kubeconfig(&self.url, COMPONENTS)?;
@@ -87,8 +89,11 @@ impl Plane {
             "podMaxBackoffSeconds": 1,
         });
         std::fs::write(self.credentials.file("scheduler.json"), scheduling.to_string())?;
-        let controllers = "--controllers=deployment,replicaset,resourcequota,garbagecollector,persistentvolume-binder \
-                           --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000";
+        let claims = if self.serves("resource.k8s.io/v1") { ",resourceclaim-controller" } else { "" };
+        let controllers = &format!(
+            "--controllers=deployment,replicaset,resourcequota,garbagecollector,persistentvolume-binder{claims} \
+             --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000"
+        );
         let access = format!("--kubeconfig={}", kubeconfig.display());
         let config = self.credentials.flag("config", "scheduler.json");
         self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &[access])?);
@@ -116,6 +121,11 @@ impl Plane {
         let mut command = Command::new(program);
         command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.credentials.file("home"));
         command
+    }
+
+    /// Whether it has an API group in this version.
+    pub fn serves(&self, api_version: &str) -> bool {
+        self.api.get(&format!("/apis/{api_version}")).is_ok()
     }
 
     pub fn version(&self) -> Result<String> {

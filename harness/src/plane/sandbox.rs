@@ -41,11 +41,15 @@ fn unique(prefix: &str) -> String {
 impl<'p> Sandbox<'p> {
     /// A namespace under `policies`, by id.
     pub fn new(plane: &'p Plane, policies: &[&str]) -> Result<Self> {
+        Self::with_metadata(plane, policies, json!({}))
+    }
+
+    /// The same, with more labels or annotations.
+    pub fn with_metadata(plane: &'p Plane, policies: &[&str], metadata: Value) -> Result<Self> {
         let name = unique("box");
-        let labels: Value = policies.iter().map(|id| (*id, "on")).collect();
-        plane
-            .api
-            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}))?;
+        let labels: serde_json::Map<_, _> = policies.iter().map(|id| ((*id).to_owned(), "on".into())).collect();
+        let metadata = merged(json!({"name": name, "labels": labels}), metadata);
+        plane.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))?;
         Ok(Self { plane, name })
     }
 
@@ -79,12 +83,18 @@ impl<'p> Sandbox<'p> {
 
     /// Cordons as `kubectl cordon` and the node controller do together.
     pub fn cordon(&self, index: usize, cordoned: bool) -> Result<()> {
-        const KEY: &str = "node.kubernetes.io/unschedulable";
+        let path = format!("/api/v1/nodes/{}", self.node_name(index));
+        self.plane.api.patch(&path, &json!({"spec": {"unschedulable": cordoned}}))?;
+        self.taint(index, "node.kubernetes.io/unschedulable", cordoned)
+    }
+
+    /// Puts a `NoSchedule` taint on a node, or takes it off.
+    pub fn taint(&self, index: usize, key: &str, on: bool) -> Result<()> {
         let path = format!("/api/v1/nodes/{}", self.node_name(index));
         let mut taints = self.plane.api.get(&path)?["spec"]["taints"].as_array().cloned().unwrap_or_default();
-        taints.retain(|taint| taint["key"] != KEY);
-        taints.extend(cordoned.then(|| json!({"key": KEY, "effect": "NoSchedule"})));
-        self.plane.api.patch(&path, &json!({"spec": {"unschedulable": cordoned, "taints": taints}}))?;
+        taints.retain(|taint| taint["key"] != key);
+        taints.extend(on.then(|| json!({"key": key, "effect": "NoSchedule"})));
+        self.plane.api.patch(&path, &json!({"spec": {"taints": taints}}))?;
         self.settle_nodes()
     }
 
@@ -140,9 +150,15 @@ impl<'p> Sandbox<'p> {
 
     /// Waits until the rollout of `written` is complete, or no pod has changed for `patience`.
     pub fn wait(&self, written: &Value, patience: Duration) -> Rollout {
+        self.wait_while(written, patience, || {})
+    }
+
+    /// The same, doing `meanwhile` at each look.
+    pub fn wait_while(&self, written: &Value, patience: Duration, mut meanwhile: impl FnMut()) -> Rollout {
         let (start, generation) = (Instant::now(), written["metadata"]["generation"].as_i64());
         let mut rollout = Rollout { finished: false, fewest_ready: 0 };
         eventually(patience * 20, || {
+            meanwhile();
             self.plane.kubelets.with(&self.name, |activity| {
                 let finished = activity.complete.get("app").copied() >= generation && activity.is_calm();
                 let all_seen = written["spec"]["replicas"] == activity.ready();

@@ -29,12 +29,18 @@ fn serve(stage: &Stage, kubeconfig: &Path, policies: Value) -> PolicyServer {
     .unwrap()
 }
 
-/// Checks that the rules that need no lookup applied, and that the answer has `words`.
+/// Checks that the strategy is left alone, that a rule that needs no proof applies, and that the answer has `words`.
 #[track_caller]
 fn check_degraded(server: &PolicyServer, id: &str, words: &str) {
     let request = create_request(&deployment(900, json!({}), json!({})));
     let response = server.admit(id, &request).unwrap();
-    assert_eq!(patched(&request["object"], &response).unwrap()["spec"]["strategy"], rolling("25%", 0), "{response}");
+    assert_eq!(
+        patched(&request["object"], &response).unwrap()["spec"]["strategy"],
+        rolling("25%", "25%"),
+        "{response}"
+    );
+    let gpu = create_request(&deployment(1, json!({}), json!({"resources": {"limits": {GPU: 1}}})));
+    assert_eq!(patched(&gpu["object"], &server.admit(id, &gpu).unwrap()).unwrap()["spec"]["strategy"], recreate());
     assert!(response["warnings"].to_string().contains(words), "{response}");
 }
 

@@ -24,7 +24,7 @@ pub const PATIENT: Duration = Duration::from_secs(60);
 const STILL: Duration = Duration::from_secs(6);
 
 pub struct Stage {
-    _server: PolicyServer,
+    pub server: PolicyServer,
     pub plane: Plane,
 }
 
@@ -71,7 +71,7 @@ impl Stage {
         server.register(&plane)?;
         Sandbox::warm_up(&plane)?;
         project::announce(&format!("Kubernetes {}, with {}", plane.version()?, server.name));
-        Ok(Self { _server: server, plane })
+        Ok(Self { server, plane })
     }
 
     /// A sandbox under `policies` with `count` nodes, each patched with `node`.

@@ -1,0 +1,183 @@
+//! One scenario's runs, and how each profile fared beside no policy and the references.
+
+use std::fmt;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    PROFILES, Rig,
+    run::{Notes, Outcome, Ran, Run},
+    scenario::{Scenario, Suite},
+};
+use crate::objects::{GPU, rolling};
+
+pub struct Case {
+    pub seed: u64,
+    pub scenario: Scenario,
+    /// The node of each old pod, in every run.
+    pub placement: Vec<usize>,
+    /// With no policy, and then with each profile.
+    pub outcomes: Vec<Outcome>,
+    /// Every rollout that was run. Those without the policy's constraints are the references.
+    pub runs: Vec<Ran>,
+    pub references: Vec<Ran>,
+    pub warnings: Vec<Value>,
+}
+
+impl Outcome {
+    pub fn ran(&self) -> Option<&Ran> {
+        if let Self::Ran(ran) = self { Some(ran) } else { None }
+    }
+
+    pub fn finished(&self) -> bool {
+        self.ran().is_some_and(|ran| ran.finished)
+    }
+}
+
+impl Case {
+    /// Runs no policy and both profiles, and as many references as it takes to judge them.
+    pub fn run(rig: &Rig, suite: Suite, seed: u64) -> Result<Self> {
+        let scenario = Scenario::generate(suite, seed);
+        let author = scenario.strategy.clone();
+        let mut case = Self::new(seed, scenario);
+        let (outcome, notes) = case.roll_out(rig, None, &author)?;
+        case.placement = notes.placement;
+        case.references.extend(outcome.ran().cloned());
+        case.outcomes.push(outcome);
+        if !case.starts() {
+            return Ok(case);
+        }
+        let mut shared = None;
+        for (id, _) in PROFILES {
+            let outcome = match shared.take() {
+                Some(outcome) => outcome,
+                None => {
+                    let (outcome, notes) = case.roll_out(rig, Some(id), &author)?;
+                    shared = notes.profiles_agree.then(|| outcome.clone());
+                    case.warnings.push(notes.warnings);
+                    outcome
+                }
+            };
+            case.outcomes.push(outcome);
+        }
+        let has_loss = (0..case.outcomes.len()).any(|variant| case.loses_pods(variant));
+        let references = [(rolling("25%", 0), has_loss), (rolling(0, 1), false), (Value::Null, false)];
+        for (strategy, is_needed) in references.into_iter().chain([(rolling("25%", 0), false)]) {
+            if is_needed || !(case.is_solvable() || case.outcomes[1..].iter().all(Outcome::finished)) {
+                let (outcome, _) = case.roll_out(rig, None, &strategy)?;
+                case.references.extend(outcome.ran().cloned());
+            }
+        }
+        Ok(case)
+    }
+
+    pub fn new(seed: u64, scenario: Scenario) -> Self {
+        Self {
+            seed,
+            scenario,
+            placement: Vec::new(),
+            outcomes: Vec::new(),
+            runs: Vec::new(),
+            references: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    fn roll_out(&mut self, rig: &Rig, policy: Option<&str>, strategy: &Value) -> Result<(Outcome, Notes)> {
+        let pins = (!self.outcomes.is_empty()).then_some(&self.placement[..]);
+        let run = Run { rig, scenario: &self.scenario, policy, strategy, pins, earlier: &self.runs };
+        let mut notes = Notes::default();
+        let mut outcome = run.roll_out(&mut notes)?;
+        // A pin overrides a spread, so whether the policy's strands a first pod takes a run without.
+        if notes.has_hard_spread {
+            outcome = Run { pins: None, ..run }.start_only()?.unwrap_or(outcome);
+        }
+        let is_new = |ran: &&Ran| self.runs.iter().all(|earlier| earlier.admitted != ran.admitted);
+        self.runs.extend(outcome.ran().filter(is_new).cloned());
+        Ok((outcome, notes))
+    }
+
+    pub fn starts(&self) -> bool {
+        self.outcomes[0].ran().is_some()
+    }
+
+    /// Whether the author's strategy, the default, surge or stop-first finished without the policy.
+    pub fn is_solvable(&self) -> bool {
+        self.references.iter().any(|ran| ran.finished)
+    }
+
+    fn all_ready(&self) -> i64 {
+        self.scenario.before.replicas.min(self.scenario.after.replicas)
+    }
+
+    fn loses_pods(&self, variant: usize) -> bool {
+        self.outcomes[variant].ran().is_some_and(|ran| ran.fewest_ready < self.all_ready())
+    }
+
+    /// The label asks for a replica on each node at most, and the first pods show that they had to share.
+    pub fn is_rightly_rejected(&self, variant: usize) -> bool {
+        let Scenario { before, after, highly_available, .. } = &self.scenario;
+        let has_room =
+            |node: &usize| self.scenario.rough_fit(before, *node).min(self.scenario.rough_fit(after, *node)) > 0;
+        let nodes = (0..self.scenario.nodes.len()).filter(has_room).count() as i64;
+        matches!(&self.outcomes[variant], Outcome::Rejected(why) if why.contains("[replicas-exceeded]"))
+            && *highly_available
+            && !self.scenario.can_grow()
+            && before.replicas.max(after.replicas) > nodes
+    }
+
+    pub fn is_gpu_recreate(&self, variant: usize) -> bool {
+        let is_recreate = self.outcomes[variant].ran().is_some_and(|ran| ran.admitted.rolling.is_none());
+        is_recreate && self.scenario.after.device == Some(GPU) && self.scenario.strategy["type"] != "Recreate"
+    }
+
+    /// Rejected, not started, stuck, or with fewer Ready pods for no better end than with no policy.
+    pub fn is_worse(&self, variant: usize) -> bool {
+        let (Some(without), outcome) = (self.outcomes[0].ran(), &self.outcomes[variant]) else { return false };
+        let Some(with) = outcome.ran() else { return !self.is_rightly_rejected(variant) };
+        match with.finished == without.finished {
+            true => with.fewest_ready < without.fewest_ready && !self.is_gpu_recreate(variant),
+            false => without.finished,
+        }
+    }
+
+    pub fn is_unfinished(&self, variant: usize) -> bool {
+        self.is_solvable() && !self.outcomes[variant].finished() && !self.is_rightly_rejected(variant)
+    }
+
+    /// Whether it lost a Ready pod where a surge finished with none lost, of its own or another workload's.
+    pub fn surge_would_spare(&self, variant: usize) -> bool {
+        let spares = |ran: &Ran| ran.finished && ran.fewest_ready >= self.all_ready() && !ran.evicted;
+        self.loses_pods(variant) && self.references.iter().any(spares)
+    }
+
+    pub fn loses_needlessly(&self, variant: usize) -> bool {
+        // `deploy` is asked for Recreate; `deploy/capacity` is not.
+        let is_asked_for = self.scenario.author_accepts_loss() || (variant == 1 && self.is_gpu_recreate(variant));
+        self.surge_would_spare(variant) && !is_asked_for
+    }
+
+    /// Whether a profile did worse than it could have.
+    pub fn disagrees(&self) -> bool {
+        (1..self.outcomes.len()).any(|it| self.is_worse(it) || self.is_unfinished(it) || self.loses_needlessly(it))
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "seed {}: old pods on nodes {:?} of {:?}", self.seed, self.placement, self.scenario)?;
+        let names = ["no policy"].into_iter().chain(PROFILES.map(|(_, folder)| folder));
+        for (variant, (name, outcome)) in names.zip(&self.outcomes).enumerate() {
+            let tests = [
+                ("WORSE ", self.is_worse(variant)),
+                ("UNFINISHED ", self.is_unfinished(variant)),
+                ("NEEDLESS ", self.loses_needlessly(variant)),
+            ];
+            let faults: String = tests.iter().filter(|(_, is)| *is && variant > 0).map(|(word, _)| *word).collect();
+            writeln!(f, "  {name}: {faults}{outcome:?}")?;
+        }
+        self.references.iter().skip(1).try_for_each(|ran| writeln!(f, "  reference: {ran:?}"))?;
+        self.warnings.iter().try_for_each(|warnings| writeln!(f, "  warnings: {warnings}"))
+    }
+}
