@@ -57,7 +57,9 @@ impl Headroom {
         self.fit = self.fit.min(room.after);
         self.fit_today = self.fit_today.min(room.after);
         self.needed = self.needed.max(needed);
-        self.opening = self.opening.max(room.opening);
+        // Old pods that are missing use up `maxUnavailable`, unless new ones can stand in for them at once.
+        let opening = room.opening.max(1) + replicas - room.old - room.now;
+        self.opening = self.opening.max(opening.min(needed.max(room.opening)));
     }
 
     /// Whether every old pod can stay until its replacement is Ready.

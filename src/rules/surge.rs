@@ -107,7 +107,8 @@ pub(super) fn stop_first(case: &Case) -> Choice {
     let needed = i32::try_from(most.needed).unwrap_or(replicas).max(1);
     let usual = Strategy::DEFAULT.unavailable(replicas).max(case.author.unavailable(replicas)).max(1);
     let words = most.blocker.as_ref().map(Blocker::words);
-    if needed > 1 && (most.opening - most.stranded > usual || most.opening >= replicas.into()) {
+    let down_already = most.stranded.max(i64::from(replicas) - most.old);
+    if needed > 1 && (most.opening - down_already > usual || most.opening >= replicas.into()) {
         let problem = format!(
             "no new pod fits until {} have stopped, so the rollout will stall",
             counted(most.opening, "old pod")

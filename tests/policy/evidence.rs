@@ -182,3 +182,11 @@ fn a_tightening_that_did_not_check_says_so() {
     nodes(9).create(&app(4)).says("it did not check for room").says("add Pod and ResourceQuota to cluster.lookups");
     assert!(!nodes(9).shipped().create(&app(4)).text().contains("did not check"));
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn so_do_old_pods_that_a_scale_up_has_no_room_for() {
+    let old = app(3).one_per(HOSTNAME);
+    for world in [nodes(3), nodes(3).shipped().running(&old, 0..3)] {
+        assert_eq!(world.crowded().update(&old.clone().ready(), &app(4)).strategy(), "0/2");
+    }
+}
