@@ -2,10 +2,14 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
+use clap::{
+    Args, Parser, Subcommand, ValueEnum,
+    builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser},
+};
 
 use crate::{
     gate::Gate,
+    policy::Origin,
     repository::Exclusion,
     severity::{Severity, Trouble},
 };
@@ -17,9 +21,11 @@ use crate::{
     version,
     after_help = "\
 Examples:
+  rollout-guard explain -n shop web               Why is this rollout stuck, and what do I type?
   rollout-guard check --live                      Which Deployments in my cluster will get stuck?
   rollout-guard check k8s/ --cluster nodes.yaml   The same for manifests, in CI
-  rollout-guard fix k8s/ --write                  Put the policy's changes into Git"
+  rollout-guard fix k8s/ --write                  Put the policy's changes into Git
+  rollout-guard doctor                            Does the installed policy work?"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -28,6 +34,31 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Say why a rollout is stuck now, and print the commands that free it; nothing is written
+    #[command(after_help = "\
+Exit codes:
+  0  finished or progressing
+  1  stuck
+  2  bad input or usage, or no such Deployment
+
+Examples:
+  rollout-guard explain -n shop web
+  rollout-guard explain -A --format json
+  kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml > cluster.yaml
+  rollout-guard explain -n shop deploy/web --cluster cluster.yaml")]
+    Explain(Explain),
+
+    /// Check that the installed policy works, and print the fix for each fault; it writes only a dry run
+    #[command(after_help = "\
+Exit codes:
+  0  nothing failed, though there may be warnings
+  1  something failed, or could not be checked
+  2  bad usage, or the cluster cannot be read
+
+Example:
+  rollout-guard doctor -n shop")]
+    Doctor(Doctor),
+
     /// Show what each Deployment's next rollout would do, and what the policy would change or reject
     #[command(after_help = "\
 Exit codes:
@@ -70,6 +101,76 @@ Examples:
     Completions { shell: clap_complete::Shell },
 }
 
+/// How to reach a cluster, as kubectl would.
+#[derive(Args, Clone, Default)]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// The kubeconfig context
+    #[arg(long)]
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum PlainFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// The Deployment, as NAME or deploy/NAME [default: each unfinished rollout in the namespace]
+    #[arg(conflicts_with = "all_namespaces")]
+    pub name: Option<String>,
+
+    /// The namespace [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// Each unfinished rollout in the cluster
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+
+    #[command(flatten)]
+    pub connection: Connection,
+
+    /// Read a saved cluster that has the Deployments, ReplicaSets and pods; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context", "installed"])]
+    pub cluster: Vec<PathBuf>,
+
+    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the policy's]
+    #[arg(long, value_name = "PATH")]
+    pub settings: Option<PathBuf>,
+
+    /// Take the settings of the policy that is installed in the cluster
+    #[arg(long, conflicts_with = "settings")]
+    pub installed: bool,
+
+    /// The form of the report
+    #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
+    pub format: PlainFormat,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The namespace for the dry run, which the policy must cover [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// The ClusterAdmissionPolicy [default: each with rollout-guard in its name or its module's]
+    #[arg(long, value_name = "NAME")]
+    pub policy: Option<String>,
+
+    #[command(flatten)]
+    pub connection: Connection,
+
+    /// The form of the report
+    #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
+    pub format: PlainFormat,
+}
+
 #[derive(Args)]
 pub struct Sources {
     /// Manifest files, folders of them, or - for standard input (the default, unless --live has the Deployments)
@@ -88,17 +189,31 @@ pub struct Sources {
     #[arg(long, requires = "live")]
     pub context: Option<String>,
 
+    /// The kubeconfig file for --live [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE", requires = "live")]
+    pub kubeconfig: Option<PathBuf>,
+
     /// The namespace of manifests that name none, and the only one that --live audits
     #[arg(short, long)]
     pub namespace: Option<String>,
 
     /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the policy's]
-    #[arg(long, value_name = "PATH")]
-    pub settings: Option<PathBuf>,
+    #[arg(long, value_name = "PATH", value_parser = PathBufValueParser::new().map(|path| Box::new(Origin::File(path))))]
+    pub settings: Option<Box<Origin>>,
+
+    /// Take the settings of the policy that is installed in the --live cluster
+    #[arg(long, requires = "live", conflicts_with = "settings")]
+    pub installed: bool,
 
     /// Leave out the files and folders that match, such as vendor or '*-test.yaml'; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub exclude: Vec<Exclusion>,
+}
+
+impl Sources {
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
 }
 
 #[derive(Args, Default)]

@@ -9,8 +9,9 @@ use serde_json::Value;
 use crate::{
     arguments::{Rendering, Sources},
     input::{self, Contents, Deployment, Problem, Source, documents},
-    live::Live,
+    live::{Filter, Live},
     repository::Repository,
+    terminal::say,
 };
 
 /// One kind's objects by namespace and name: where each came from, and its pruned JSON.
@@ -32,17 +33,51 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn load(sources: &Sources) -> Result<Self> {
-        let live = sources.live.then(|| Live::connect(sources.context.as_deref())).transpose()?;
+        let live = sources.live.then(|| Live::connect(&sources.connection())).transpose()?;
         let namespace = sources.namespace.as_deref().or(live.as_ref().map(Live::namespace)).unwrap_or("default").into();
         let mut objects = Objects::new();
         if let Some(live) = &live {
             for resource in resources() {
-                objects.extend(read_live(live, resource)?.map(|found| (resource.kind, found)));
+                match read_live(live, resource, None) {
+                    Err(error) if resource.kind != "Node" && Live::is_forbidden(&error) => {
+                        let plural = resource.plural;
+                        say(&format!("warning: you may not list {plural} in all namespaces, so they count as unknown"));
+                    }
+                    found => drop(objects.insert(resource.kind, found?)),
+                }
             }
         } else if !sources.cluster.is_empty() {
             objects = read_saved(sources)?;
         }
         Ok(Self { objects, live, namespace })
+    }
+
+    /// As much of `live` as the user may list, and the kinds of which that is not all. Of those it has what is in
+    /// `namespace`, if that much is allowed.
+    pub fn as_far_as_allowed(live: &Live, namespace: Option<&str>) -> Result<(Self, Vec<Resource>)> {
+        let (mut objects, mut hidden) = (Objects::new(), Vec::new());
+        for resource in resources() {
+            let mut found = Live::if_allowed(read_live(live, resource, None))?;
+            if found.is_none() {
+                if resource.namespaced && resource.only_name.is_none() && namespace.is_some() {
+                    found = Live::if_allowed(read_live(live, resource, namespace))?;
+                }
+                // Of these two, those of other namespaces matter too.
+                let is_whole = found.is_some() && !matches!(resource.kind, "Pod" | "ResourceClaim");
+                hidden.extend((!is_whole).then_some(resource));
+            }
+            objects.extend(found.map(|found| (resource.kind, found)));
+        }
+        Ok((Self { objects, live: None, namespace: "default".into() }, hidden))
+    }
+
+    /// The cluster in `files`. `see` gets each of their objects, whole.
+    pub fn saved(files: &[PathBuf], see: &mut dyn FnMut(&Value)) -> Result<Self> {
+        let mut objects = Objects::new();
+        for source in input::sources(files) {
+            add_saved(&source?, &mut objects, see)?;
+        }
+        Ok(Self { objects, live: None, namespace: "default".into() })
     }
 
     pub fn snapshot(&self) -> Result<Snapshot<'_>> {
@@ -86,6 +121,9 @@ impl Cluster {
             (object["apiVersion"], object["kind"]) = ("apps/v1".into(), "Deployment".into());
             deployments.push(Deployment::new(&object, &self.namespace, None));
         })?;
+        if let Some(namespace) = sources.namespace.as_deref().filter(|_| deployments.is_empty()) {
+            live.require_namespace(namespace)?;
+        }
         Ok(Contents { deployments, ..Contents::default() })
     }
 }
@@ -116,22 +154,13 @@ fn entry(kind: &str, mut object: Value, origin: String) -> (String, (String, Str
     (key, (origin, object.to_string()))
 }
 
-/// `None` if the user may not list the kind.
-fn read_live(live: &Live, resource: Resource) -> Result<Option<OfKind>> {
+fn read_live(live: &Live, resource: Resource, namespace: Option<&str>) -> Result<OfKind> {
     let Resource { kind, api_version, plural, field_selector, .. } = resource;
-    let (root, mut found) = (if api_version.contains('/') { "apis" } else { "api" }, OfKind::new());
-    let listed = live.list_matching(&format!("/{root}/{api_version}/{plural}"), plural, field_selector, &mut |it| {
-        found.extend([entry(kind, it, "the cluster".into())])
-    });
-    match listed {
-        Err(error) if kind != "Node" && Live::is_forbidden(&error) => {
-            crate::terminal::say(&format!(
-                "warning: you may not list {plural} in all namespaces, so they count as unknown"
-            ));
-            Ok(None)
-        }
+    let (path, mut found) = (Live::path(api_version, namespace, plural)?, OfKind::new());
+    let filter = Filter { fields: field_selector, labels: None };
+    match live.list_matching(&path, plural, filter, &mut |it| found.extend([entry(kind, it, "the cluster".into())])) {
         Err(error) if !(resource.optional && Live::is_not_found(&error)) => Err(error),
-        _ => Ok(Some(found)),
+        _ => Ok(found),
     }
 }
 
@@ -146,17 +175,7 @@ fn read_saved(sources: &Sources) -> Result<Objects> {
     for source in input::sources(&sources.cluster) {
         let source = source?;
         let mut count = 0;
-        let faults = documents(&source.text, &mut |_, found| {
-            if let Some(Resource { kind, .. }) = resources().find(|resource| is_of(&found.value, resource)) {
-                let (key, object) = entry(kind, found.value, format!("{}:{}", source.name, found.line));
-                objects.entry(kind).or_default().insert(key, object);
-            } else if found.value["kind"] == "Deployment" {
-                count += 1;
-            }
-        });
-        if let Some(fault) = faults.into_iter().next() {
-            return Err(fault.in_file(&source.name).into());
-        }
+        add_saved(&source, &mut objects, &mut |object| count += usize::from(object["kind"] == "Deployment"))?;
         ensure!(
             count == 0 || !sources.paths.is_empty(),
             "{} holds Deployments but was read as part of --cluster; give PATH before that option",
@@ -168,4 +187,15 @@ fn read_saved(sources: &Sources) -> Result<Objects> {
         "--cluster holds no Node; save it with `kubectl get nodes,pods,pvc,resourcequota -A -o yaml`"
     );
     Ok(objects)
+}
+
+fn add_saved(source: &Source, objects: &mut Objects, see: &mut dyn FnMut(&Value)) -> Result<()> {
+    let faults = documents(&source.text, &mut |_, found| {
+        see(&found.value);
+        if let Some(Resource { kind, .. }) = resources().find(|resource| is_of(&found.value, resource)) {
+            let (key, object) = entry(kind, found.value, format!("{}:{}", source.name, found.line));
+            objects.entry(kind).or_default().insert(key, object);
+        }
+    });
+    faults.into_iter().next().map_or(Ok(()), |fault| Err(fault.in_file(&source.name).into()))
 }

@@ -7,22 +7,27 @@ mod baseline;
 mod check;
 mod cluster;
 mod companions;
+mod doctor;
 mod edit;
+mod explain;
 mod fix;
 mod gate;
 mod input;
+mod installed;
 mod live;
+mod object;
 mod policy;
 mod remedy;
 mod replay;
 mod report;
 mod repository;
 mod severity;
+mod shell;
 mod terminal;
 
-use std::{io::Write, process::ExitCode};
+use std::{env, io::Write, path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
 use arguments::{Arguments, Check, Command, Fix, Replay};
 
@@ -39,14 +44,19 @@ enum Status {
 }
 
 fn main() -> ExitCode {
-    let mut command = Arguments::parse().command;
+    let mut command = parse().command;
     if let Command::Check(Check { sources, .. })
     | Command::Fix(Fix { sources, .. })
     | Command::Replay(Replay { sources, .. }) = &mut command
     {
         cluster::reclaim_paths(sources);
+        if sources.installed {
+            sources.settings = Some(Box::new(policy::Origin::Installed(sources.connection())));
+        }
     }
     let status = match command {
+        Command::Explain(arguments) => explain::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
@@ -61,4 +71,14 @@ fn main() -> ExitCode {
         Status::BadInput
     });
     ExitCode::from(status as u8)
+}
+
+/// kubectl runs a program named `kubectl-rollout_guard` for `kubectl rollout-guard`.
+fn parse() -> Arguments {
+    let program = PathBuf::from(env::args_os().next().unwrap_or_default());
+    let mut command = Arguments::command();
+    if program.file_stem().is_some_and(|name| name == "kubectl-rollout_guard") {
+        command = command.bin_name("kubectl rollout-guard");
+    }
+    Arguments::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }

@@ -1,6 +1,6 @@
 //! The settings to judge by.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rollout_guard::{
@@ -9,23 +9,59 @@ use rollout_guard::{
 };
 use serde_json::{Value, json};
 
-use crate::{input, repository};
+use crate::{arguments::Connection, input, installed, live::Live, object::name, repository, terminal::say};
+
+/// Where settings come from.
+#[derive(Clone)]
+pub enum Origin {
+    File(PathBuf),
+    Installed(Connection),
+}
 
 pub struct Policy {
     pub settings: Settings,
     /// With the lookups filled in.
     pub written: Value,
+    /// Where they are from, in words.
+    pub origin: String,
     /// The selectors of the policy resource, as JSON.
     binding: String,
 }
 
 impl Policy {
-    pub fn load(file: Option<&Path>) -> Result<Self> {
-        let spec = file.map(read_spec).transpose()?.unwrap_or_default();
+    pub fn load(origin: Option<&Origin>) -> Result<Self> {
+        match origin {
+            None => Self::from_file(None),
+            Some(Origin::File(path)) => Self::from_file(Some(path)),
+            Some(Origin::Installed(connection)) => {
+                let policy = Self::installed(&Live::connect(connection)?)?;
+                say(&format!("settings: {}", policy.origin));
+                Ok(policy)
+            }
+        }
+    }
+
+    pub fn from_file(file: Option<&Path>) -> Result<Self> {
+        let Some(path) = file else { return Self::of(&Value::Null, "the defaults".into()) };
+        Self::of(&read_spec(path)?, path.display().to_string())
+    }
+
+    /// The one that acts on writes, with the lookups that it makes.
+    pub fn installed(live: &Live) -> Result<Self> {
+        let policy = installed::enforcing(live)?;
+        let mut spec = policy["spec"].clone();
+        let origin = format!("ClusterAdmissionPolicy {}", name(&policy));
+        let settings = Settings::from_json(&spec["settings"].to_string());
+        spec["settings"]["cluster"]["lookups"] =
+            settings.with_context(|| format!("{origin}: invalid settings"))?.lookups().collect();
+        Self::of(&spec, origin)
+    }
+
+    fn of(spec: &Value, origin: String) -> Result<Self> {
         let mut written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
         let parse = |written: &Value| {
             let settings = Settings::from_json(&written.to_string());
-            settings.with_context(|| format!("{}: invalid settings", file.unwrap_or("".as_ref()).display()))
+            settings.with_context(|| format!("{origin}: invalid settings"))
         };
         let mut settings = parse(&written)?;
         // The module's default spares the policy server. Here, all that is known is at hand already.
@@ -35,7 +71,7 @@ impl Policy {
             settings = parse(&written)?;
         }
         let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": spec["namespaceSelector"]});
-        Ok(Self { settings, written, binding: binding.to_string() })
+        Ok(Self { settings, written, origin, binding: binding.to_string() })
     }
 
     /// Whether the API server would send this Deployment to the policy at all.

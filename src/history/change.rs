@@ -38,7 +38,7 @@ impl Change {
         };
         let undoes = |note: StrategyNote| {
             let replaced = note.before.filter(|_| note.reason == Reason::Rescue).map(|before| before.strategy);
-            replaced == Some(history.author) && lets_go(history.author) < stored
+            replaced.is_some_and(|it| brings_back(history.author, it, note.set)) && lets_go(history.author) <= stored
         };
         // The author's own old value, put back by hand over a tighter one of the policy's.
         let writes_back = || {
@@ -60,5 +60,15 @@ impl Change {
             None if history.author_changed() || writes_back() => Self::Rescue,
             None => Self::Reapply,
         }
+    }
+}
+
+/// Whether `written` is `replaced` again. A manifest that names one field leaves the other as the `rescue` set it.
+fn brings_back(written: Strategy, replaced: Strategy, rescue: Strategy) -> bool {
+    match [written, replaced, rescue].map(Strategy::rolling_update) {
+        [Some(written), Some(replaced), Some(rescue)] => {
+            [replaced.0, rescue.0].contains(&written.0) && [replaced.1, rescue.1].contains(&written.1)
+        }
+        _ => written == replaced,
     }
 }

@@ -2,8 +2,21 @@
 //!
 //! A manifest is judged as a create: all that it holds is its author's own.
 
+mod applied;
 mod forecast;
+mod node_table;
+mod remainder;
 mod snapshot;
+
+/// Only for the `rollout-guard` command. It may change in any release.
+#[doc(hidden)]
+pub mod underway {
+    pub use super::{
+        applied::{Pace, changes, pace},
+        node_table::{NodeRow, NodeTable},
+        remainder::{Leeway, Remainder, Underway},
+    };
+}
 
 pub use forecast::Forecast;
 pub use snapshot::{Resource, Snapshot, resources};

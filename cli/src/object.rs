@@ -1,0 +1,45 @@
+//! Fields of a cluster's objects. One that is missing, or of another type, is empty.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn number(value: &Value) -> i64 {
+    value.as_i64().map_or(0, |number| number.clamp(0, i32::MAX.into()))
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// In seconds since 1970.
+pub fn time(value: &Value) -> Option<i64> {
+    value.as_str()?.parse::<Timestamp>().ok().map(Timestamp::as_second)
+}
+
+pub fn name(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn namespace(object: &Value) -> &str {
+    object["metadata"]["namespace"].as_str().unwrap_or("default")
+}
+
+/// The condition of that type, or null.
+pub fn condition<'o>(object: &'o Value, kind: &str) -> &'o Value {
+    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
+/// The reference to the owner that controls it.
+pub fn controller(object: &Value) -> Option<&Value> {
+    items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)
+}
+
+/// Whether most kinds allow it as a name. Such a name is safe in a URL, and is never taken for an option.
+pub fn is_name(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    text.bytes().next().is_some_and(is_plain) && text.bytes().all(|byte| is_plain(byte) || b"-.".contains(&byte))
+}
