@@ -17,6 +17,12 @@ const DELAY: Duration = Duration::from_millis(300);
 /// A pod with this annotation is neither started nor finished, as if its node were dead.
 pub const UNATTENDED: &str = "kubelet.test/unattended";
 
+/// A pod with one of these images never becomes Ready, and has the status that a kubelet would give it.
+pub const ABSENT_IMAGE: &str = "app:absent";
+pub const CRASHING_IMAGE: &str = "app:crashing";
+/// Its probe has been failing since long ago, so that no test has to wait for that.
+pub const UNREADY_IMAGE: &str = "app:unready";
+
 /// One namespace. Only pods that a controller owns are counted.
 #[derive(Clone, Default)]
 pub struct Activity {
@@ -47,7 +53,8 @@ impl Activity {
 struct Chore {
     due: Instant,
     path: String,
-    stop: bool,
+    /// The status to give the pod, or `None` to finish it.
+    status: Option<Value>,
 }
 
 pub struct Kubelets {
@@ -82,7 +89,10 @@ impl Kubelets {
         let terminating = pod["metadata"].get("deletionTimestamp").is_some();
         let node = pod["spec"]["nodeName"].as_str().map(String::from);
         let is_unattended = pod["metadata"]["annotations"].get(UNATTENDED).is_some();
-        let state = PodState { node, ready: pod["status"]["phase"] == "Running" && !terminating, terminating };
+        let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+        let is_failing = conditions.any(|it| it["type"] == "Ready" && it["status"] == "False");
+        let ready = pod["status"]["phase"] == "Running" && !is_failing && !terminating;
+        let state = PodState { node, ready, terminating };
         self.with(&namespace, |activity| {
             let before =
                 if deleted { activity.pods.remove(&name) } else { activity.pods.insert(name.clone(), state.clone()) };
@@ -93,7 +103,8 @@ impl Kubelets {
             activity.last_change = Some(Instant::now());
             if !deleted && state.node.is_some() && !state.ready && !is_unattended {
                 let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
-                let _ = self.chores.send(Chore { due: Instant::now() + DELAY, path, stop: terminating });
+                let status = (!terminating).then(|| status(&pod["spec"]["containers"][0]));
+                let _ = self.chores.send(Chore { due: Instant::now() + DELAY, path, status });
             }
         });
     }
@@ -110,6 +121,27 @@ impl Kubelets {
     }
 }
 
+/// Of a pod whose first container this is, once it has been started.
+fn status(container: &Value) -> Value {
+    let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
+    let (phase, state, restarts) = match container["image"].as_str() {
+        Some(ABSENT_IMAGE) => ("Pending", waiting("ImagePullBackOff", "Back-off pulling image"), 0),
+        Some(CRASHING_IMAGE) => ("Running", waiting("CrashLoopBackOff", "back-off 40s restarting failed container"), 3),
+        Some(UNREADY_IMAGE) => ("Running", json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}}), 0),
+        _ => return json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}),
+    };
+    let container = json!({
+        "name": container["name"],
+        "image": container["image"],
+        "ready": false,
+        "restartCount": restarts,
+        "state": state,
+        "lastState": (restarts > 0).then(|| json!({"terminated": {"exitCode": 1, "reason": "Error"}})),
+    });
+    let unready = json!({"type": "Ready", "status": "False", "reason": "ContainersNotReady"});
+    json!({"phase": phase, "conditions": [unready], "containerStatuses": [container]})
+}
+
 fn each(event: Event, see: impl Fn(&Value, bool)) {
     match event {
         Event::Listed(objects) => objects.iter().for_each(|object| see(object, false)),
@@ -122,11 +154,10 @@ impl Chore {
     /// The pod may be gone by now, which is no error.
     fn run(self, api: &Api) {
         thread::sleep(self.due.saturating_duration_since(Instant::now()));
-        let running = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
         for _ in 0..3 {
-            let result = match self.stop {
-                true => api.send("DELETE", &format!("{}?gracePeriodSeconds=0", self.path), None),
-                false => api.patch(&format!("{}/status", self.path), &running),
+            let result = match &self.status {
+                None => api.send("DELETE", &format!("{}?gracePeriodSeconds=0", self.path), None),
+                Some(status) => api.patch(&format!("{}/status", self.path), &json!({"status": status})),
             };
             if result.err().is_none_or(|error| error.is::<api::Refused>()) {
                 break;

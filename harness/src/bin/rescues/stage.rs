@@ -1,0 +1,99 @@
+//! A control plane with the policy, and what an engineer on call does with it.
+
+use std::{env, process::Output, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use harness::{
+    plane::{
+        Plane, PolicyServer, Sandbox, credentials::POLICY_SERVER, policy_entry, process::eventually, profile_entry,
+    },
+    project,
+};
+use serde_json::{Map, Value, json};
+
+/// How long something that should happen may take on a busy machine.
+pub const PATIENT: Duration = Duration::from_secs(60);
+/// A rollout is stuck when no pod has changed for this long. A step takes about a second.
+pub const STILL: Duration = Duration::from_secs(12);
+
+/// The policy as it is in `deploy/`.
+pub const SHIPPED: &str = "shipped";
+/// With the default settings, which look up neither pods nor quotas. Replicas may share nodes.
+pub const BLIND: &str = "blind";
+
+pub struct Stage {
+    pub server: PolicyServer,
+    pub plane: Plane,
+}
+
+impl Stage {
+    pub fn start() -> Result<Self> {
+        let plane = Plane::start()?.with_controllers()?;
+        plane.install_rbac("deploy/base/rbac.yaml")?;
+        let policies = Map::from_iter([
+            ("default".into(), policy_entry(json!({}))?),
+            (SHIPPED.into(), profile_entry("deploy")?),
+            (BLIND.into(), policy_entry(json!({"replicas": {"maxPerNode": 110}}))?),
+        ]);
+        let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
+        let server = PolicyServer::start(&plane.credentials, &kubeconfig, policies, true)?;
+        server.register(&plane)?;
+        Sandbox::warm_up(&plane)?;
+        Ok(Self { server, plane })
+    }
+}
+
+/// Runs a line in a shell that has the project's tools and programs.
+pub fn shell(plane: &Plane, line: &str) -> Result<Output> {
+    let programs = project::sibling("rollout-guard")?.parent().context("no folder")?.to_owned();
+    let usual = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([programs, project::path(".tools/bin")].into_iter().chain(env::split_paths(&usual)))?;
+    Ok(plane.command("sh".as_ref()).env("PATH", path).args(["-c", line]).output()?)
+}
+
+/// The same, for a line that must succeed. Gives all that it printed.
+pub fn paste(plane: &Plane, line: &str) -> Result<String> {
+    let output = shell(plane, line)?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "`{line}` failed: {said}");
+    Ok(said)
+}
+
+/// What `explain` says of the sandbox's Deployment.
+pub fn explain(sandbox: &Sandbox) -> Result<Value> {
+    let output = shell(sandbox.plane, &format!("rollout-guard explain -n {} app --format json", sandbox.name))?;
+    let mut report: Value =
+        serde_json::from_slice(&output.stdout).with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+    let explanation = report["deployments"][0].take();
+    ensure!(output.status.code() == Some((explanation["state"] == "stuck").into()), "explain's exit code is wrong");
+    Ok(explanation)
+}
+
+pub fn commands(explanation: &Value) -> Vec<&str> {
+    explanation["wayOut"]["commands"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+/// Creates or changes the sandbox's quota, and waits until it is in force.
+pub fn set_quota(sandbox: &Sandbox, entry: &str, limit: &str) -> Result<()> {
+    let (api, spec) = (&sandbox.plane.api, json!({"hard": {entry: limit}}));
+    let path = format!("/api/v1/namespaces/{}/resourcequotas/team", sandbox.name);
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": spec});
+    api.patch(&path, &json!({"spec": spec})).or_else(|_| sandbox.create(&quota))?;
+    let holds = |it: Value| it["status"]["hard"] == it["spec"]["hard"] && it["status"]["used"].is_object();
+    ensure!(eventually(PATIENT, || api.get(&path).is_ok_and(holds)), "the quota never took effect");
+    Ok(())
+}
+
+/// Brings a ReplicaSet that a quota refuses to the longest wait, as a quarter of an hour of refusals would: each
+/// change to it is one more failure. Returns whether there was one.
+pub fn hasten_back_off(sandbox: &Sandbox) -> Result<bool> {
+    let (api, path) = (&sandbox.plane.api, format!("/apis/apps/v1/namespaces/{}/replicasets", sandbox.name));
+    let is_refused = |set: &Value| set["status"]["conditions"][0]["reason"] == "FailedCreate";
+    let Some(set) = api.list(&path)?.into_iter().find(is_refused) else { return Ok(false) };
+    for count in 0..20 {
+        let mark = json!({"metadata": {"annotations": {"test/failures": count.to_string()}}});
+        api.patch(&format!("{path}/{}", harness::api::key(&set).1), &mark)?;
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(true)
+}

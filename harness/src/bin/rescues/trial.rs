@@ -1,0 +1,229 @@
+//! One scenario: get it stuck, ask `explain`, do as it says, and watch.
+
+use std::{
+    fmt,
+    sync::{Mutex, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use harness::{
+    api::Refused,
+    objects::{merged, rolling},
+    plane::{Sandbox, process::eventually},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    scenario::{Fault, Limit, NEW_IMAGE, Scenario},
+    stage::{PATIENT, STILL, Stage, commands, explain, hasten_back_off, paste, set_quota},
+};
+
+/// From the first command to the end of the rollout.
+const LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// It was rejected, never started, or finished by itself.
+    NotStuck,
+    /// `explain` said that no strategy can help, and stopping every old pod did not.
+    Hopeless,
+    Room,
+    Fault,
+}
+
+pub struct Trial {
+    pub seed: u64,
+    pub scenario: Scenario,
+    pub kind: Kind,
+    pub explanation: Value,
+    /// Of a rollout that was freed.
+    pub took: Option<Duration>,
+    pub fewest_ready: i64,
+    /// How `explain` fell short.
+    pub miss: Option<String>,
+}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { seed, scenario, kind, explanation, took, fewest_ready, miss } = self;
+        writeln!(
+            f,
+            "seed {seed}: {kind:?}, {}; took {took:?}, fewest Ready {fewest_ready}",
+            miss.as_deref().unwrap_or("ok")
+        )?;
+        write!(f, "  {scenario:?}\n  {explanation}")
+    }
+}
+
+/// Runs `seeds`, `parallel` at a time, and tells `progress` of each.
+pub fn run_all(
+    stage: &Stage,
+    seeds: &[u64],
+    parallel: usize,
+    age: Option<Duration>,
+    progress: impl Fn(usize, &Trial),
+) -> Result<Vec<Trial>> {
+    let queue = Mutex::new(seeds.iter());
+    let next = || queue.lock().unwrap().next();
+    let (sender, results) = mpsc::channel();
+    thread::scope(|scope| {
+        for sender in std::iter::repeat_n(sender, parallel) {
+            let run =
+                move |seed: &u64| sender.send(run(stage, *seed, age).with_context(|| format!("seed {seed}"))).ok();
+            scope.spawn(move || std::iter::from_fn(next).try_for_each(run));
+        }
+        (1..).zip(results).map(|(done, trial)| trial.inspect(|it| progress(done, it))).collect()
+    })
+}
+
+fn run(stage: &Stage, seed: u64, age: Option<Duration>) -> Result<Trial> {
+    let scenario = Scenario::generate(seed);
+    let sandbox = Sandbox::new(&stage.plane, scenario.policy.as_slice())?;
+    let (kind, explanation) = (Kind::NotStuck, Value::Null);
+    let mut trial = Trial { seed, scenario, kind, explanation, took: None, fewest_ready: 0, miss: None };
+    prepare(&sandbox, &trial.scenario)?;
+    if get_stuck(&sandbox, &trial.scenario, age)? {
+        trial.explanation = explain(&sandbox)?;
+        trial.miss = trial.judge(&sandbox).err().map(|error| format!("{error:#}"));
+    }
+    let tenants = format!("/api/v1/namespaces/default/pods?gracePeriodSeconds=0&labelSelector=of%3D{}", sandbox.name);
+    stage.plane.api.send("DELETE", &tenants, None)?;
+    Ok(trial)
+}
+
+fn prepare(sandbox: &Sandbox, scenario: &Scenario) -> Result<()> {
+    let api = &sandbox.plane.api;
+    let zone = |index: usize| format!("{}-z{index}", sandbox.name);
+    let mut nodes: Vec<Value> = (0..).zip(&scenario.nodes).map(|(at, size)| scenario.node(&zone(at), *size)).collect();
+    for (index, (_, taken)) in scenario.nodes.iter().enumerate().filter(|(_, (_, taken))| *taken > 0) {
+        let node = sandbox.node_name(index);
+        let container = json!({"name": "a", "image": "a", "resources": {"requests": {"cpu": format!("{taken}m")}}});
+        let metadata = json!({"name": node, "namespace": "default", "labels": {"of": sandbox.name}});
+        let spec = json!({"nodeName": node, "containers": [container]});
+        api.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))?;
+    }
+    let mut add = |spec: Value| nodes.push(merged(scenario.node(&zone(nodes.len()), (1, 0)), json!({"spec": spec})));
+    if scenario.limits.contains(&Limit::Spread) {
+        add(json!({"taints": [{"key": "dedicated", "effect": "NoSchedule"}]}));
+    }
+    if scenario.has_cordoned_node {
+        add(json!({"unschedulable": true}));
+    }
+    if scenario.limits.contains(&Limit::OnePodVolume) {
+        add_volume(sandbox)?;
+    }
+    if scenario.fault == Some(Fault::PodSecurity) {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
+        api.patch(&format!("/api/v1/namespaces/{}", sandbox.name), &json!({"metadata": {"labels": labels}}))?;
+    }
+    scenario.quota(scenario.replicas).map(|(entry, limit)| set_quota(sandbox, entry, &limit)).transpose()?;
+    sandbox.add_nodes(0, &nodes)
+}
+
+fn add_volume(sandbox: &Sandbox) -> Result<()> {
+    let (api, name, modes) = (&sandbox.plane.api, &sandbox.name, json!(["ReadWriteOncePod"]));
+    let spec = json!({
+        "accessModes": modes,
+        "capacity": {"storage": "1Gi"},
+        "csi": {"driver": "test.example.com", "volumeHandle": name},
+        "claimRef": {"namespace": name, "name": "data"},
+    });
+    api.create(&json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}))?;
+    let spec = json!({"accessModes": modes, "volumeName": name, "resources": {"requests": {"storage": "1Gi"}}});
+    sandbox.create(
+        &json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec}),
+    )?;
+    let claim = format!("/api/v1/namespaces/{name}/persistentvolumeclaims/data");
+    ensure!(eventually(PATIENT, || api.get(&claim).is_ok_and(|it| it["status"]["phase"] == "Bound")), "no volume");
+    Ok(())
+}
+
+/// Returns false if the policy rejects it.
+fn write(sandbox: &Sandbox, scenario: &Scenario, is_new: bool, paused: bool) -> Result<bool> {
+    let (pod, container) = scenario.pod(is_new);
+    let spec = json!({"strategy": scenario.strategy, "paused": paused.then_some(true)});
+    let manifest = merged(sandbox.deployment(scenario.replicas, pod, container), json!({"spec": spec}));
+    let refusal = if scenario.is_applied {
+        let output = sandbox.run("kubectl", &["apply", "--server-side", "-f", "-"], &manifest.to_string())?;
+        (!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned())
+    } else {
+        let written = if is_new {
+            sandbox.plane.api.send("PUT", &sandbox.path(), Some(&manifest))
+        } else {
+            sandbox.create(&manifest)
+        };
+        written.err().map(|error| error.downcast::<Refused>()).transpose()?.map(|it| it.message)
+    };
+    ensure!(refusal.as_ref().is_none_or(|it| it.contains("denied the request: rollout-guard: ")), "{refusal:?}");
+    Ok(refusal.is_none())
+}
+
+/// The policy prevents most of these, so under it the room is there at admission and gone before the rollout starts.
+fn get_stuck(sandbox: &Sandbox, scenario: &Scenario, age: Option<Duration>) -> Result<bool> {
+    let api = &sandbox.plane.api;
+    if !write(sandbox, scenario, false, false)? || !sandbox.wait(&sandbox.stored()?, STILL).finished {
+        return Ok(false);
+    }
+    let (has_spares, first) = (scenario.policy.is_some() && scenario.fault.is_none(), scenario.nodes.len() + 2);
+    let spares = if has_spares { first..first + 2 } else { 0..0 };
+    if has_spares {
+        let spare = |index| scenario.node(&sandbox.node_name(index), (3, 0));
+        sandbox.add_nodes(first, &spares.clone().map(spare).collect::<Vec<_>>())?;
+    }
+    let tighten = || scenario.quota(0).map(|(entry, limit)| set_quota(sandbox, entry, &limit)).transpose();
+    if !has_spares {
+        tighten()?;
+    }
+    if !write(sandbox, scenario, true, has_spares || scenario.fault == Some(Fault::Pause))? {
+        return Ok(false);
+    }
+    if has_spares {
+        for index in spares {
+            api.send("DELETE", &format!("/api/v1/nodes/{}", sandbox.node_name(index)), None)?;
+        }
+        sandbox.settle_nodes()?;
+        tighten()?;
+        api.patch(&sandbox.path(), &json!({"spec": {"paused": null}}))?;
+    }
+    let written = sandbox.stored()?;
+    if age.is_none() && !sandbox.wait(&written, STILL / 4).finished {
+        hasten_back_off(sandbox)?;
+    }
+    Ok(!sandbox.wait(&written, age.unwrap_or(STILL)).finished)
+}
+
+impl Trial {
+    fn judge(&mut self, sandbox: &Sandbox) -> Result<()> {
+        let explanation = self.explanation.clone();
+        let (code, way) = (&explanation["cause"]["code"], &explanation["wayOut"]);
+        self.kind = if self.scenario.fault.is_some() { Kind::Fault } else { Kind::Room };
+        ensure!(explanation["state"] == "stuck", "it was not called stuck");
+        if let Some(fault) = self.scenario.fault {
+            ensure!(code == fault.code(), "the cause is not {}", fault.code());
+            let advice = json!([way["commands"], explanation["lastingFix"]]).to_string();
+            ensure!(!advice.contains("maxUnavailable") && !advice.contains("Recreate"), "it offers a strategy change");
+        } else if code == "does-not-fit" {
+            sandbox.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, "100%")}}))?;
+            sandbox.wait(&sandbox.stored()?, STILL / 4);
+            hasten_back_off(sandbox)?;
+            ensure!(!sandbox.wait(&sandbox.stored()?, STILL).finished, "it does fit");
+            self.kind = Kind::Hopeless;
+            return Ok(());
+        }
+        ensure!(!commands(&explanation).is_empty(), "it prints no command");
+        sandbox.start_watching();
+        let start = Instant::now();
+        commands(&explanation).iter().try_for_each(|line| paste(sandbox.plane, line).map(drop))?;
+        let stored = sandbox.stored()?;
+        let rollout = sandbox.wait(&stored, LIMIT);
+        (self.took, self.fewest_ready) = (rollout.finished.then(|| start.elapsed()), rollout.fewest_ready as i64);
+        ensure!(self.took.is_some_and(|it| it <= LIMIT), "it did not finish within a minute");
+        let stated = way["fewestReady"].as_i64();
+        ensure!(stated.is_none_or(|it| self.fewest_ready >= it), "it lost more Ready pods than stated");
+        let is_new = stored["spec"]["template"]["spec"]["containers"][0]["image"] == NEW_IMAGE;
+        ensure!(self.kind == Kind::Fault || (is_new && stated.is_some()), "it gave up the update, or stated no cost");
+        Ok(())
+    }
+}

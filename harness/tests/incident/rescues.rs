@@ -1,0 +1,189 @@
+//! The commands that `explain` prints, pasted.
+
+use std::fs;
+
+use harness::{
+    objects::{HOSTNAME, anti_affinity, merged, rolling},
+    plane::Sandbox,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    apply, finish, paste, run, sandbox, shared_stage,
+    stage::{BLIND, STILL, commands, hasten_back_off, set_quota},
+    strategy, stuck,
+    trial::{self, Kind},
+    with_image, with_spec,
+};
+
+#[track_caller]
+fn follow(sandbox: &Sandbox, explanation: &Value) -> String {
+    commands(explanation).iter().map(|line| paste(sandbox.plane, line)).collect()
+}
+
+#[test]
+fn a_sample_of_generated_rollouts_is_freed_or_has_its_cause_named() {
+    let Some(stage) = shared_stage() else { return };
+    let trials = trial::run_all(&stage, &Vec::from_iter(0..15), 15, None, |_, _| {}).unwrap();
+    trials.iter().for_each(|trial| assert!(trial.miss.is_none(), "{trial}"));
+    let count = |kind| trials.iter().filter(|it| it.kind == kind).count();
+    assert!(count(Kind::Room) >= 5 && count(Kind::Fault) == 3, "{} were stuck for room", count(Kind::Room));
+}
+
+/// A chart of `manifest`, whose image's tag is a value.
+fn chart(manifest: &Value) -> TempDir {
+    let chart = tempfile::tempdir().unwrap();
+    fs::create_dir(chart.path().join("templates")).unwrap();
+    fs::write(chart.path().join("templates/app.yaml"), with_image(manifest, "app:{{ .Values.tag }}").to_string())
+        .unwrap();
+    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
+    chart
+}
+
+fn upgrade(sandbox: &Sandbox, chart: &TempDir, tag: &str) -> String {
+    format!("helm -n {} upgrade --install app {} --set tag={tag}", sandbox.name, chart.path().display())
+}
+
+#[test]
+fn a_helm_upgrade_that_the_policy_got_stuck_at_a_quota_is_freed_and_helm_goes_on_working() {
+    let Some(stage) = shared_stage() else { return };
+    let sandbox = sandbox(&stage, &[BLIND], 4);
+    set_quota(&sandbox, "pods", "3").unwrap();
+    let chart = chart(&with_spec(&sandbox.deployment(3, json!({}), json!({})), json!({"strategy": rolling(1, 1)})));
+    paste(&stage.plane, &upgrade(&sandbox, &chart, "1"));
+    finish(&sandbox);
+    for next in [
+        upgrade(&sandbox, &chart, "2"),
+        upgrade(&sandbox, &chart, "3"),
+        format!("helm -n {} rollback app 1", sandbox.name),
+    ] {
+        paste(&stage.plane, &next);
+        let explanation = stuck(&sandbox);
+        assert_eq!((strategy(&sandbox), &explanation["cause"]["code"]), (rolling(1, 0), &json!("quota")), "{next}");
+        assert_eq!(explanation["managedBy"], json!(["Helm release app"]));
+        assert!(
+            explanation["policy"][0].as_str().unwrap().starts_with("set maxSurge: 1, maxUnavailable: 0 in place of")
+        );
+        assert!(follow(&sandbox, &explanation).contains("[strategy-rescue]"));
+        assert_eq!((finish(&sandbox), &explanation["wayOut"]["fewestReady"]), (2, &json!(2)));
+    }
+}
+
+#[test]
+fn a_patch_alone_leaves_helm_a_conflict_and_a_bad_image_is_rolled_back_through_helm() {
+    let Some(stage) = shared_stage() else { return };
+    let sandbox = sandbox(&stage, &[], 3);
+    let chart = chart(&with_spec(&sandbox.deployment(2, json!({}), json!({})), json!({"strategy": rolling(1, 0)})));
+    paste(&stage.plane, &upgrade(&sandbox, &chart, "1"));
+    finish(&sandbox);
+    paste(&stage.plane, &upgrade(&sandbox, &chart, "absent"));
+    let explanation = stuck(&sandbox);
+    assert_eq!(commands(&explanation), [format!("helm -n {} rollback app", sandbox.name)]);
+    follow(&sandbox, &explanation);
+    assert_eq!(finish(&sandbox), 2);
+
+    // Not even Helm's own name as the field manager avoids it.
+    let patch = json!({"spec": {"strategy": rolling(1, 1)}});
+    paste(&stage.plane, &format!("kubectl -n {} patch deploy/app --field-manager=helm -p '{patch}'", sandbox.name));
+    let (code, said) = run(&stage.plane, &upgrade(&sandbox, &chart, "2"));
+    assert!(code == 1 && said.contains("conflict"), "{said}");
+}
+
+#[test]
+fn the_authors_own_value_written_back_by_hand_is_a_rescue_and_a_self_heal_does_not_undo_one() {
+    let Some(stage) = shared_stage() else { return };
+    // What Git names, and the rescue.
+    for (named, rescue) in [
+        (rolling(1, 1), rolling(1, 1)),
+        (rolling(1, 1), rolling(0, 1)),
+        (rolling(1, 0), rolling(1, 1)),
+        (json!({"rollingUpdate": {"maxUnavailable": 0}}), rolling(0, 1)),
+    ] {
+        for sync in
+            ["--field-manager=argocd-controller", "--field-manager=argocd-controller --server-side --force-conflicts"]
+        {
+            let sandbox = sandbox(&stage, &[BLIND], 4);
+            let manifest = with_spec(&sandbox.deployment(3, json!({}), json!({})), json!({"strategy": named}));
+            apply(&sandbox, sync, &manifest);
+            finish(&sandbox);
+            // Its pods never become Ready, so the rollout lasts.
+            let manifest = with_image(&manifest, "app:absent");
+            apply(&sandbox, sync, &manifest);
+            assert_eq!(strategy(&sandbox)["rollingUpdate"]["maxUnavailable"], 0);
+            let patch = json!({"spec": {"strategy": rescue}});
+            let said = paste(&stage.plane, &format!("kubectl -n {} patch deploy/app -p '{patch}'", sandbox.name));
+            assert!(said.contains("[strategy-rescue]") && strategy(&sandbox) == rescue, "{named} {sync}: {said}");
+            let said = apply(&sandbox, sync, &manifest);
+            assert!(!said.contains("[strategy-rescue]") && strategy(&sandbox) == rescue, "{named} {sync}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
+    let Some(stage) = shared_stage() else { return };
+    let sandbox = sandbox(&stage, &[], 2);
+    set_quota(&sandbox, "pods", "4").unwrap();
+    let manifest = with_spec(&sandbox.deployment(4, json!({}), json!({})), json!({"strategy": rolling(1, 0)}));
+    apply(&sandbox, "", &manifest);
+    finish(&sandbox);
+    apply(&sandbox, "", &with_image(&manifest, "app:2"));
+    assert_eq!(stuck(&sandbox)["cause"]["code"], "quota");
+    assert!(hasten_back_off(&sandbox).unwrap());
+    // The retry that was due before has to pass.
+    assert!(!sandbox.wait(&sandbox.stored().unwrap(), STILL).finished);
+
+    let patched = stage.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, 1)}})).unwrap();
+    assert!(!sandbox.wait(&patched, STILL).finished);
+    let explanation = stuck(&sandbox);
+    assert_eq!((&explanation["cause"]["code"], &explanation["pods"]["new"]), (&json!("backing-off"), &json!(0)));
+    let check = run(&stage.plane, &format!("rollout-guard check --live --all -n {}", sandbox.name)).1;
+    assert!(check.contains("app") && !check.contains("maxUnavailable: 0"), "{check}");
+    follow(&sandbox, &explanation);
+    assert_eq!(finish(&sandbox), 3);
+}
+
+#[test]
+fn argo_cd_and_flux_are_held_before_the_patch_and_released_afterwards() {
+    let Some(stage) = shared_stage() else { return };
+    let sandbox = sandbox(&stage, &[], 2);
+    let (api, name) = (&stage.plane.api, &sandbox.name);
+    // Stand-ins: only the names of these kinds are real, and no controller acts on them.
+    let kinds = [("argoproj.io", "Application"), ("kustomize.toolkit.fluxcd.io", "Kustomization")];
+    for (group, kind) in kinds {
+        let plural = harness::api::plural(kind);
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
+        let head = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"});
+        api.create(&merged(head, json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}))).unwrap();
+        paste(&stage.plane, &format!("kubectl wait --for=condition=Established crd/{plural}.{group}"));
+        sandbox
+            .create(&json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": "shop"}}))
+            .unwrap();
+    }
+    let marks = json!({
+        "annotations": {"argocd.argoproj.io/tracking-id": format!("{name}_shop:apps/Deployment:{name}/app")},
+        "labels": {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": name},
+    });
+    let manifest = sandbox.deployment(2, anti_affinity(HOSTNAME, false), json!({}));
+    let manifest = merged(manifest, json!({"metadata": marks, "spec": {"strategy": rolling(1, 0)}}));
+    apply(&sandbox, "", &manifest);
+    finish(&sandbox);
+    apply(&sandbox, "", &with_image(&manifest, "app:2"));
+    let explanation = stuck(&sandbox);
+    let are_held = || {
+        let [app, flux] = kinds.map(|(group, kind)| {
+            api.get(&(harness::api::collection(&format!("{group}/v1"), kind, Some(name)) + "/shop")).unwrap()
+        });
+        [app["metadata"]["annotations"]["argocd.argoproj.io/skip-reconcile"] == "true", flux["spec"]["suspend"] == true]
+    };
+    assert!(commands(&explanation).last().unwrap().contains("maxUnavailable"));
+    follow(&sandbox, &explanation);
+    assert_eq!((finish(&sandbox), are_held()), (1, [true; 2]));
+    for line in explanation["wayOut"]["afterwards"].as_array().unwrap() {
+        paste(&stage.plane, line.as_str().unwrap());
+    }
+    assert_eq!(are_held(), [false; 2]);
+}
