@@ -1,5 +1,5 @@
 //! The project's own parsers, each through a well-formed update. The input's lines are a quantity, a node's
-//! quantity, two fenceposts, a pattern, a name for it to match, and a record.
+//! quantity, maxSurge, maxUnavailable, a pattern, a name for it to match, and a record.
 
 #![no_main]
 
@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let mut lines = input.split('\n');
     let [quantity, allocatable, surge, unavailable, pattern, name, record] =
         [(); 7].map(|()| lines.next().unwrap_or_default());
-    let fencepost = |text: &str| text.parse::<i64>().map_or_else(|_| text.into(), Value::from);
+    let amount = |text: &str| text.parse::<i64>().map_or_else(|_| text.into(), Value::from);
     let deployment = |image: &str| {
         let container = json!({"image": image, "resources": {"limits": {"cpu": quantity, "memory": quantity}}});
         json!({
@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
             "spec": {
                 "replicas": 2,
                 "selector": {"matchLabels": {"app": "a"}},
-                "strategy": {"rollingUpdate": {"maxSurge": fencepost(surge), "maxUnavailable": fencepost(unavailable)}},
+                "strategy": {"rollingUpdate": {"maxSurge": amount(surge), "maxUnavailable": amount(unavailable)}},
                 "template": {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [container]}},
             },
         })

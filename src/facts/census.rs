@@ -36,6 +36,22 @@ impl<'a> Census<'a> {
         lookups: &Lookups<'a>,
         brief: &Brief,
     ) -> Known<Self> {
+        let is_settled = admitted.running.is_settled;
+        let learning = |is_sure| Self::learning(admitted, workload, settings, lookups, brief, is_sure);
+        // What was learnt from the pods cannot be the whole truth if they could not run with it.
+        learning(is_settled)
+            .and_then(|it| if is_settled && it.survey.is_contradicted { learning(false) } else { Known::Yes(it) })
+    }
+
+    /// With `is_sure`, whatever sets the running pods apart from their template is taken to be done to the next too.
+    fn learning(
+        admitted: &Rollout<'a>,
+        workload: &Workload,
+        settings: &Settings,
+        lookups: &Lookups<'a>,
+        brief: &Brief,
+        is_sure: bool,
+    ) -> Known<Self> {
         lookups.ask(POD, |cluster| cluster.pods()).and_then(|index| {
             let mut rollout = admitted.clone();
             let terms = rollout.new.affinity().iter().chain(rollout.new.anti_affinity());
@@ -44,7 +60,7 @@ impl<'a> Census<'a> {
             let neighbours = Neighbours::find(&index, &rollout, workload, &namespaces.flatten().unwrap_or_default());
             let pods: Vec<_> = neighbours.old_pods().collect();
             let is_whole = lookups.is_at_hand() || !settings.cluster.is_version_1();
-            if let Some(difference) = Difference::between(&admitted.old, &pods, rollout.running.is_settled, is_whole) {
+            if let Some(difference) = Difference::between(&admitted.old, &pods, is_sure, is_whole) {
                 rollout.new.learn(&difference, &admitted.old);
                 rollout.old.learn(&difference, &admitted.old);
             }

@@ -97,7 +97,7 @@ fn merged_fields_are_traced_to_their_writer() {
     assert_eq!((&*by("flux"), &*by("kubectl-set")), ("0/1", "25%/0"));
     assert_eq!(nodes(9).update(&stored, &managed(&next)).strategy(), "0/1");
 
-    // Over the policy's Recreate, a manifest's lone fencepost arrives beside that type.
+    // Over the policy's Recreate, a manifest's lone field arrives beside that type.
     let stored = gpus(2).stored(&gpu(2));
     assert_eq!(
         gpus(2).patch(&stored, json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})).strategy(),
