@@ -106,16 +106,3 @@ fn the_command_and_the_module_decide_alike() {
     }
     assert!(["accept", "change", "reject"].iter().all(|verdict| verdicts.contains(verdict)));
 }
-
-#[test]
-fn the_demo_shows_its_four_cases() {
-    let output = String::from_utf8(Command::new(env!("CARGO_BIN_EXE_demo")).output().unwrap().stdout).unwrap();
-    for words in [
-        "->  Recreate",
-        "+ kubernetes.io/hostname DoNotSchedule",
-        "->  maxSurge 0, maxUnavailable 1",
-        "REJECTED  rollout-guard: [replicas-exceeded]",
-    ] {
-        assert!(output.contains(words), "no {words:?} in {output}");
-    }
-}

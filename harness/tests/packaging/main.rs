@@ -2,6 +2,7 @@
 
 mod chart;
 mod demo;
+mod layers;
 mod manifests;
 mod metadata;
 mod registry;

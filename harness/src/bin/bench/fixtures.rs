@@ -111,3 +111,13 @@ pub fn at_the_limits() -> Value {
         json!({"affinity": affinity, "tolerations": tolerations}),
     )
 }
+
+/// One affinity term with as many requirements and values as the limits allow, all on labels that every node has.
+pub fn one_long_term() -> Value {
+    let values: Value = (0..39).map(|index| format!("other-{index}")).collect();
+    let rule =
+        |index| json!({"key": format!("node.example.com/label-{}", index % 20), "operator": "NotIn", "values": values});
+    let terms = json!([{"matchExpressions": (0..511).map(rule).collect::<Value>()}]);
+    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+    merged(across_zones(), json!({"affinity": {"nodeAffinity": required}}))
+}

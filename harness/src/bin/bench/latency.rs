@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use harness::{
-    host::annotate::annotate,
-    objects::{create_request, merged},
+    host::{annotate::annotate, patched},
+    objects::merged,
     plane::{
         PolicyServer,
         credentials::{Credentials, POLICY_SERVER},
@@ -21,111 +21,84 @@ use harness::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::{fixtures, memory::Gauge, mock::Mock};
+use crate::{
+    cases::{self, Baseline, Case, Round},
+    memory::Gauge,
+    mock::Mock,
+};
 
-struct Case {
-    name: &'static str,
-    policy: &'static str,
-    baseline: &'static str,
-    pod: Value,
-    target: Option<f64>,
-}
+const MOST_MEBIBYTES: f64 = 32.0;
 
-fn settings(policy: &str) -> Value {
-    match policy {
-        "no-lookup" | "echo" => json!({"cluster": {"lookups": []}}),
-        "pods" | "list-pods" => json!({"cluster": {"lookups": ["Node", "Pod"]}}),
-        _ => json!({}),
-    }
-}
-
-fn cases(nodes: usize, with_pods: bool) -> Vec<Case> {
-    let target = |ratio| (nodes == 5000).then_some(ratio);
-    let case = |name, pod, target| Case { name, policy: "nodes", baseline: "list", pod, target };
-    let mut cases = vec![
-        case("enough nodes turn up early", json!({}), target(1.15)),
-        case("all read, three match", fixtures::on_rare_nodes(), target(1.5)),
-        case("all read, all match", fixtures::across_zones(), target(1.5)),
-    ];
-    cases.extend(
-        (nodes == 5000).then(|| case("tolerations and affinity at their limits", fixtures::at_the_limits(), None)),
-    );
-    cases.extend(with_pods.then(|| Case {
-        policy: "pods",
-        baseline: "list-pods",
-        ..case("with 30 pods a node", json!({}), None)
-    }));
-    cases
-}
-
-pub fn run(baselines: &Path, with_pods: bool) -> Result<()> {
-    let credentials = Credentials::new()?;
-    let mut policies = Map::new();
-    for id in ["no-lookup", "nodes", "pods"] {
-        policies.insert(id.into(), policy_entry(settings(id))?);
-    }
-    for (id, name) in
-        [("accept", "accept.wasm"), ("echo", "echo.wasm"), ("list", "list.wasm"), ("list-pods", "list.wasm")]
-    {
+pub fn run(baselines: &Path, only: Option<usize>) -> Result<()> {
+    let (credentials, gauge) = (Credentials::new()?, Gauge::new()?);
+    for name in ["accept.wasm", "echo.wasm", "list.wasm"] {
         let module =
             fs::read(baselines.join(name)).with_context(|| format!("{name} is not built; run `make bench`"))?;
         fs::write(credentials.file(name), annotate(&module, project::object(&project::path("metadata.yml"))?, None)?)?;
-        let module = json!({"module": format!("file://{}", credentials.file(name).display())});
-        policies.insert(id.into(), merged(policy_entry(settings(id))?, module));
     }
-    let gauge = Gauge::new()?;
-    for (nodes, rounds) in [(0, 2000), (100, 200), (1000, 40), (5000, 21)] {
-        let pods = if with_pods { nodes * 30 } else { 0 };
-        let mock = Mock::start(nodes, pods)?;
-        let server = PolicyServer::start(
-            &credentials,
-            &credentials.kubeconfig(&mock.url, POLICY_SERVER)?,
-            policies.clone(),
-            false,
-        )?;
-        let cases = if nodes > 0 {
-            cases(nodes, with_pods)
-        } else {
-            println!("Through {}. Medians of interleaved requests.\n", server.name);
-            println!(
-                "| Nodes | Case | Baseline, ms | Policy, ms | Ratio | Target | Guest memory, MiB |\n|--:|---|--:|--:|--:|---|--:|"
-            );
-            let case = |name, policy, target| Case { name, policy, baseline: "accept", pod: json!({}), target };
-            vec![
-                case("mutated with no lookup", "no-lookup", Some(1.5)),
-                case("for comparison, a module that only echoes", "echo", None),
-            ]
+    println!("| Nodes | Case | Baseline, ms | Policy, ms | Ratio | Target | Guest memory, MiB |");
+    println!("|--:|---|--:|--:|--:|---|--:|");
+    let mut server = "no server";
+    for round in cases::all()?.iter().filter(|round| only.is_none_or(|nodes| nodes == round.cluster.nodes)) {
+        server = play(round, &credentials, &gauge)?;
+    }
+    let size = fs::metadata(project::module()?)?.len().div_ceil(1024);
+    println!("\nMedians of interleaved requests, through {server}. The annotated module is {size} KiB.");
+    Ok(())
+}
+
+/// Prints a row for each case, and returns the server's name.
+fn play(round: &Round, credentials: &Credentials, gauge: &Gauge) -> Result<&'static str> {
+    let entry = |module: Option<&str>, settings: &Value| {
+        let file = module.map(|name| format!("file://{}", credentials.file(&format!("{name}.wasm")).display()));
+        policy_entry(settings.clone()).map(|it| merged(it, file.map_or(json!({}), |file| json!({"module": file}))))
+    };
+    let (mut policies, mut memory) = (Map::new(), Vec::new());
+    for (number, case) in round.cases.iter().enumerate() {
+        let mut reading = gauge.read(&json!({"request": case.request, "settings": case.settings}), round.cluster)?;
+        let lists_pods = reading.lists.iter().any(|list| list["kind"] == "Pod");
+        ensure!(lists_pods == (case.baseline == Baseline::SameLists), "{}: it listed {:?}", case.name, reading.lists);
+        reading.lists.retain(|list| lists_pods || list["kind"] == "Node");
+        let baseline = if case.baseline == Baseline::Accept { "accept" } else { "list" };
+        policies.insert(format!("baseline{number}"), entry(Some(baseline), &json!({"queries": reading.lists}))?);
+        policies.insert(format!("policy{number}"), entry(case.module, &case.settings)?);
+        memory.push(reading.mebibytes);
+    }
+    let mock = Mock::start(round.cluster)?;
+    let server = PolicyServer::start(credentials, &credentials.kubeconfig(&mock.url, POLICY_SERVER)?, policies, false)?;
+    for (number, (case, memory)) in round.cases.iter().zip(memory).enumerate() {
+        let ids = ["baseline", "policy"].map(|side| format!("{side}{number}"));
+        warm_up(&server, &ids, case)?;
+        let [baseline, policy] = time(&server, &ids, &case.request, round.requests)?;
+        let (nodes, ratio) = (round.cluster.nodes, policy / baseline);
+        let target = case.target.map(|most| format!("{most}: {}", if ratio <= most { "met" } else { "MISSED" }));
+        let memory = match case.module {
+            None => format!("{memory:.1}{}", if memory > MOST_MEBIBYTES { ": MISSED" } else { "" }),
+            Some(_) => String::new(),
         };
-        for case in cases {
-            let request = create_request(&fixtures::deployment(3, case.pod.clone()));
-            let [baseline, policy] =
-                time(&server, &case, &request, if case.policy == "pods" { rounds / 4 } else { rounds })?;
-            let memory =
-                gauge.mebibytes(&json!({"request": request, "settings": settings(case.policy)}), nodes, pods)?;
-            let ratio = policy / baseline;
-            let target = case
-                .target
-                .map(|most| format!("{most}: {}", if ratio <= most { "met" } else { "MISSED" }))
-                .unwrap_or_default();
-            let memory = if case.policy == "echo" { String::new() } else { format!("{memory:.1}") };
-            println!("| {nodes} | {} | {baseline:.2} | {policy:.2} | {ratio:.2} | {target} | {memory} |", case.name);
-        }
+        let (name, target) = (case.name, target.unwrap_or_default());
+        println!("| {nodes} | {name} | {baseline:.2} | {policy:.2} | {ratio:.2} | {target} | {memory} |");
     }
-    println!("\nThe annotated module is {} KiB.", fs::metadata(project::module()?)?.len().div_ceil(1024));
+    Ok(server.name)
+}
+
+/// The first requests fill the server's caches, and may take too long.
+fn warm_up(server: &PolicyServer, ids: &[String; 2], case: &Case) -> Result<()> {
+    let works = |id: &str| {
+        let reply = server.admit(id, &case.request);
+        reply.is_ok_and(|it| it["allowed"] == true && !it.to_string().contains("lookup-unavailable"))
+    };
+    for id in ids {
+        ensure!((0..3).any(|_| works(id)), "{}, {id}: {}", case.name, server.admit(id, &case.request)?);
+    }
+    let reply = server.admit(&ids[1], &case.request)?;
+    let surges = patched(&case.request["object"], &reply)?["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0;
+    ensure!(surges == case.surges || case.module.is_some(), "{}: {reply}", case.name);
     Ok(())
 }
 
 /// The median milliseconds of the baseline and of the policy.
-fn time(server: &PolicyServer, case: &Case, request: &Value, rounds: usize) -> Result<[f64; 2]> {
-    // The first requests fill the server's caches, and may take too long. A wrong answer must not be timed.
-    let is_right = |id: &str| {
-        server.admit(id, request).is_ok_and(|it| it["allowed"] == true && !it.to_string().contains("unavailable"))
-    };
-    for id in [case.baseline, case.policy] {
-        ensure!((0..3).any(|_| is_right(id)), "{id}: {}", server.admit(id, request)?);
-    }
-    ensure!(server.admit(case.policy, request)?["patch"].is_string(), "{}: the policy made no change", case.name);
-
+fn time(server: &PolicyServer, ids: &[String; 2], request: &Value, rounds: usize) -> Result<[f64; 2]> {
     // A bare socket, so that the client adds next to nothing to either side.
     let stream = TcpStream::connect(("127.0.0.1", server.port))?;
     stream.set_nodelay(true)?;
@@ -133,8 +106,7 @@ fn time(server: &PolicyServer, case: &Case, request: &Value, rounds: usize) -> R
     let body = json!({"request": request}).to_string();
     let head =
         format!("HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {}", body.len());
-    let mut sides =
-        [case.baseline, case.policy].map(|id| (format!("POST /validate/{id} {head}\r\n\r\n{body}"), Vec::new()));
+    let mut sides = ids.each_ref().map(|id| (format!("POST /validate/{id} {head}\r\n\r\n{body}"), Vec::new()));
     for round in 0..rounds * 2 {
         // In the order ABBA, so that neither always follows the other.
         let (message, times) = &mut sides[round.div_ceil(2) % 2];

@@ -1,5 +1,7 @@
 //! The benchmarks. Each prints a table in Markdown.
 
+mod cases;
+mod cluster;
 mod command;
 mod fixtures;
 mod latency;
@@ -17,9 +19,9 @@ enum Benchmark {
     /// The module's time and memory, beside the baseline modules in BASELINES
     Module {
         baselines: PathBuf,
-        /// Leave out the Pod lookup, which takes minutes
+        /// Only the clusters of this many nodes
         #[arg(long)]
-        no_pods: bool,
+        nodes: Option<usize>,
     },
     /// 10,000 requests, 16 at a time, while nodes come and go on a real API server
     Load,
@@ -29,7 +31,7 @@ enum Benchmark {
 
 fn main() -> Result<()> {
     match Benchmark::parse() {
-        Benchmark::Module { baselines, no_pods } => latency::run(&baselines, !no_pods),
+        Benchmark::Module { baselines, nodes } => latency::run(&baselines, nodes),
         Benchmark::Load => load::run(),
         Benchmark::Command { program } => command::run(&program),
     }

@@ -1,11 +1,11 @@
-//! How much memory the built module has when it answers. waPC hosts do not tell, so this speaks waPC itself.
+//! What the built module lists, and how much memory it has when it answers. waPC hosts do not tell, so this speaks waPC itself.
 
 use anyhow::{Result, anyhow, ensure};
 use harness::{host::masked_item, project};
 use serde_json::Value;
 use wasmtime_provider::wasmtime::{self, Caller, Engine, Extern, Linker, Module, Store};
 
-use crate::{fixtures, mock::list};
+use crate::cluster::Cluster;
 
 const OPERATION: &str = "validate";
 
@@ -13,9 +13,15 @@ pub struct Gauge(Module);
 
 struct Exchange {
     payload: String,
-    nodes: usize,
-    pods: usize,
+    cluster: Cluster,
+    lists: Vec<Value>,
     reply: String,
+}
+
+pub struct Reading {
+    pub mebibytes: f64,
+    /// The lists that the module asked for.
+    pub lists: Vec<Value>,
 }
 
 impl Gauge {
@@ -24,14 +30,14 @@ impl Gauge {
     }
 
     /// A module's memory never shrinks, so its size at the end is its peak.
-    pub fn mebibytes(&self, payload: &Value, nodes: usize, pods: usize) -> Result<f64> {
-        let exchange = Exchange { payload: payload.to_string(), nodes, pods, reply: String::new() };
-        let (succeeded, bytes) = self.run(exchange).map_err(|error| anyhow!("{error}"))?;
+    pub fn read(&self, payload: &Value, cluster: Cluster) -> Result<Reading> {
+        let exchange = Exchange { payload: payload.to_string(), cluster, lists: Vec::new(), reply: String::new() };
+        let (succeeded, reading) = self.run(exchange).map_err(|error| anyhow!("{error}"))?;
         ensure!(succeeded, "the module failed");
-        Ok(bytes as f64 / f64::from(1 << 20))
+        Ok(reading)
     }
 
-    fn run(&self, exchange: Exchange) -> wasmtime::Result<(bool, usize)> {
+    fn run(&self, exchange: Exchange) -> wasmtime::Result<(bool, Reading)> {
         let lengths = (OPERATION.len() as u32, exchange.payload.len() as u32);
         let mut store = Store::new(self.0.engine(), exchange);
         let mut linker = Linker::new(self.0.engine());
@@ -57,7 +63,8 @@ impl Gauge {
         instance.get_typed_func::<(), ()>(&mut store, "wapc_init")?.call(&mut store, ())?;
         let status =
             instance.get_typed_func::<(u32, u32), u32>(&mut store, "__guest_call")?.call(&mut store, lengths)?;
-        Ok((status != 0, instance.get_memory(&mut store, "memory").expect("it exports its memory").data_size(&store)))
+        let bytes = instance.get_memory(&mut store, "memory").expect("it exports its memory").data_size(&store);
+        Ok((status != 0, Reading { mebibytes: bytes as f64 / f64::from(1 << 20), lists: store.into_data().lists }))
     }
 }
 
@@ -65,9 +72,13 @@ impl Exchange {
     fn answer(&mut self, query: &Value) {
         let masked = |object| masked_item(object, serde_json::from_value(query["field_masks"].clone()).ok().as_ref());
         self.reply = match query["kind"].as_str() {
-            Some("Node") => list("Node", fixtures::nodes(&masked(fixtures::node()), self.nodes)),
-            Some("Pod") => list("Pod", fixtures::pods(&masked(fixtures::pod()), self.pods)),
-            _ => r#"{"allowed":true}"#.into(),
+            Some(kind) if query.get("name").is_some() => masked(Cluster::get(kind).unwrap()),
+            Some(kind) if self.cluster.serves(kind) => {
+                self.lists.push(query.clone());
+                self.cluster.list(kind, &masked)
+            }
+            Some(_) => r#"{"items":[]}"#.into(),
+            None => r#"{"allowed":true}"#.into(),
         };
     }
 }

@@ -1,49 +1,50 @@
-//! A stand-in for an API server with many nodes and pods. Only the first request of each kind reaches it.
+//! A stand-in for the API server of a large cluster. Only the first list of each kind reaches it.
 
-use std::net::TcpListener;
+use std::{collections::BTreeMap, net::TcpListener};
 
 use anyhow::Result;
 use axum::{
     Router,
     body::Bytes,
     extract::RawQuery,
+    http::StatusCode,
     routing::{get, post},
 };
-use serde_json::json;
+use harness::{api, host::Grants, project};
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::fixtures;
+use crate::cluster::Cluster;
 
 pub struct Mock {
     pub url: String,
     _runtime: Runtime,
 }
 
-pub fn list(kind: &str, items: impl Iterator<Item = String>) -> String {
-    let items = items.collect::<Vec<_>>().join(",");
-    format!(r#"{{"apiVersion":"v1","kind":"{kind}List","metadata":{{"resourceVersion":"1"}},"items":[{items}]}}"#)
-}
-
 impl Mock {
-    pub fn start(nodes: usize, pods: usize) -> Result<Self> {
-        let serve = |list: String| {
-            let list = Bytes::from(list);
-            get(async move |RawQuery(query): RawQuery| match query.is_some_and(|query| query.contains("watch=true")) {
-                true => std::future::pending().await,
-                false => list,
-            })
-        };
-        let resource = |(name, kind)| json!({"name": name, "singularName": "", "kind": kind, "namespaced": kind == "Pod", "verbs": ["list"]});
-        let discovery = json!({"kind": "APIResourceList", "groupVersion": "v1", "resources": ([("nodes", "Node"), ("pods", "Pod")].map(resource))});
+    pub fn start(cluster: Cluster) -> Result<Self> {
         let allowed = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}, "spec": {}, "status": {"allowed": true}});
-        let routes = Router::new()
-            .route("/api/v1", get(discovery.to_string()))
-            .route(
-                "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                post(async move |_: Bytes| allowed.to_string()),
-            )
-            .route("/api/v1/nodes", serve(list("Node", fixtures::nodes(&fixtures::node().to_string(), nodes))))
-            .route("/api/v1/pods", serve(list("Pod", fixtures::pods(&fixtures::pod().to_string(), pods))));
+        let reviews = post(async move |_: Bytes| allowed.to_string());
+        let mut routes = Router::new().route("/apis/authorization.k8s.io/v1/subjectaccessreviews", reviews);
+        let mut discovery: BTreeMap<String, Vec<Value>> = BTreeMap::new();
+        let grants: Grants = serde_json::from_value(project::object(&project::path("metadata.yml"))?)?;
+        for grant in grants.context_aware_resources.into_iter().filter(|it| cluster.serves(&it.kind)) {
+            let (path, kind) = (api::collection(&grant.api_version, &grant.kind, None), grant.kind);
+            let resource = json!({"name": api::plural(&kind), "singularName": "", "kind": kind, "namespaced": kind == "Pod", "verbs": ["list"]});
+            discovery.entry(grant.api_version).or_default().push(resource);
+            routes = routes.route(&format!("{path}/{{name}}"), get(Cluster::get(&kind)?.to_string()));
+            let list = async move |RawQuery(query): RawQuery| match query.is_some_and(|it| it.contains("watch=true")) {
+                true => std::future::pending().await,
+                false => cluster.list(&kind, &|object| object.to_string()),
+            };
+            routes = routes.route(&path, get(list));
+        }
+        for (version, resources) in discovery {
+            let path = format!("/{}/{version}", if version.contains('/') { "apis" } else { "api" });
+            let list = json!({"kind": "APIResourceList", "groupVersion": version, "resources": resources});
+            routes = routes.route(&path, get(list.to_string()));
+        }
+        let routes = routes.fallback(async || (StatusCode::NOT_FOUND, "404 page not found\n"));
         let listener = TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
         let (url, runtime) = (format!("http://{}", listener.local_addr()?), Runtime::new()?);
