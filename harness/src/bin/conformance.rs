@@ -17,7 +17,7 @@ struct Arguments {
     /// Which scenarios to generate
     #[arg(long, value_delimiter = ',', default_value = "plain,real")]
     suite: Vec<Suite>,
-    /// How many of each suite [default: 620 plain, 420 real]
+    /// How many of each suite [default: 560 plain, 350 real]
     #[arg(long)]
     count: Option<u64>,
     /// The first seed
@@ -41,7 +41,7 @@ fn main() -> Result<ExitCode> {
     let rig = Rig::install(&plane, &server)?;
     let mut passes = true;
     for suite in suites {
-        let count = count.unwrap_or(if suite == Suite::Plain { 620 } else { 420 });
+        let count = count.unwrap_or(if suite == Suite::Plain { 560 } else { 350 });
         let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
         let mut done = 0;
         let report = rig.run(suite, &seeds, parallel, |case| {

@@ -127,9 +127,12 @@ impl Case {
             && before.replicas.max(after.replicas) > nodes
     }
 
+    /// That `Recreate` is never withdrawn while a writable claim is mounted, even once the GPU has gone.
     pub fn is_gpu_recreate(&self, variant: usize) -> bool {
         let is_recreate = self.outcomes[variant].ran().is_some_and(|ran| ran.admitted.rolling.is_none());
-        is_recreate && self.scenario.after.device == Some(GPU) && self.scenario.strategy["type"] != "Recreate"
+        let Scenario { before, after, volume, strategy, .. } = &self.scenario;
+        let has_gpu = after.device == Some(GPU) || (before.device == Some(GPU) && volume.is_some());
+        is_recreate && has_gpu && strategy["type"] != "Recreate"
     }
 
     /// Rejected, not started, stuck, or with fewer Ready pods for no better end than with no policy.

@@ -128,7 +128,7 @@ impl Furnished<'_> {
     fn wait_for(&self, path: &str, field: &str) -> Result<()> {
         let path = format!("/api/v1/namespaces/{}/{path}", self.sandbox.name);
         let is_there = || self.sandbox.plane.api.get(&path).is_ok_and(|it| it.pointer(field).is_some());
-        ensure!(eventually(PATIENCE * 8, is_there), "{path} has no {field}");
+        ensure!(eventually(PATIENCE * 30, is_there), "{path} has no {field}");
         Ok(())
     }
 

@@ -60,6 +60,8 @@ impl Tenant {
             term["namespaceSelector"] = json!({});
         }
         let spec = merged(spec, json!({"nodeName": node_name, "containers": [container]}));
+        // No kubelet finishes it when the scheduler evicts it.
+        let spec = merged(spec, json!({"terminationGracePeriodSeconds": 0}));
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": node_name, "namespace": "default"}, "spec": spec})
     }
 }

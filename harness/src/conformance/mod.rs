@@ -6,6 +6,7 @@ mod dice;
 mod furnish;
 mod machines;
 mod pod_hook;
+mod pulse;
 mod report;
 mod revision;
 mod run;
@@ -24,6 +25,7 @@ use crate::plane::{Plane, PolicyServer, policy_entry, profile_entry};
 use autoscaler::Groups;
 pub use case::Case;
 use pod_hook::PodHook;
+use pulse::Pulse;
 pub use report::Report;
 pub use scenario::{Scenario, Suite};
 use twist::Twist;
@@ -43,6 +45,7 @@ pub struct Rig<'r> {
     server: &'r PolicyServer,
     hook: PodHook,
     groups: Groups,
+    pulse: Pulse<'r>,
     has_dra: bool,
 }
 
@@ -52,7 +55,7 @@ impl<'r> Rig<'r> {
         let has_dra = furnish::install_classes(plane)?;
         // Nothing tells when the API server has noticed the webhook and the new kind.
         thread::sleep(std::time::Duration::from_secs(2));
-        Ok(Self { plane, server, hook, groups, has_dra })
+        Ok(Self { plane, server, hook, groups, pulse: Pulse::start(plane)?, has_dra })
     }
 
     /// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each. Those that need DRA are left

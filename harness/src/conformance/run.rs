@@ -18,8 +18,8 @@ use crate::{
     plane::Sandbox,
 };
 
-/// A rollout is stuck when no pod has changed for this long. A step takes about a second.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+/// A rollout is stuck when no pod has changed for this long, while others could. A step takes about a second.
+pub const PATIENCE: Duration = Duration::from_secs(7);
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -125,7 +125,9 @@ impl Run<'_> {
         notes.profiles_agree = self.profiles_agree(&first, None, notes)?;
         let created = sandbox.create(&first)?;
         notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
-        if !sandbox.wait(&created, PATIENCE).finished {
+        // The ReplicaSet controller waits ever longer after each pod that a quota refuses.
+        let (pulse, patience) = (&self.rig.pulse, PATIENCE * if scenario.quota.is_some() { 3 } else { 1 });
+        if !pulse.wait(sandbox, &created, patience, &mut || Ok(()))?.finished {
             return Ok(Some(Outcome::NotStarted));
         } else if !goes_on {
             return Ok(None);
@@ -134,7 +136,8 @@ impl Run<'_> {
         ensure!(self.pins.is_none_or(|pins| pins == notes.placement), "{:?} ran on {:?}", self.pins, notes.placement);
         site.complicate(&notes.placement)?;
         // The policy reads from watches, which trail the API server.
-        thread::sleep(Duration::from_secs(1));
+        thread::sleep(Duration::from_millis(500));
+        pulse.beat()?;
 
         notes.profiles_agree &= self.profiles_agree(&second, Some(sandbox.stored()?), notes)?;
         let foreseen = api.send("PUT", &format!("{}?dryRun=All", sandbox.path()), Some(&second))?;
@@ -144,11 +147,7 @@ impl Run<'_> {
         let work = site.real_work()?;
         sandbox.start_watching();
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
-        let mut scaled = Ok(());
-        let rollout = sandbox.wait_while(&updated, PATIENCE, || {
-            scaled = std::mem::replace(&mut scaled, Ok(())).and_then(|()| pool.as_mut().map_or(Ok(()), Pool::react));
-        });
-        scaled?;
+        let rollout = pulse.wait(sandbox, &updated, patience, &mut || pool.as_mut().map_or(Ok(()), Pool::react))?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),
             finished: rollout.finished,

@@ -80,7 +80,8 @@ pub fn eventually(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
         if start.elapsed() > limit {
             return false;
         }
-        thread::sleep(Duration::from_millis(50));
+        // On a busy machine, many callers that kept asking would only make it slower.
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_millis(400)));
     }
     true
 }
