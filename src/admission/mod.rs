@@ -94,8 +94,8 @@ fn plan_scale(request: &Request, settings: &Settings, cluster: &HostCluster) -> 
             Err(error) => unreadable(&error, Mode::Warn),
         }),
         Err(why) => {
-            let mut plan =
-                Plan { never_reject: planner::is_autoscaler(&request.user.name, settings), ..Plan::default() };
+            let never_reject = before == 0 || planner::is_autoscaler(&request.user.name, settings);
+            let mut plan = Plan { never_reject, ..Plan::default() };
             let reach = &settings.replicas.reach;
             plan.add_missed(DEPLOYMENT, &why, if reach.enabled { reach.mode } else { Mode::Warn }, settings);
             Ok(plan)

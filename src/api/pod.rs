@@ -182,6 +182,7 @@ view! {
     struct Volume<'a> {
         "name" name: Text<'a>,
         "persistentVolumeClaim" claim: Option<ClaimSource<'a>>,
+        "ephemeral" ephemeral: Option<Ephemeral<'a>>,
         "hostPath" host_path: Option<HostPath<'a>>,
         "gcePersistentDisk" gce_disk: Option<DiskSource>,
         "awsElasticBlockStore" aws_disk: Option<IgnoredAny>,
@@ -191,6 +192,19 @@ view! {
     struct ClaimSource<'a> {
         "claimName" name: Text<'a>,
         "readOnly" read_only: bool,
+    }
+
+    struct Ephemeral<'a> {
+        "volumeClaimTemplate" template: EphemeralTemplate<'a>,
+    }
+
+    struct EphemeralTemplate<'a> {
+        "spec" spec: EphemeralSpec<'a>,
+    }
+
+    struct EphemeralSpec<'a> {
+        "storageClassName" class: Option<Text<'a>>,
+        "resources" resources: Resources<'a>,
     }
 
     struct HostPath<'a> {

@@ -12,6 +12,7 @@ use crate::{
 /// The devices of the one class that the new pod asks for.
 #[derive(Clone)]
 pub struct Devices {
+    pub class: String,
     pub new: i64,
     pub old: i64,
     /// By node, sorted.

@@ -6,12 +6,16 @@ use super::{
     room::{PLENTY, Room},
 };
 use crate::{
-    api::Quota,
+    api::{EphemeralSpec, Quota},
     json::TextSet,
     known::Side,
     predicates::{labels, pod_affinity},
     workload::{PodInfo, requests::PODS},
 };
+
+/// What follows a class's name in an entry for its DRA devices, and for its volume claims.
+const DEVICES: &str = ".deviceclass.resource.k8s.io/devices";
+const STORAGE_CLASS: &str = ".storageclass.storage.k8s.io/";
 
 /// One entry of one quota that the new pod counts against.
 pub struct Allowance<'q> {
@@ -38,15 +42,23 @@ pub fn allowances<'q>(quotas: &'q [Quota], rollout: &Rollout, own: Charged, side
     for quota in quotas.iter().filter(|quota| covers(quota, &rollout.new, side)) {
         // Admission enforces the status, which the controller copies from the spec.
         let limits = if quota.status.hard.is_empty() { &quota.spec.hard } else { &quota.status.hard };
-        for (entry, hard) in limits.iter().filter(|(entry, _)| charge(&rollout.new, entry, side) > 0) {
+        for (entry, hard) in limits.iter() {
+            let devices = rollout.devices.as_ref().filter(|it| entry.strip_suffix(DEVICES) == Some(&it.class));
+            let [new, old] = match devices {
+                Some(devices) => [devices.new, devices.old],
+                None => [&rollout.new, &rollout.old].map(|pod| charge(pod, entry, side)),
+            };
+            if new == 0 {
+                continue;
+            }
             let hard = hard.of(resource(entry));
             let used = quota.status.used.get(entry).map_or(0, |used| used.of(resource(entry)));
-            let old = if covers(quota, &rollout.old, side) { charge(&rollout.old, entry, side) } else { 0 };
+            let old = if covers(quota, &rollout.old, side) { old } else { 0 };
             // No pod of the workload can be charged more than an equal share of all that is in use.
             let over = used.checked_div(own.pods).filter(|_| own.unseen && old > 0 && resource(entry) != PODS);
             let over =
                 over.map_or(0, |share| if side == Side::AtLeast { (share - old).max(0) } else { (share - old).min(0) });
-            let (new, old) = (charge(&rollout.new, entry, side).saturating_add(over).max(0), old + over);
+            let (new, old) = (new.saturating_add(over).max(0), old + over);
             let budget = (hard - (used - own.pods.saturating_mul(old)).max(0)).max(0);
             found.push(Allowance { quota: &quota.metadata.name, entry, hard, budget, new, old });
         }
@@ -80,7 +92,22 @@ fn resource(entry: &str) -> &str {
 
 /// What one pod adds to a quota's entry.
 fn charge(pod: &PodInfo, entry: &str, side: Side) -> i64 {
+    let (class, of_volumes) = entry.split_once(STORAGE_CLASS).unwrap_or(("", entry));
+    // A claim that names no class gets the default, which may be this one.
+    let is_of_class = |it: &&EphemeralSpec| {
+        class.is_empty() || it.class.as_ref().map_or(side == Side::AtLeast, |name| *name == class)
+    };
+    let volumes =
+        pod.spec.volumes.iter().filter_map(|it| Some(&it.ephemeral.as_ref()?.template.spec)).filter(is_of_class);
     match entry.strip_prefix("limits.") {
+        _ if resource(of_volumes) == "persistentvolumeclaims" => volumes.count() as i64,
+        _ if of_volumes == "requests.storage" => volumes
+            .filter_map(|it| it.resources.requests.get("storage"))
+            .map(|it| it.of("storage"))
+            .fold(0, i64::saturating_add),
+        _ if entry == "count/resourceclaims.resource.k8s.io" => {
+            pod.spec.resource_claims.iter().filter(|claim| claim.shared_claim.is_none()).count() as i64
+        }
         Some(name) if !name.contains('/') => pod.limit(name, side),
         // An extended resource has a quota only under `requests.`.
         None if entry.starts_with("requests.") || !resource(entry).contains('/') => pod.request(resource(entry), side),

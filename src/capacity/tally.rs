@@ -45,6 +45,7 @@ impl Tally {
             names.iter().take(3).for_each(|(name, count)| say(*count, &format!("{why} {}", shown(name))));
             say(names.values().skip(3).sum(), rest);
         }
+        say(self.out_of_reach, "out of reach of the pod's volume");
         say(self.uncounted, "not matching the policy's replicas.nodeSelector");
         say(self.unreadable, "that the policy cannot read");
         reasons

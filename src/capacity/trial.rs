@@ -97,8 +97,12 @@ impl<'t> Trial<'t> {
         if headroom.needed == 1 && cells.total() == on_nodes && self.frees_nothing_only_last(&rooms, on_nodes) {
             (headroom.needed, headroom.blocker) = (0, None);
         }
-        if let Some(Blocker { absent, .. }) = &mut headroom.blocker {
+        if let Some(Blocker { obstacle, absent }) = &mut headroom.blocker {
             *absent = self.absent(&spots);
+            // That obstacle has the tally's reasons already.
+            if !matches!(obstacle, Obstacle::NoNode { .. }) {
+                absent.out_of_reach += self.survey.tally.out_of_reach;
+            }
         }
         headroom
     }
@@ -303,7 +307,7 @@ impl<'t> Trial<'t> {
     }
 
     fn absent(&self, spots: &[Spot]) -> Absent {
-        let mut absent = Absent { out_of_reach: self.survey.tally.out_of_reach, ..Absent::default() };
+        let mut absent = Absent::default();
         for spot in spots.iter().filter(|spot| spot.node.for_new.access(self.side) != Access::Closed) {
             absent.out_for_now += i64::from(spot.node.for_new.is_out_for_now);
             absent.shunned += i64::from(*spot.usage.shunned.on(self.side));

@@ -84,12 +84,12 @@ fn count_devices(rollout: &Rollout, lookups: &Lookups) -> Known<Devices> {
         };
         let old = templates(&rollout.old, lookups).yes().unwrap_or_default();
         let old = devices::demand(&old).ok().filter(|(other, _)| *other == class).map_or(0, |(_, count)| count);
-        lookups.get::<DeviceClass>(DEVICE_CLASS, None, class).and_then(|class| {
-            let Some(class) = class else { return uncounted("their DeviceClass does not exist") };
+        lookups.get::<DeviceClass>(DEVICE_CLASS, None, class).and_then(|found| {
+            let Some(found) = found else { return uncounted("their DeviceClass does not exist") };
             lookups.list::<ResourceSlice>(RESOURCE_SLICE, None).and_then(|slices| {
                 let claims = lookups.list::<ResourceClaim>(RESOURCE_CLAIM, None);
-                let nodes = claims.and_then(|claims| known(devices::stock(&class, &slices, &claims)));
-                nodes.map(|nodes| Devices { new: count, old, nodes })
+                let nodes = claims.and_then(|claims| known(devices::stock(&found, &slices, &claims)));
+                nodes.map(|nodes| Devices { class: class.into(), new: count, old, nodes })
             })
         })
     })

@@ -140,7 +140,7 @@ pub fn plan_scale(
     let mut scope = Scope::of(stored, settings);
     scope.auto_replicas = false;
     let from_autoscaler = is_autoscaler(user, settings);
-    let mut plan = Plan { never_reject: from_autoscaler, ..Plan::default() };
+    let mut plan = Plan { never_reject: from_autoscaler || before == 0, ..Plan::default() };
     if stored.metadata.deletion_timestamp.is_some() || scope.is_empty() {
         return plan;
     }

@@ -15,11 +15,15 @@ pub fn is_empty(selector: &LabelSelector) -> bool {
 }
 
 pub fn is_same(one: &LabelSelector, other: &LabelSelector) -> bool {
+    one.labels.0.len() == other.labels.0.len()
+        && one.labels.include(&other.labels)
+        && are_same(&one.expressions, &other.expressions)
+}
+
+pub fn are_same(one: &[Requirement], other: &[Requirement]) -> bool {
     let same =
         |(a, b): (&Requirement, &Requirement)| a.key == b.key && a.operator == b.operator && *a.values == *b.values;
-    (one.labels.0.len(), one.expressions.len()) == (other.labels.0.len(), other.expressions.len())
-        && one.labels.include(&other.labels)
-        && one.expressions.iter().zip(&other.expressions).all(same)
+    one.len() == other.len() && one.iter().zip(other).all(same)
 }
 
 pub fn holds(requirement: &Requirement, value: Option<&str>) -> bool {

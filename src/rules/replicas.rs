@@ -55,11 +55,11 @@ fn enforce(context: &Context, asked: i32, before: Option<i32>, bound: &Bound) ->
     let problem = format!("{} exceed the bound of {allowed}", counted(asked.into(), "replica"));
     let clamped = i32::try_from(allowed).unwrap_or(asked).max(before.map_or(0, |before| before.max(1)));
     let may_be_within = bound.doubt.is_some() || i64::from(asked) <= allowed + bound.tally.unreadable * per_node;
-    let wakes_a_pool = before == Some(0) && allowed == 0;
+    let wakes = before == Some(0);
     // Refusing an autoscaler 10 when 5 would fit leaves the service at 3 under load. Clamping to none hides a fault.
-    if (context.from_autoscaler || wakes_a_pool || (settings.clamp && clamped > 0)) && !may_be_within {
+    if (context.from_autoscaler || wakes || (settings.clamp && clamped > 0)) && !may_be_within {
         let finding = Finding::change(Code::ReplicasClamped, problem, format!("set replicas: {clamped}"));
-        let finding = finding.demanding(if wakes_a_pool { Demand::GentleChange } else { Demand::Change });
+        let finding = finding.demanding(if wakes { Demand::GentleChange } else { Demand::Change });
         let findings = vec![finding.with_details(census(bound)).resting_on_cluster(true)];
         return Decision { value: clamped, memory: Some(Derived { author: asked, set: clamped }), findings };
     }

@@ -5,6 +5,7 @@ use crate::{
     api::{NodeSelector, Pod, PodSpec, Toleration},
     json::Pairs,
     known::{Bounds, Side},
+    predicates::labels,
 };
 
 /// The request and the limit that a sidecar is allowed for until one has been seen. The common meshes need less.
@@ -60,15 +61,18 @@ impl<'a> Difference<'a> {
         tolerations.drain(..tolerations.len().saturating_sub(MOST_TOLERATIONS));
         tolerations.retain(|it| !has(&spec.tolerations, it) && pods.iter().all(|pod| has(&pod.spec.tolerations, it)));
         let size = |pod: &PodSpec| pod.affinity.node.required.as_ref().map_or(0, requirements);
-        let is_narrowed = pods.iter().all(|pod| size(&pod.spec) > size(spec));
-        let mut node_affinity = first.affinity.node.required.clone().filter(|_| is_narrowed);
+        let is_narrowed = pods.iter().any(|pod| size(&pod.spec) > size(spec));
+        let agree = !is_narrowed || pods.iter().all(|pod| has_same_affinity(&pod.spec, first));
+        // Where each pod gets its own, as for a share of spot nodes, no node is sure to suit the next.
+        let shared = first.affinity.node.required.clone().filter(|_| agree);
+        let mut node_affinity = is_narrowed.then(|| shared.unwrap_or_default());
         node_affinity.iter_mut().flat_map(|it| &mut it.terms).for_each(|term| term.fields.clear());
         Some(Self {
             added: names.into_iter().map(addition).collect(),
             node_selector,
             node_affinity,
             tolerations,
-            is_sure,
+            is_sure: is_sure && agree,
             is_whole,
             has_sidecar: pods.iter().all(|pod| pod.spec.all_containers().count() > spec.all_containers().count()),
         })
@@ -78,6 +82,11 @@ impl<'a> Difference<'a> {
 /// Those on labels. One on a node's name is about one pod, not about its workload.
 fn requirements(selector: &NodeSelector) -> usize {
     selector.terms.iter().map(|term| term.expressions.len()).sum()
+}
+
+fn has_same_affinity(one: &PodSpec, other: &PodSpec) -> bool {
+    let [one, other] = [one, other].map(|pod| pod.affinity.node.required.as_ref().map_or(&[][..], |it| &it.terms));
+    one.len() == other.len() && one.iter().zip(other).all(|(a, b)| labels::are_same(&a.expressions, &b.expressions))
 }
 
 impl<'a> PodInfo<'a> {

@@ -113,6 +113,8 @@ fn a_volume_keeps_the_pod_to_the_nodes_that_reach_it() {
     let big = |replicas| app(replicas).claim().needs("cpu", "5");
     let zonal = world(ZONE, "a", "ReadWriteMany");
     assert_eq!(zonal.create(&big(2)).says("2 nodes out of reach").strategy(), "0/1");
+    let past_the_bound = zonal.create(&big(3));
+    assert!(past_the_bound.text().contains("[replicas-exceeded] 2 nodes out of reach"), "{}", past_the_bound.text());
     assert_eq!(zonal.create(&big(1)).strategy(), "25%/0");
     assert_eq!(world(HOSTNAME, "n1", "ReadWriteOnce").create(&big(1)).strategy(), "0/1");
 }
@@ -133,4 +135,35 @@ fn passing_taints_resized_pods_and_preferred_terms() {
         app(3).pod(json!({"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}}));
     let world = four().with([scoped]);
     assert_eq!((&*world.create(&preferring).strategy(), &*world.create(&app(3)).strategy()), ("0/1", "25%/0"));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn node_affinities_that_differ_from_pod_to_pod_prove_no_room() {
+    let kept_to = |zone: &str| {
+        let terms = json!([{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]);
+        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+        app(4).pod(json!({"affinity": {"nodeAffinity": required}}))
+    };
+    let with = |first: Value, second: Value| nodes(8).shipped().running(&first, [0, 2]).running(&second, [4, 6]);
+    assert_eq!(with(kept_to("a"), kept_to("a")).roll(&app(4)).strategy(), "25%/0");
+    for world in [with(kept_to("a"), kept_to("b")), with(kept_to("a"), app(4)), with(app(4), kept_to("a"))] {
+        assert_eq!(world.roll(&app(4)).says("webhooks").strategy(), "25%/25%");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_quota_counts_the_claims_that_each_pod_brings() {
+    let spec = json!({"storageClassName": "fast", "resources": {"requests": {"storage": "1Gi"}}});
+    let old =
+        app(2).pod(json!({"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]}));
+    for (entry, amount, strategy) in [
+        ("persistentvolumeclaims", "2", "0/1"),
+        ("count/persistentvolumeclaims", "2", "0/1"),
+        ("requests.storage", "2Gi", "0/1"),
+        ("fast.storageclass.storage.k8s.io/requests.storage", "2Gi", "0/1"),
+        ("slow.storageclass.storage.k8s.io/persistentvolumeclaims", "2", "25%/0"),
+    ] {
+        let world = nodes(4).shipped().with([quota(entry, amount, amount)]);
+        assert_eq!(world.running(&old, 0..2).roll(&old).strategy(), strategy, "{entry}");
+    }
 }

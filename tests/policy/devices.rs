@@ -38,6 +38,9 @@ fn adaptive_surges_where_a_device_is_known_to_be_free() {
     let asking = |request: Value| world(request, vendors).with([slice(2, json!({}))]);
     for (name, world, strategy, words) in [
         ("a free device", spare(json!({})), "25%/0", ""),
+        ("past a quota of devices", spare(json!({})).with([quota("gpu.deviceclass.resource.k8s.io/devices", "2", "2")]), "0/1", "quota team"),
+        ("another class's quota", spare(json!({})).with([quota("nic.deviceclass.resource.k8s.io/devices", "2", "2")]), "25%/0", ""),
+        ("past a quota of claims", spare(json!({})).with([quota("count/resourceclaims.resource.k8s.io", "2", "2")]), "0/1", "quota team"),
         ("none", world(json!({}), vendors), "0/1", "needs 1 DRA device"),
         ("taken", spare(json!({})).with([allocated(2, json!({}))]), "0/1", ""),
         ("only watched", spare(json!({})).with([allocated(2, json!({"adminAccess": true}))]), "25%/0", ""),

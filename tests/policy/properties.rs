@@ -91,7 +91,7 @@ fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() 
         let (asked, before) =
             (request["object"]["spec"]["replicas"].as_i64(), request["oldObject"]["spec"]["replicas"].as_i64());
         let by_auto = request["operation"] == "UPDATE" && reply.text().contains("[replicas-auto]");
-        let wakes_a_pool = before == Some(0) && reply.text().contains("exceed the bound of 0");
+        let wakes_a_pool = before == Some(0) && reply.text().contains("[replicas-clamped]");
         if asked > Some(0) && asked >= before && !by_auto && !wakes_a_pool {
             let unchanged = reply.accepted && reply.object["spec"] == reply.sent["spec"];
             assert_eq!(verdict.accepted, unchanged, "{request} {} {}", world.settings, verdict.text());

@@ -58,7 +58,7 @@ fn only_an_increase_is_checked_through_the_object_or_the_scale() {
     let autoscaler = |mode: &str| nodes(5).user(AUTOSCALER).set(json!({"mode": mode}));
     for (name, world, from, to, replicas) in [
         ("within", nodes(5), 3, 5, Some(5)),
-        ("from zero", nodes(5), 0, 6, None),
+        ("from zero", nodes(5), 0, 6, Some(5)),
         ("past", nodes(5), 3, 10, None),
         ("down after nodes were lost", nodes(1), 9, 8, Some(8)),
         ("to zero", nodes(0), 9, 0, Some(0)),
