@@ -11,7 +11,7 @@ SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock Makefile scripts
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: all programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
-	argo-tests version-tests conformance bench bench-module bench-load bench-command push supply-chain version clean
+	argo-tests version-tests conformance rescues bench bench-module bench-load bench-command push supply-chain version clean
 
 all: annotated-policy.wasm
 
@@ -54,7 +54,7 @@ lint:
 	shellcheck .ci/run scripts/* e2e.bats
 
 unit-tests: programs
-	cargo test --locked --workspace --lib --bins --test policy --test command
+	cargo test --locked --workspace --lib --bins --test policy --test command --test explain
 
 wasm-tests:
 	scripts/install-tools node wasm-bindgen-test-runner
@@ -69,7 +69,7 @@ e2e-tests: programs annotated-policy.wasm
 integration-tests: programs annotated-policy.wasm
 	-scripts/install-tools control-plane helm oras docker-registry
 	cargo test --locked --workspace --test module --test version_1 --test packaging --test install \
-		--test control_plane --test tools -- --test-threads=6
+		--test control_plane --test incident --test tools -- --test-threads=6
 
 # Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.
 argo-tests: programs annotated-policy.wasm
@@ -85,6 +85,10 @@ version-tests: programs annotated-policy.wasm
 conformance: programs annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/conformance $(ARGS)
+
+rescues: programs annotated-policy.wasm
+	scripts/install-tools control-plane
+	$(PROGRAMS)/rescues $(ARGS)
 
 bench: bench-module bench-load bench-command
 

@@ -30,6 +30,7 @@ fn shared_stage() -> Option<Arc<Stage>> {
         let mut shared = SHARED.lock().unwrap();
         shared.upgrade().unwrap_or_else(|| {
             let stage = Arc::new(Stage::start().unwrap());
+            project::announce(&format!("Kubernetes {}, with {}", stage.plane.version().unwrap(), stage.server.name));
             *shared = Arc::downgrade(&stage);
             stage
         })

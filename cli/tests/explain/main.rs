@@ -1,0 +1,6 @@
+//! `rollout-guard explain` on saved clusters: the states that the simulated kubelets cannot bring about, and bad input.
+
+mod causes;
+mod input;
+mod scene;
+mod ways;

@@ -1,0 +1,56 @@
+use crate::scene::*;
+
+fn short_of_cpu() -> Value {
+    turned_away("Insufficient cpu")
+}
+
+#[test]
+fn as_few_pods_stop_as_will_finish_from_where_the_rollout_is() {
+    let cost = |scene: Scene| scene.pod("new", "", short_of_cpu()).explained()["wayOut"]["fewestReady"].take();
+    // Node b takes a new pod only once both of its old ones have gone. The new pod on a stays, and frees nothing.
+    let larger = || Scene::new(3, ["2", "3"]).with(node("a", "3")).with(node("b", "4")).pod("new", "a", ready());
+    assert_eq!(cost(larger().with(node("c", "3")).old("b").old("c")), 2);
+    assert_eq!(
+        cost(
+            Scene::new(3, ["2", "3"])
+                .with(node("a", "3"))
+                .with(node("b", "6"))
+                .pod("new", "a", ready())
+                .old("b")
+                .old("b")
+        ),
+        2
+    );
+    let both = Scene::new(2, ["2", "3"]).with(node("a", "3")).with(node("b", "4")).old("a").old("b");
+    assert_eq!(cost(both), 1);
+    let hopeless = larger().old("b").old("b").pod("new", "", short_of_cpu());
+    assert_eq!(hopeless.verdict(), "does-not-fit roll-back");
+    assert_eq!(
+        hopeless.explained()["cause"]["summary"],
+        "only 2 of 3 new pods fit, even with the old ones gone, so no strategy can help"
+    );
+}
+
+#[test]
+fn each_tool_that_would_undo_the_command_is_dealt_with() {
+    let way = |metadata: Value| Scene::stuck().patched(json!({"metadata": metadata})).explained()["wayOut"].to_string();
+    let argo = |applied: Value| {
+        let last = "kubectl.kubernetes.io/last-applied-configuration";
+        way(
+            json!({"annotations": {"argocd.argoproj.io/tracking-id": "store:apps/Deployment:shop/web", last: applied.to_string()}}),
+        )
+    };
+    let named = argo(json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 0}}}}));
+    assert!(named.contains("kubectl -n argocd annotate applications.argoproj.io/store"), "{named}");
+    let unnamed = argo(json!({"spec": {}}));
+    assert!(unnamed.contains("will leave it alone") && !unnamed.contains("annotate"), "{unnamed}");
+
+    let release = json!({"meta.helm.sh/release-name": "store"});
+    let labels = json!({"helm.toolkit.fluxcd.io/name": "store", "helm.toolkit.fluxcd.io/namespace": "flux-system"});
+    let flux = way(json!({"labels": labels, "annotations": release}));
+    assert!(flux.contains("kubectl -n flux-system patch helmreleases.helm.toolkit.fluxcd.io/store"), "{flux}");
+    // A saved cluster seldom has the field managers.
+    assert!(way(json!({"annotations": release})).contains("--force-conflicts"));
+    let owners = json!([{"kind": "InferenceService", "name": "model", "controller": true}]);
+    assert!(way(json!({"ownerReferences": owners})).contains("The operator of InferenceService model may undo this"));
+}
