@@ -1,7 +1,7 @@
 //! The one place where modes turn findings into a patch, a rejection or warnings.
 
 use crate::{
-    finding::{Demand, Finding},
+    finding::{Code, Demand, Finding},
     json::Edit,
     planner::{Plan, Step},
     settings::{Mode, Rule},
@@ -42,6 +42,13 @@ impl Verdict {
             if mode == Mode::Mutate {
                 verdict.edits.extend(edits);
             }
+        }
+        if verdict.is_rejected() {
+            // These only keep what is stored, which a rejection does anyway. They ask nothing of the author.
+            verdict.findings.retain(|(_, outcome, it)| {
+                *outcome != Outcome::Changed
+                    || !matches!(it.code, Code::StrategyKept | Code::SpreadKept | Code::RecordUpdated)
+            });
         }
         verdict
     }

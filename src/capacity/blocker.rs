@@ -19,13 +19,14 @@ pub enum Obstacle {
         nodes: i64,
         reasons: Vec<String>,
     },
-    /// `fits` more pods fit beside the old ones.
+    /// `fits` more pods fit beside the old ones. Unless `saw_pods`, other workloads may leave less than that.
     Resource {
         resource: String,
         need: i64,
         most_free: i64,
         fits: i64,
         nodes: i64,
+        saw_pods: bool,
     },
     HostPort {
         port: String,
@@ -126,7 +127,7 @@ impl Obstacle {
                 let words = Words::new("the lack of a node", format!("0/{nodes} nodes are available"), remedy);
                 Words { details: reasons.clone(), ..words }
             }
-            Self::Resource { resource, need, most_free, fits, nodes } => {
+            Self::Resource { resource, need, most_free, fits, nodes, saw_pods } => {
                 let name = match &**resource {
                     PODS => "pod slots".into(),
                     DRA_DEVICE => DRA_DEVICE.into(),
@@ -134,11 +135,15 @@ impl Obstacle {
                 };
                 let (amount, usable) = (|amount| Quantity::display(resource, amount), counted(*nodes, "usable node"));
                 let (rest, free) = match fits {
+                    0 if !saw_pods && *most_free > 0 => (
+                        format!("and its own pods leave at most {} on any of {usable}", amount(*most_free)),
+                        format!("keep {} {name} free on one node, ", amount(*need)),
+                    ),
                     0 => (
                         format!("and the most free on any of {usable} is {}", amount(*most_free)),
                         format!("free {} {name} on one node, ", amount(need - most_free)),
                     ),
-                    _ => (format!("which leaves room for only {fits} more on {usable}"), String::new()),
+                    _ => (format!("which leaves room for at most {fits} more on {usable}"), String::new()),
                 };
                 let problem = format!("a pod needs {} {name}, {rest}", amount(*need));
                 Words::new(format!("the lack of {name}"), problem, free + "lower the request, or add a node")

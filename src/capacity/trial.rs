@@ -295,6 +295,7 @@ impl<'t> Trial<'t> {
                     most_free,
                     fits,
                     nodes,
+                    saw_pods: self.pods.is_some(),
                 }
             }
             None => Obstacle::HostPort {

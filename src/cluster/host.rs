@@ -84,7 +84,7 @@ impl<'h> HostCluster<'h> {
         // The server reads this as itself, and only the role itself allows that. So an answer proves the binding.
         let unbound = || Unavailable {
             cause: format!("the policy server cannot read ClusterRole {}", shown(name)),
-            fix: "create that role, and bind it to the policy server's own service account".into(),
+            fix: "create it, and bind it to the server's own service account".into(),
         };
         let role = match self.fetch(CLUSTER_ROLE, None, name, false) {
             Err(error) if error.contains("Forbidden") => None,

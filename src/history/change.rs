@@ -3,8 +3,9 @@
 use super::{ANNOTATION, Authorship, History, Reason, StrategyNote};
 use crate::workload::strategy::Strategy;
 
-/// Field managers that write a whole manifest again, rather than a person's edit.
-const REPEATERS: [&str; 5] = ["apply", "replace", "argocd", "kustomize", "-controller"];
+/// Field managers that write a whole manifest again, rather than a person's edit: when told to, and by themselves.
+const REPEATERS: [&str; 2] = ["apply", "replace"];
+const RECONCILERS: [&str; 3] = ["argocd", "kustomize", "-controller"];
 
 /// Of an update. A create is judged as its author's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub enum Change {
     Rescue,
     /// What a rescue replaced comes back before the rollout has finished, as from a GitOps self-heal.
     UndoneRescue,
-    /// The strategy alone changes, at a quiet time.
+    /// The strategy alone changes, and not to rescue a rollout.
     StrategyEdit,
     Rollout,
 }
@@ -40,9 +41,13 @@ impl Change {
             let replaced = note.before.filter(|_| note.reason == Reason::Rescue).map(|before| before.strategy);
             replaced.is_some_and(|it| brings_back(history.author, it, note.set)) && lets_go(history.author) <= stored
         };
+        let reconciles = RECONCILERS.iter().any(|word| manager.contains(word));
+        // Only `mutate` leaves a record of a rescue. Without one, this is how a self-heal looks.
+        let heals = reconciles && note.is_none() && lets_go(history.author) < stored;
         // The author's own old value, put back by hand over a tighter one of the policy's.
         let writes_back = || {
-            let repeats = REPEATERS.iter().any(|word| manager.contains(word))
+            let repeats = reconciles
+                || REPEATERS.iter().any(|word| manager.contains(word))
                 || write.applies(&["spec", "strategy"], None)
                 || new.annotation(ANNOTATION).is_none()
                 || (new.is_owned() && !manager.starts_with("kubectl"));
@@ -57,6 +62,7 @@ impl Change {
             None if !old.is_rolling_out() && history.author_changed() => Self::StrategyEdit,
             None if !old.is_rolling_out() => Self::Reapply,
             None if history.author_changed() && note.is_some_and(undoes) => Self::UndoneRescue,
+            None if heals => Self::StrategyEdit,
             None if history.author_changed() || writes_back() => Self::Rescue,
             None => Self::Reapply,
         }

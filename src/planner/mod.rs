@@ -9,7 +9,7 @@ use crate::{
     cluster::Cluster,
     facts::{Facts, Lookups, Question},
     finding::{Code, Demand, Finding},
-    history::{ANNOTATION, CONSTRAINTS, History, Record, TemplateChange},
+    history::{ANNOTATION, CONSTRAINTS, Change, History, Record, TemplateChange},
     json::Edit,
     pattern::any_matches,
     rules::{self, context::Context, scope::Scope},
@@ -42,7 +42,8 @@ pub fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, lookups: 
     plan.never_reject = new.replicas == 0 || before > Some(new.replicas) || from_autoscaler;
 
     let asks_more = |history: &History| {
-        history.template.starts_rollout() || history.author_changed() || before < Some(new.replicas)
+        let edits_strategy = history.author_changed() && history.change != Change::Rescue;
+        history.template.starts_rollout() || edits_strategy || before < Some(new.replicas)
     };
     let too_large = over_limit(new).filter(|_| !scope.is_empty());
     // A stored object can be past a limit too. Its pods are then taken to be like the new ones.
@@ -190,6 +191,7 @@ fn strictest_mode(scope: &Scope, settings: &Settings) -> Mode {
 pub fn over_limit(workload: &Workload) -> Option<Finding> {
     exceeded_limit(workload).map(|it| {
         let problem = format!("the pod has {} {}, past the limit of {}", it.count, it.what, it.limit);
-        Finding::note(Code::LimitExceeded, problem, "use fewer, or exempt the Deployment").demanding(Demand::Refusal)
+        Finding::note(Code::LimitExceeded, problem, "use fewer, or have an administrator exempt the Deployment")
+            .demanding(Demand::Refusal)
     })
 }

@@ -62,12 +62,12 @@ impl Plan {
     }
 
     pub fn add_missed(&mut self, kind: Kind, why: &Unavailable, mode: Mode, settings: &Settings) {
-        if let Some((strictest, _)) = self.missed.iter_mut().find(|(_, known)| known.fix == why.fix) {
+        let fix = format!("an administrator can {}", why.fix);
+        if let Some((strictest, _)) = self.missed.iter_mut().find(|(_, known)| known.fix == fix) {
             *strictest = mode.min(*strictest);
             return;
         }
-        let finding =
-            Finding::note(Code::LookupUnavailable, format!("the {} lookup is unavailable", kind.name), &why.fix);
+        let finding = Finding::note(Code::LookupUnavailable, format!("the {} lookup is unavailable", kind.name), fix);
         let demand = if settings.cluster.reject_unavailable { Demand::Refusal } else { Demand::Note };
         self.missed.push((mode, finding.with_details(vec![why.cause.clone()]).demanding(demand)));
     }
@@ -108,13 +108,9 @@ impl Plan {
         if mutating().next().is_none() || text.as_deref() == new.annotation(ANNOTATION) {
             return;
         }
-        let edit = format!("{} {ANNOTATION}", if text.is_some() { "set" } else { "removed" });
         let findings = (!edited).then(|| {
-            Finding::change(
-                Code::RecordUpdated,
-                "this write lost the policy's notes, or brought old ones back as a rollback does",
-                edit,
-            )
+            let problem = "they were out of date, as after a rollback; nothing to do";
+            Finding::change(Code::RecordUpdated, problem, "updated its own notes")
         });
         let edits = vec![Edit { path: &["metadata", "annotations", ANNOTATION], value: text.map(Into::into) }];
         self.add(Step { rule: None, mode: Mode::Mutate, findings: findings.into_iter().collect(), edits });

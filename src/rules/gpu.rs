@@ -30,7 +30,11 @@ fn waits_for(device: &str) -> String {
 fn recreate(case: &Case, device: &str) -> Choice {
     let downtime = (case.replicas > 1).then(|| {
         let problem = format!("with Recreate, all {} replicas go down together in each rollout", case.replicas);
-        Finding::note(Code::GpuDowntime, problem, "annotate rollout-guard/gpu-strategy: Adaptive, or set gpu.strategy")
+        let fix = match case.context.facts.settings.allow_overrides {
+            true => "annotate rollout-guard/gpu-strategy: Adaptive",
+            false => "an administrator can set gpu.strategy: Adaptive",
+        };
+        Finding::note(Code::GpuDowntime, problem, fix)
     });
     Choice::new(Strategy::Recreate, Reason::Accelerator, Code::GpuRecreate, waits_for(device)).noting(downtime)
 }

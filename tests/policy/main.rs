@@ -7,6 +7,7 @@ mod objects;
 mod support;
 
 mod admission;
+mod advice;
 mod autoscalers;
 mod capacity;
 mod devices;
@@ -19,6 +20,7 @@ mod modes;
 mod priority;
 mod properties;
 mod replicas;
+mod rescues;
 mod rights;
 mod settings;
 mod size;

@@ -11,7 +11,7 @@ fn with_role(reply: Result<Value, &'static str>) -> World {
 fn a_server_that_is_not_bound_to_the_role_lists_nothing() {
     for error in ["ApiError: no: Forbidden", "Cannot find x/ClusterRole named 'rollout-guard' inside of namespace"] {
         let reply = with_role(Err(error)).create(&app(4));
-        assert_eq!(reply.says("bind it to the policy server's own service account").strategy(), "25%/25%");
+        assert_eq!(reply.says("bind it to the server's own service account").strategy(), "25%/25%");
         assert_eq!(reply.listed(), [""; 0]);
     }
 }

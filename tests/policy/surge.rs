@@ -39,7 +39,7 @@ fn surge_is_never_forced_into_a_deadlock() {
         ("hostNetwork", nodes(3), host_network, "0/1", "53/UDP"),
         ("a sidecar's port", nodes(3), init_port(json!("Always")), "0/1", ""),
         ("an init container's port", nodes(3), init_port(Value::Null), "25%/0", ""),
-        ("node size", nodes(3), app(3).needs("cpu", "5"), "0/1", "needs 5 cpu, and the most free on any of 3 usable nodes is 3"),
+        ("node size", nodes(3), app(3).needs("cpu", "5"), "0/1", "needs 5 cpu, and its own pods leave at most 3 on any of 3 usable nodes"),
         ("pod slots", nodes(2).each_has("pods", "1"), app(2), "0/1", "pod slots"),
         ("a spread over all revisions", with_tainted(), app(3).hard_spread(HOSTNAME, json!({})), "0/1", "matchLabelKeys"),
         ("the same, per revision", with_tainted(), app(3).hard_spread(HOSTNAME, json!({"matchLabelKeys": ["pod-template-hash"]})), "25%/0", ""),
