@@ -2,14 +2,10 @@
 
 use std::{path::PathBuf, str::FromStr};
 
-use clap::{
-    Args, Parser, Subcommand, ValueEnum,
-    builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser},
-};
+use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
 
 use crate::{
     gate::Gate,
-    policy::Origin,
     repository::Exclusion,
     severity::{Severity, Trouble},
 };
@@ -44,7 +40,7 @@ Exit codes:
 Examples:
   rollout-guard explain -n shop web
   rollout-guard explain -A --format json
-  kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml > cluster.yaml
+  kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml --show-managed-fields > cluster.yaml
   rollout-guard explain -n shop deploy/web --cluster cluster.yaml")]
     Explain(Explain),
 
@@ -140,7 +136,7 @@ pub struct Explain {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context", "installed"])]
     pub cluster: Vec<PathBuf>,
 
-    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the policy's]
+    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the built-in ones]
     #[arg(long, value_name = "PATH")]
     pub settings: Option<PathBuf>,
 
@@ -197,9 +193,9 @@ pub struct Sources {
     #[arg(short, long)]
     pub namespace: Option<String>,
 
-    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the policy's]
-    #[arg(long, value_name = "PATH", value_parser = PathBufValueParser::new().map(|path| Box::new(Origin::File(path))))]
-    pub settings: Option<Box<Origin>>,
+    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the built-in ones]
+    #[arg(long, value_name = "PATH")]
+    pub settings: Option<PathBuf>,
 
     /// Take the settings of the policy that is installed in the --live cluster
     #[arg(long, requires = "live", conflicts_with = "settings")]

@@ -20,7 +20,7 @@ use crate::{
 pub fn run(arguments: &Check) -> Result<Status> {
     let has_patches = arguments.format == Format::Markdown;
     ensure!(has_patches || arguments.group_by.is_none(), "--group-by needs --format markdown");
-    let policy = Policy::load(arguments.sources.settings.as_deref())?;
+    let policy = Policy::load(&arguments.sources)?;
     let baseline = arguments.baseline.as_deref().map(Baseline::read).transpose()?;
     let mut cluster = Cluster::load(&arguments.sources)?;
     let unknown = Snapshot::kinds().filter(|(kind, _)| cluster.objects(kind).is_none()).map(|(kind, _)| kind).collect();

@@ -43,7 +43,7 @@ pub fn run(arguments: &Fix) -> Result<Status> {
     let paths = &arguments.sources.paths;
     let has_stdin = paths.is_empty() || paths.iter().any(|path| is_stdin(path));
     ensure!(!(arguments.write && has_stdin), "--write needs files or folders, not standard input");
-    let policy = Policy::load(arguments.sources.settings.as_deref())?;
+    let policy = Policy::load(&arguments.sources)?;
     let mut cluster = Cluster::load(&arguments.sources)?;
     let mut repository = Repository::survey(&arguments.sources);
     repository.look_around(paths);

@@ -50,9 +50,6 @@ fn main() -> ExitCode {
     | Command::Replay(Replay { sources, .. }) = &mut command
     {
         cluster::reclaim_paths(sources);
-        if sources.installed {
-            sources.settings = Some(Box::new(policy::Origin::Installed(sources.connection())));
-        }
     }
     let status = match command {
         Command::Explain(arguments) => explain::run(&arguments),

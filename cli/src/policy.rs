@@ -1,6 +1,6 @@
 //! The settings to judge by.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rollout_guard::{
@@ -9,14 +9,7 @@ use rollout_guard::{
 };
 use serde_json::{Value, json};
 
-use crate::{arguments::Connection, input, installed, live::Live, object::name, repository, terminal::say};
-
-/// Where settings come from.
-#[derive(Clone)]
-pub enum Origin {
-    File(PathBuf),
-    Installed(Connection),
-}
+use crate::{arguments::Sources, input, installed, live::Live, object::name, repository, terminal::say};
 
 pub struct Policy {
     pub settings: Settings,
@@ -29,16 +22,16 @@ pub struct Policy {
 }
 
 impl Policy {
-    pub fn load(origin: Option<&Origin>) -> Result<Self> {
-        match origin {
-            None => Self::from_file(None),
-            Some(Origin::File(path)) => Self::from_file(Some(path)),
-            Some(Origin::Installed(connection)) => {
-                let policy = Self::installed(&Live::connect(connection)?)?;
-                say(&format!("settings: {}", policy.origin));
-                Ok(policy)
-            }
+    /// Beside a live cluster, it says which settings these are: they could be taken for the installed policy's.
+    pub fn load(sources: &Sources) -> Result<Self> {
+        let policy = match sources.installed {
+            true => Self::installed(&Live::connect(&sources.connection())?)?,
+            false => Self::from_file(sources.settings.as_deref())?,
+        };
+        if sources.live {
+            say(&format!("settings: {}", policy.origin));
         }
+        Ok(policy)
     }
 
     pub fn from_file(file: Option<&Path>) -> Result<Self> {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub fn run(arguments: &Replay) -> Result<Status> {
-    let policy = Policy::load(arguments.sources.settings.as_deref())?;
+    let policy = Policy::load(&arguments.sources)?;
     let cluster = Cluster::load(&arguments.sources)?;
     cluster.snapshot()?;
     let (deployments, problems) = cluster.deployments(&arguments.sources)?;

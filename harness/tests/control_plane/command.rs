@@ -63,7 +63,7 @@ fn long_lists_are_paged_and_missing_rights_are_named() {
         .create(&merged(deployment(521, json!({}), json!({})), json!({"metadata": {"namespace": "default"}})))
         .unwrap();
     let (code, report, progress) = check(&plane, "--live");
-    assert_eq!((code, &*progress), (Some(1), "listing nodes: 500 read, 20 to go\n"));
+    assert_eq!((code, &*progress), (Some(1), "settings: the defaults\nlisting nodes: 500 read, 20 to go\n"));
     assert!(report.to_string().contains("521 replicas exceed the bound of 520"), "{report}");
     assert!(check(&plane, "--live --context absent").2.contains("absent"));
 
