@@ -13,6 +13,7 @@ mod ways;
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 
 use crate::{
     Status,
@@ -30,22 +31,15 @@ pub fn run(arguments: &Explain) -> Result<Status> {
         Some(live) => Policy::installed(live)?,
         None => Policy::from_file(arguments.settings.as_deref())?,
     };
-    let (mut deployments, mut finished) = (Vec::new(), 0);
-    for deployment in source.deployments(name)? {
-        if name.is_none() && rollout::is_finished(&deployment) {
-            finished += 1;
-        } else {
-            deployments.push(diagnosis::explain(
-                &source.rollout(deployment)?,
-                &source,
-                &policy,
-                &arguments.connection,
-            )?);
-        }
-    }
+    let is_left_out = |deployment: &Value| name.is_none() && rollout::is_finished(deployment);
+    let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
+    // All of them before the nodes and other pods, so that each can be seen to have stood still while those were read.
+    let rollouts = wanted.into_iter().map(|it| source.rollout(it)).collect::<Result<Vec<_>>>()?;
+    let explain = |rollout| diagnosis::explain(rollout, &source, &policy, &arguments.connection);
+    let mut deployments = rollouts.iter().map(explain).collect::<Result<Vec<_>>>()?;
     deployments.sort_by_key(|it| it.state != State::Stuck);
     let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);
-    let finished = name.is_none().then_some(finished);
+    let finished = name.is_none().then_some(finished.len());
     let report = Report { version: 1, deployments, finished, settings: policy.origin, unseen: source.unseen() };
     terminal::print(|out| match arguments.format {
         PlainFormat::Text => text::write(&report, out),

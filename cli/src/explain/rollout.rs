@@ -109,6 +109,12 @@ impl Rollout {
         Pods { replicas, ready, old, new: updated, old_ready, new_ready }
     }
 
+    /// Each pod that takes room, and its node.
+    pub fn places(&self) -> Vec<(&str, Option<&str>)> {
+        let pods = self.new_pods.iter().chain(&self.old_pods).chain(&self.terminating);
+        pods.map(|pod| (name(pod), node(pod))).collect()
+    }
+
     /// The old ReplicaSets that have pods, with how many of those are Ready; the one with the most first.
     pub fn serving(&self) -> Vec<(&Value, i64)> {
         let pods = |set| self.old_pods.iter().filter(move |pod| is_of(pod, set));

@@ -48,6 +48,9 @@ struct Shortage<'s> {
 
 pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
     let (rollout, surroundings) = (case.rollout, case.source.surroundings()?);
+    if case.source.has_moved(rollout)? {
+        return Ok(waiting("its pods changed while the cluster was being read"));
+    }
     let serving = rollout.serving();
     let old = serving.first().map(|(set, _)| (name(set), set.to_string()));
     let old = match &old {
@@ -65,8 +68,8 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
         placed: rollout.new_pods.iter().filter_map(node).count().try_into()?,
     };
     let verdict = rollout.unschedulable().map(|pod| text(&condition(pod, "PodScheduled")["message"]));
-    // What follows is about eviction, which a Deployment's own pods are safe from.
-    let verdict = verdict.and_then(|it| it.split(" preemption:").next()).map(str::trim_end);
+    // What follows is about taking room from others, which a Deployment's own pods are safe from.
+    let verdict = verdict.and_then(|it| it.split(" preemption:").next()?.split(" no new claims to deallocate").next());
     let plan = underway.remainder(&case.policy.settings, &surroundings.cluster.snapshot()?);
     let (cause, mut advice) = match plan.as_ref().filter(|_| rollout.sees_pods) {
         Some(plan) => Shortage { case, plan, lacks: &surroundings.lacks, is_over_quota, verdict }.diagnose(),

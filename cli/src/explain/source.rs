@@ -17,7 +17,8 @@ use crate::{
     object::{controller, items, name, namespace, text, time},
 };
 
-const SAVE: &str = "kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml";
+const SAVE: &str =
+    "kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml --show-managed-fields";
 
 pub struct Source {
     store: Store,
@@ -115,6 +116,11 @@ impl Source {
         let is_own = |pod: &Value| sets.iter().flatten().any(|set| is_of(pod, "ReplicaSet", set));
         let pods = self.list(("v1", "Pod"), place, filter, &is_own)?.filter(|_| sets.is_some());
         Ok(Rollout::new(deployment, sets.unwrap_or_default(), pods, clock))
+    }
+
+    /// Whether its pods are no longer where they were. What was read in between then does not add up with them.
+    pub fn has_moved(&self, rollout: &Rollout) -> Result<bool> {
+        Ok(self.live().is_some() && self.rollout(rollout.deployment.clone())?.places() != rollout.places())
     }
 
     /// The message of the latest warning about `pod`, among those with one of `reasons`.

@@ -115,7 +115,8 @@ impl Case<'_> {
         let (set, ready) = rollout.serving().first().copied().filter(|(_, ready)| *ready > 0).unwrap_or((last, 0));
         let (number, missing) = (revision(set)?, rollout.replicas() - ready);
         let summary = format!("go back to revision {number}");
-        let cost = (missing <= 0).then_some(rollout.replicas());
+        // That revision's Ready pods stay, whatever the strategy. Of the others, that cannot be told.
+        let cost = (ready > 0 || rollout.pods().ready == 0).then_some(ready.min(rollout.replicas()));
         let mut way = match self.managers.helm_rollback(self.connection).filter(|_| name(set) == name(last)) {
             Some(command) => Way {
                 notes: vec!["That takes the whole Helm release back by one; `helm history` lists the others.".into()],

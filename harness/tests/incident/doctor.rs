@@ -145,6 +145,12 @@ fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
     mend(&plane, "rbac", &format!("{RANCHER_POLICY_SERVER} lacks watch on nodes"));
     becomes_healthy(&plane);
 
+    // Three nodes fit in any timeout, and a fourth is the first millisecond.
+    plane.api.create(&node("d")).unwrap();
+    patch_policy(&plane, json!({"timeoutSeconds": 1}));
+    mend(&plane, "timeout", "1 s for 4 nodes");
+    assert!(faults(&plane, "timeout").is_empty());
+
     let elsewhere = checks(&plane, "-n kube-system");
     assert!(elsewhere.iter().any(|it| it["code"] == "dry-run" && it["result"] == "failed"), "{elsewhere:#?}");
     paste(&plane, "kubectl -n kube-system create configmap cluster-autoscaler-status");

@@ -51,8 +51,9 @@ fn it_takes_kubectls_options_and_says_what_it_can_with_few_rights() {
 
     paste(plane, &format!("kubectl -n {name} get nodes,pods,deployments,replicasets -o yaml > {at}/saved.yaml"));
     let saved = report(&format!("rollout-guard explain -n {name} app --cluster {at}/saved.yaml"));
-    for part in ["cause", "nodes", "wayOut", "pods"] {
-        assert_eq!(saved["deployments"][0][part], whole[part]);
+    // The rest of the cause is the scheduler's count of all nodes, to which other tests add.
+    for part in ["/cause/code", "/cause/summary", "/cause/details/0", "/nodes", "/wayOut", "/pods"] {
+        assert_eq!(saved["deployments"][0].pointer(part).unwrap(), whole.pointer(part).unwrap());
     }
 
     // A developer who may edit one namespace, and whose context names it.

@@ -1,19 +1,19 @@
 //! The commands that `explain` prints, pasted.
 
-use std::fs;
+use std::{fs, time::Instant};
 
 use harness::{
     objects::{HOSTNAME, anti_affinity, merged, rolling},
-    plane::Sandbox,
+    plane::{Sandbox, process::eventually},
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
     apply, finish, paste, run, sandbox, shared_stage,
-    stage::{BLIND, STILL, commands, hasten_back_off, set_quota},
+    stage::{BLIND, PATIENT, STILL, commands, hasten_back_off, set_quota},
     strategy, stuck,
-    trial::{self, Kind},
+    trial::{self, Conditions, Kind},
     with_image, with_spec,
 };
 
@@ -25,7 +25,9 @@ fn follow(sandbox: &Sandbox, explanation: &Value) -> String {
 #[test]
 fn a_sample_of_generated_rollouts_is_freed_or_has_its_cause_named() {
     let Some(stage) = shared_stage() else { return };
-    let trials = trial::run_all(&stage, &Vec::from_iter(0..15), 15, None, |_, _| {}).unwrap();
+    // Beside other tests the clock shows the machine's load. `make rescues` holds each to a minute.
+    let conditions = Conditions { parallel: 15, age: None, limit: PATIENT * 5 };
+    let trials = trial::run_all(&stage, &Vec::from_iter(0..15), conditions, |_, _| {}).unwrap();
     trials.iter().for_each(|trial| assert!(trial.miss.is_none(), "{trial}"));
     let count = |kind| trials.iter().filter(|it| it.kind == kind).count();
     assert!(count(Kind::Room) >= 5 && count(Kind::Fault) == 3, "{} were stuck for room", count(Kind::Room));
@@ -128,16 +130,21 @@ fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
     let manifest = with_spec(&sandbox.deployment(4, json!({}), json!({})), json!({"strategy": rolling(1, 0)}));
     apply(&sandbox, "", &manifest);
     finish(&sandbox);
+    let start = Instant::now();
     apply(&sandbox, "", &with_image(&manifest, "app:2"));
+    assert!(eventually(PATIENT, || hasten_back_off(&sandbox).unwrap()));
+    // The retry that was due before has to pass. Each wait is about as long as all the earlier ones together.
+    assert!(!sandbox.wait(&sandbox.stored().unwrap(), STILL.max(start.elapsed() * 2)).finished);
     assert_eq!(stuck(&sandbox)["cause"]["code"], "quota");
-    assert!(hasten_back_off(&sandbox).unwrap());
-    // The retry that was due before has to pass.
-    assert!(!sandbox.wait(&sandbox.stored().unwrap(), STILL).finished);
 
     let patched = stage.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, 1)}})).unwrap();
     assert!(!sandbox.wait(&patched, STILL).finished);
     let explanation = stuck(&sandbox);
-    assert_eq!((&explanation["cause"]["code"], &explanation["pods"]["new"]), (&json!("backing-off"), &json!(0)));
+    assert_eq!(
+        (&explanation["cause"]["code"], &explanation["pods"]["new"]),
+        (&json!("backing-off"), &json!(0)),
+        "{explanation:#}"
+    );
     let check = run(&stage.plane, &format!("rollout-guard check --live --all -n {}", sandbox.name)).1;
     assert!(check.contains("app") && !check.contains("maxUnavailable: 0"), "{check}");
     follow(&sandbox, &explanation);

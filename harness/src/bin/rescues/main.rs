@@ -13,6 +13,7 @@ use clap::Parser;
 
 use report::Report;
 use stage::Stage;
+use trial::Conditions;
 
 /// Stuck rollouts on a real control plane, freed by the commands that `explain` prints.
 #[derive(Parser)]
@@ -38,7 +39,8 @@ fn main() -> Result<ExitCode> {
     let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
     let stage = Stage::start()?;
     println!("Kubernetes {}, with {}.", stage.plane.version()?, stage.server.name);
-    let trials = trial::run_all(&stage, &seeds, parallel, age.map(Duration::from_secs), |done, trial| {
+    let conditions = Conditions { parallel, age: age.map(Duration::from_secs), limit: Duration::from_secs(60) };
+    let trials = trial::run_all(&stage, &seeds, conditions, |done, trial| {
         if trial.miss.is_some() || !chosen.is_empty() {
             eprintln!("{trial}");
         }

@@ -17,11 +17,18 @@ use serde_json::{Value, json};
 
 use crate::{
     scenario::{Fault, Limit, NEW_IMAGE, Scenario},
-    stage::{PATIENT, STILL, Stage, commands, explain, hasten_back_off, paste, set_quota},
+    stage::{PATIENT, STILL, Stage, commands, explain, hasten_back_off, paste, set_quota, shell},
 };
 
-/// From the first command to the end of the rollout.
-const LIMIT: Duration = Duration::from_secs(60);
+#[derive(Clone, Copy)]
+pub struct Conditions {
+    /// How many scenarios run at a time.
+    pub parallel: usize,
+    /// How long each is left stuck. Without it, its ReplicaSet's back-off is hastened.
+    pub age: Option<Duration>,
+    /// From the first command to the end of the rollout.
+    pub limit: Duration,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -57,36 +64,42 @@ impl fmt::Display for Trial {
     }
 }
 
-/// Runs `seeds`, `parallel` at a time, and tells `progress` of each.
+/// Runs `seeds`, and tells `progress` of each.
 pub fn run_all(
     stage: &Stage,
     seeds: &[u64],
-    parallel: usize,
-    age: Option<Duration>,
+    conditions: Conditions,
     progress: impl Fn(usize, &Trial),
 ) -> Result<Vec<Trial>> {
     let queue = Mutex::new(seeds.iter());
     let next = || queue.lock().unwrap().next();
     let (sender, results) = mpsc::channel();
     thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, parallel) {
-            let run =
-                move |seed: &u64| sender.send(run(stage, *seed, age).with_context(|| format!("seed {seed}"))).ok();
+        for sender in std::iter::repeat_n(sender, conditions.parallel) {
+            let run = move |seed: &u64| {
+                sender.send(run(stage, *seed, conditions).with_context(|| format!("seed {seed}"))).ok()
+            };
             scope.spawn(move || std::iter::from_fn(next).try_for_each(run));
         }
         (1..).zip(results).map(|(done, trial)| trial.inspect(|it| progress(done, it))).collect()
     })
 }
 
-fn run(stage: &Stage, seed: u64, age: Option<Duration>) -> Result<Trial> {
+fn run(stage: &Stage, seed: u64, Conditions { age, limit, .. }: Conditions) -> Result<Trial> {
     let scenario = Scenario::generate(seed);
     let sandbox = Sandbox::new(&stage.plane, scenario.policy.as_slice())?;
     let (kind, explanation) = (Kind::NotStuck, Value::Null);
     let mut trial = Trial { seed, scenario, kind, explanation, took: None, fewest_ready: 0, miss: None };
     prepare(&sandbox, &trial.scenario)?;
-    if get_stuck(&sandbox, &trial.scenario, age)? {
-        trial.explanation = explain(&sandbox)?;
-        trial.miss = trial.judge(&sandbox).err().map(|error| format!("{error:#}"));
+    if get_stuck(&sandbox, &trial.scenario, age)?
+        && let Some(explanation) = explain_at_rest(&sandbox)?
+    {
+        trial.explanation = explanation;
+        let aftermath =
+            || shell(&stage.plane, &format!("kubectl -n {} get quota,deploy,rs,pods -o wide", sandbox.name));
+        if let Err(error) = trial.judge(&sandbox, limit) {
+            trial.miss = Some(format!("{error:#}, leaving\n{}", String::from_utf8_lossy(&aftermath()?.stdout)));
+        }
     }
     let tenants = format!("/api/v1/namespaces/default/pods?gracePeriodSeconds=0&labelSelector=of%3D{}", sandbox.name);
     stage.plane.api.send("DELETE", &tenants, None)?;
@@ -194,8 +207,22 @@ fn get_stuck(sandbox: &Sandbox, scenario: &Scenario, age: Option<Duration>) -> R
     Ok(!sandbox.wait(&written, age.unwrap_or(STILL)).finished)
 }
 
+/// On a busy machine a rollout can look stuck and only be slow. So where `explain` disagrees, a longer wait decides:
+/// its answer counts if no pod changes after it. `None` if the rollout finishes.
+fn explain_at_rest(sandbox: &Sandbox) -> Result<Option<Value>> {
+    let last_change = || sandbox.plane.kubelets.with(&sandbox.name, |it| it.last_change);
+    loop {
+        let (before, explanation) = (last_change(), explain(sandbox)?);
+        if explanation["state"] != "stuck" && sandbox.wait(&sandbox.stored()?, PATIENT).finished {
+            return Ok(None);
+        } else if explanation["state"] == "stuck" || last_change() == before {
+            return Ok(Some(explanation));
+        }
+    }
+}
+
 impl Trial {
-    fn judge(&mut self, sandbox: &Sandbox) -> Result<()> {
+    fn judge(&mut self, sandbox: &Sandbox, limit: Duration) -> Result<()> {
         let explanation = self.explanation.clone();
         let (code, way) = (&explanation["cause"]["code"], &explanation["wayOut"]);
         self.kind = if self.scenario.fault.is_some() { Kind::Fault } else { Kind::Room };
@@ -217,9 +244,9 @@ impl Trial {
         let start = Instant::now();
         commands(&explanation).iter().try_for_each(|line| paste(sandbox.plane, line).map(drop))?;
         let stored = sandbox.stored()?;
-        let rollout = sandbox.wait(&stored, LIMIT);
+        let rollout = sandbox.wait(&stored, PATIENT);
         (self.took, self.fewest_ready) = (rollout.finished.then(|| start.elapsed()), rollout.fewest_ready as i64);
-        ensure!(self.took.is_some_and(|it| it <= LIMIT), "it did not finish within a minute");
+        ensure!(self.took.is_some_and(|it| it <= limit), "it did not finish within {limit:?}");
         let stated = way["fewestReady"].as_i64();
         ensure!(stated.is_none_or(|it| self.fewest_ready >= it), "it lost more Ready pods than stated");
         let is_new = stored["spec"]["template"]["spec"]["containers"][0]["image"] == NEW_IMAGE;
