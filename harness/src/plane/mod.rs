@@ -30,6 +30,8 @@ pub struct Plane {
     pub kubelets: Arc<Kubelets>,
     pub url: String,
     pub kubeconfig: PathBuf,
+    /// The flag that every component takes, or nothing.
+    gates: &'static str,
     processes: Vec<Process>,
     /// Last, so that the folder goes after the processes that write to it.
     pub credentials: Credentials,
@@ -37,6 +39,23 @@ pub struct Plane {
 
 impl Plane {
     pub fn start() -> Result<Self> {
+        Self::start_with("", "")
+    }
+
+    /// One that does not serve `resource.k8s.io/v1`, as none did before 1.34.
+    pub fn start_without_dra() -> Result<Self> {
+        let version = String::from_utf8(Command::new(program("kube-apiserver")?).arg("--version").output()?.stdout)?;
+        // An older one refuses to hear of that version.
+        match version.split('.').nth(1).context("kube-apiserver gave no version")?.parse::<u32>()? {
+            ..34 => Self::start(),
+            _ => Self::start_with(
+                "--feature-gates=DynamicResourceAllocation=false",
+                "--runtime-config=resource.k8s.io/v1=false",
+            ),
+        }
+    }
+
+    fn start_with(gates: &'static str, apis: &str) -> Result<Self> {
         let credentials = Credentials::new()?;
         let (client, peer, secure) = (free_port()?, free_port()?, free_port()?);
         let (etcd, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
@@ -55,6 +74,8 @@ impl Plane {
             "--authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --enable-priority-and-fairness=false",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
+            gates,
+            apis,
         ];
         let files = [
             file("tls-cert-file", "tls.crt"),
@@ -66,7 +87,7 @@ impl Plane {
         let server = launch(&credentials, "kube-apiserver", &server.join(" "), &files)?;
         server.wait_until(|| api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok())?;
         let kubelets = Kubelets::start(&api);
-        Ok(Self { api, kubelets, url, kubeconfig, processes: vec![server, store], credentials })
+        Ok(Self { api, kubelets, url, kubeconfig, gates, processes: vec![server, store], credentials })
     }
 
     /// Starts the controllers and the scheduler, without which the plane only stores objects.
@@ -90,14 +111,15 @@ impl Plane {
         });
         std::fs::write(self.credentials.file("scheduler.json"), scheduling.to_string())?;
         let claims = if self.serves("resource.k8s.io/v1") { ",resourceclaim-controller" } else { "" };
+        let shared = &format!("--secure-port=0 {}", self.gates);
         let controllers = &format!(
             "--controllers=deployment,replicaset,resourcequota,garbagecollector,persistentvolume-binder{claims} \
-             --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=2000"
+             --leader-elect=false --kube-api-qps=1000 --kube-api-burst=2000 {shared}"
         );
         let access = format!("--kubeconfig={}", kubeconfig.display());
         let config = self.credentials.flag("config", "scheduler.json");
         self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &[access])?);
-        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", "--secure-port=0", &[config])?);
+        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", shared, &[config])?);
         Ok(self)
     }
 
@@ -133,10 +155,12 @@ impl Plane {
     }
 }
 
+fn program(name: &str) -> Result<PathBuf> {
+    project::tool(name).with_context(|| format!("{name} not found; run `scripts/install-tools control-plane`"))
+}
+
 fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
-    let program =
-        project::tool(name).with_context(|| format!("{name} not found; run `scripts/install-tools control-plane`"))?;
-    Process::start(&program, credentials.file(&format!("{name}.log")), |command| {
+    Process::start(&program(name)?, credentials.file(&format!("{name}.log")), |command| {
         command.args(words.split_whitespace()).args(files).env("GOGC", "300");
     })
 }

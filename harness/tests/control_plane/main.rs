@@ -6,5 +6,7 @@ mod clients;
 mod command;
 mod conformance;
 mod failures;
+mod lingering;
 mod rollouts;
 mod scaling;
+mod unserved;

@@ -21,7 +21,7 @@ pub use serde_json::{Value, json};
 /// How long a rollout that should finish may go without progress on a busy machine.
 pub const PATIENT: Duration = Duration::from_secs(60);
 /// How long a rollout must stand still to be called stuck.
-const STILL: Duration = Duration::from_secs(6);
+pub const STILL: Duration = Duration::from_secs(6);
 
 pub struct Stage {
     pub server: PolicyServer,
@@ -34,7 +34,7 @@ pub fn stage() -> Option<Arc<Stage>> {
     project::has_tools(PROGRAMS).then(|| {
         let mut shared = SHARED.lock().unwrap();
         shared.upgrade().unwrap_or_else(|| {
-            let stage = Arc::new(Stage::start().unwrap());
+            let stage = Arc::new(Stage::start(Plane::start().unwrap()).unwrap());
             *shared = Arc::downgrade(&stage);
             stage
         })
@@ -54,8 +54,8 @@ pub(crate) use stage_or_skip;
 
 impl Stage {
     /// The policy server has no other rights than those in `deploy/`.
-    fn start() -> anyhow::Result<Self> {
-        let plane = Plane::start()?.with_controllers()?;
+    pub fn start(plane: Plane) -> anyhow::Result<Self> {
+        let plane = plane.with_controllers()?;
         plane.install_rbac("deploy/base/rbac.yaml")?;
         let control_plane = json!({"replicas": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}});
         let mut policies = conformance::policies()?;
@@ -181,6 +181,11 @@ impl Bench<'_> {
             .kubelets
             .with(&self.0.name, |activity| activity.pods.values().filter_map(|pod| pod.node.clone()).collect())
     }
+}
+
+/// The code of each finding in what kubectl printed, once.
+pub fn codes(said: &str) -> Vec<&str> {
+    rollout_guard::FINDING_CODES.iter().copied().filter(|code| said.contains(&format!("[{code}]"))).collect()
 }
 
 pub fn with_gpu() -> Value {

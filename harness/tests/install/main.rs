@@ -4,9 +4,10 @@
 
 mod audit;
 mod chart;
+mod rights;
 mod upgrade;
 
-use std::process::Output;
+use std::{fs, process::Output};
 
 use harness::{
     objects::{deployment, merged, node},
@@ -37,6 +38,17 @@ fn succeeded(output: Output) -> String {
 fn kubectl(plane: &Plane, words: &str) -> String {
     let mut command = plane.command(&project::tool("kubectl").unwrap());
     succeeded(command.args(words.split_whitespace()).current_dir(project::path("")).output().unwrap())
+}
+
+/// As `kubectl apply -k`, with the built module and no other edit.
+#[track_caller]
+fn apply_profile(plane: &Plane, folder: &str) {
+    let manifests = plane.credentials.file("profile.yaml");
+    let placeholder = project::profile("deploy").unwrap()["spec"]["module"].take();
+    let module = format!("file://{}", project::module().unwrap().display());
+    let built = kubectl(plane, &format!("kustomize {folder}")).replace(placeholder.as_str().unwrap(), &module);
+    fs::write(&manifests, built).unwrap();
+    kubectl(plane, &format!("apply -f {}", manifests.display()));
 }
 
 fn highly_available(replicas: i64) -> Value {

@@ -1,13 +1,11 @@
 //! The steps of docs/install.md for a cluster that has release 0.1.
 
-use std::fs;
-
 use harness::{
     kubewarden::{Kubewarden, NAMESPACE},
     project,
 };
 
-use crate::{check_enforces, kubectl, plane, succeeded, traces};
+use crate::{apply_profile, check_enforces, kubectl, plane, succeeded, traces};
 
 const FIRST_RELEASE: &str = "apply -f harness/tests/install/first-release.yaml";
 const REMOVE_OLD_ROLE: &str = "delete clusterrole,clusterrolebinding rollout-guard-capacity --ignore-not-found";
@@ -21,12 +19,7 @@ fn kustomize_and_helm_each_take_over_from_the_first_release_and_leave_nothing() 
     assert!(manual.contains(REMOVE_OLD_ROLE) && manual.contains(&TAKE_OVER.join(" ")));
 
     kubectl(&plane, FIRST_RELEASE);
-    let manifests = plane.credentials.file("capacity.yaml");
-    let placeholder = project::profile("deploy").unwrap()["spec"]["module"].take();
-    let module = format!("file://{}", project::module().unwrap().display());
-    let built = kubectl(&plane, "kustomize deploy/capacity").replace(placeholder.as_str().unwrap(), &module);
-    fs::write(&manifests, built).unwrap();
-    kubectl(&plane, &format!("apply -f {}", manifests.display()));
+    apply_profile(&plane, "deploy/capacity");
     kubectl(&plane, REMOVE_OLD_ROLE);
     kubewarden.reconcile().unwrap();
     check_enforces(&plane);
