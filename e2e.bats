@@ -55,6 +55,12 @@ expect() {
   [[ $actual == "$(jq -cS . <<<"$2")" ]] || { echo "$1 is $actual in $(cat "$response")"; return 1; }
 }
 
+# With no proof of room, the strategy stays the author's and the spread is soft.
+expect_no_tightening() {
+  expect 'changes | map([.path, .value[0].whenUnsatisfiable])' \
+    '[["/spec/template/spec/topologySpreadConstraints", "ScheduleAnyway"]]'
+}
+
 @test "a GPU service gets Recreate" {
   given create '.object.spec.replicas = 1 | pod.tolerations = [{operator: "Exists"}]
     | pod.containers[0].resources.limits["nvidia.com/gpu"] = "1"'
@@ -117,14 +123,16 @@ expect() {
 @test "without RBAC no list is made, and the missing rule is named" {
   replays=(no-rbac)
   evaluate
-  expect '[.allowed, says("get, list, watch on nodes"), changes[0].value]' '[true, true, 0]'
+  expect '[.allowed, says("get, list, watch on nodes")]' '[true, true]'
+  expect_no_tightening
   settings='{"cluster": {"onUnavailable": "reject"}}' evaluate
   expect '[.allowed, says("get, list, watch on nodes")]' '[false, true]'
 }
 
 @test "without a grant the missing grant is named" {
   ungranted=1 evaluate
-  expect '[.allowed, says("add v1/Node to the policy"), changes[0].value]' '[true, true, 0]'
+  expect '[.allowed, says("add v1/Node to the policy")]' '[true, true]'
+  expect_no_tightening
 }
 
 @test "an unreadable object passes with a warning, or in validate is rejected with its path" {

@@ -56,6 +56,7 @@ impl Plane {
     }
 
     fn start_with(gates: &'static str, apis: &str) -> Result<Self> {
+        let _turn = process::take_turn();
         let credentials = Credentials::new()?;
         let (client, peer, secure) = (free_port()?, free_port()?, free_port()?);
         let (etcd, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
@@ -119,7 +120,10 @@ impl Plane {
         let access = format!("--kubeconfig={}", kubeconfig.display());
         let config = self.credentials.flag("config", "scheduler.json");
         self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &[access])?);
-        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", shared, &[config])?);
+        // The scheduler of 1.34 misses that a pod whose anti-affinity kept another Pending has gone. Its sweep of such
+        // pods, twice a minute, would take only those that have waited for five minutes.
+        let scheduler = &format!("--pod-max-in-unschedulable-pods-duration=1s {shared}");
+        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", scheduler, &[config])?);
         Ok(self)
     }
 

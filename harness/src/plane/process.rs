@@ -6,6 +6,7 @@ use std::{
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::{Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -66,6 +67,12 @@ impl Drop for Process {
         // This closes the pipe first.
         let _ = self.supervisor.wait();
     }
+}
+
+/// To hold while a server starts. That is all computing, so on a busy machine several at once would all time out.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static STARTING: Mutex<()> = Mutex::new(());
+    STARTING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A loopback port that was free a moment ago.

@@ -10,7 +10,7 @@ use ureq::Agent;
 use super::{
     Plane,
     credentials::Credentials,
-    process::{Process, free_port},
+    process::{Process, free_port, take_turn},
 };
 use crate::{api, objects::merged, project};
 
@@ -52,6 +52,7 @@ impl PolicyServer {
         policies: Map<String, Value>,
         tls: bool,
     ) -> Result<Self> {
+        let _turn = take_turn();
         let port = free_port()?;
         let own = |name: &str| format!("{port}-{name}");
         fs::write(credentials.file(&own("policies.yml")), serde_json::to_string(&policies)?)?;
