@@ -5,6 +5,7 @@ use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +19,9 @@ use serde_json::{Value, json};
 
 use super::{Backend, Grants, Module, Policy};
 use crate::{objects::merged, project};
+
+/// As in policy-server, further requests wait, and their time limit starts only with their turn.
+const WORKERS: usize = 4;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -70,11 +74,14 @@ pub fn serve(address: SocketAddr, tls: Option<(PathBuf, PathBuf)>, policies: Pol
     ensure!(address.ip().is_loopback(), "the development host listens on loopback only");
     let routes = Router::new().route("/{purpose}/{id}", post(validate));
     let routes = routes.with_state(Arc::new(policies)).into_make_service();
-    tokio::runtime::Runtime::new()?.block_on(async {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().max_blocking_threads(WORKERS).build()?;
+    runtime.block_on(async {
         let server = axum_server::bind(address);
         match tls {
             Some((certificate, key)) => {
                 let tls = RustlsAcceptor::new(RustlsConfig::from_pem_file(certificate, key).await?);
+                // The default of 10 s drops some of a hundred callers on a busy machine.
+                let tls = tls.handshake_timeout(Duration::from_secs(90));
                 server.acceptor(tls.acceptor(NoDelayAcceptor)).serve(routes).await
             }
             None => server.acceptor(NoDelayAcceptor).serve(routes).await,
