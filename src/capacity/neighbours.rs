@@ -73,9 +73,11 @@ impl<'a> Neighbours<'a> {
                 }
             }
         };
-        match terms().any(pod_affinity::reaches_out) {
-            true => index.all().iter().for_each(&mut meet),
-            false => index.around(new.namespace).for_each(&mut meet),
+        let reaches_out = terms().any(pod_affinity::reaches_out);
+        match index.shortlist.as_ref().map(|it| it.find(&selectors, new.identity(), reaches_out)) {
+            Some(found) => found.iter().filter_map(|at| index.all().get(*at)).for_each(&mut meet),
+            None if reaches_out => index.all().iter().for_each(&mut meet),
+            None => index.around(new.namespace).for_each(&mut meet),
         }
         let is_rival = |pod: &Pod| {
             let waits = !pod.is_finished() && !pod.is_terminating() && pod.spec.gates.is_empty();

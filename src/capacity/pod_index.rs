@@ -6,7 +6,7 @@ use super::groups::{entry, find};
 use crate::{
     api::{LabelSelector, Pod},
     json::{Cursor, members},
-    predicates::{Id, id, indices, ports},
+    predicates::{Id, id, indices, pod_affinity::Identity, ports},
     workload::requests::{self, PODS},
 };
 
@@ -19,6 +19,15 @@ pub struct PodIndex<'a> {
     far_reaching: Vec<usize>,
     /// By the place of a node's first pod in `by_node`.
     requested: Vec<OnceLock<Box<Requested>>>,
+    /// Too dear to make for a single request.
+    pub shortlist: Option<Box<dyn Shortlist>>,
+}
+
+/// Finds pods by their labels.
+pub trait Shortlist: Send + Sync {
+    /// The places of all pods whose anti-affinity is about `pod`, or that a selector selects, in its namespace unless
+    /// it `reaches_out`; and perhaps of some more.
+    fn find(&self, selectors: &[&LabelSelector], pod: Identity, reaches_out: bool) -> Vec<usize>;
 }
 
 /// A pod, with the little that it takes to tell whether it matters.
@@ -111,6 +120,7 @@ impl<'a> PodIndex<'a> {
             by_namespace: table(|pod| pod.namespace),
             far_reaching: pods.iter().enumerate().filter(reaches_far).map(|(at, _)| at).collect(),
             requested: pods.iter().map(|_| OnceLock::new()).collect(),
+            shortlist: None,
             pods,
         }
     }

@@ -4,6 +4,7 @@
 
 mod applied;
 mod forecast;
+mod label_index;
 mod node_table;
 mod remainder;
 mod snapshot;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::BadField;
+use super::{BadField, label_index};
 use crate::{
     api::{self, DEPLOYMENT, HOSTNAME_LABEL, KINDS, Kind, NODE, Node, ObjectName, POD, ZONE_LABEL},
     capacity::pod_index::{Listed, PodIndex},
@@ -80,28 +80,37 @@ impl<'a> Snapshot<'a> {
     pub fn add(&mut self, kind: &str, objects: impl Iterator<Item = &'a str>) -> Result<(), (usize, BadField)> {
         let Some(kind) = kind_named(kind) else { return Ok(()) };
         self.known.push(kind);
-        let mut pods = if kind == POD { self.pods.all().to_vec() } else { Vec::new() };
+        if kind == POD {
+            return self.add_pods(objects);
+        }
         for (index, object) in objects.enumerate() {
-            self.add_one(kind, object, &mut pods).map_err(|error| (index, error.into()))?;
+            self.add_one(kind, object).map_err(|error| (index, error.into()))?;
         }
         if kind == NODE {
             compact(&mut self.nodes);
-        } else if kind == POD {
-            self.pods = Arc::new(PodIndex::new(pods));
         }
         Ok(())
     }
 
-    fn add_one(&mut self, kind: Kind, object: &'a str, pods: &mut Vec<Listed<'a>>) -> Result<(), Unreadable> {
+    fn add_pods(&mut self, objects: impl Iterator<Item = &'a str>) -> Result<(), (usize, BadField)> {
+        let (mut pods, mut labels) = (self.pods.all().to_vec(), label_index::Builder::default());
+        pods.iter().for_each(|listed| labels.add(&listed.read().unwrap_or_default()));
+        for (index, object) in objects.enumerate() {
+            let pod = json::read(object).map_err(|error| (index, error.into()))?;
+            pods.extend(Listed::skim(&mut Cursor::new(object)).inspect(|_| labels.add(&pod)));
+        }
+        let mut pods = PodIndex::new(pods);
+        pods.shortlist = Some(Box::new(labels.finish()));
+        self.pods = Arc::new(pods);
+        Ok(())
+    }
+
+    fn add_one(&mut self, kind: Kind, object: &'a str) -> Result<(), Unreadable> {
         if kind == NODE {
             self.nodes.push(json::read(object)?);
             return Ok(());
         }
         check(kind, object)?;
-        if kind == POD {
-            pods.extend(Listed::skim(&mut Cursor::new(object)));
-            return Ok(());
-        }
         let ObjectName { name, namespace } = json::read(value_at(object, &["metadata"]).unwrap_or("{}"))?;
         self.others.entry(kind.name).or_default().entry(namespace.to_string()).or_default().push((name, object));
         Ok(())
@@ -123,7 +132,6 @@ impl<'a> Snapshot<'a> {
 /// Reads the object now, so that a bad field is named here rather than taken for a failed lookup later.
 fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
     match kind.name {
-        "Pod" => json::read::<api::Pod>(object).map(drop),
         "PersistentVolumeClaim" => json::read::<api::Claim>(object).map(drop),
         "ResourceQuota" => json::read::<api::Quota>(object).map(drop),
         "LimitRange" => json::read::<api::LimitRange>(object).map(drop),

@@ -49,6 +49,8 @@ fn named(text: &str, index: usize, namespaces: usize) -> String {
 fn pods(count: usize, deployments: usize, namespaces: usize) -> Result<String> {
     let template = merged(fixtures::pod(), json!({"metadata": {"namespace": "team-@TEAM@"}}));
     let template = yaml_serde::to_string(&[template])?;
+    let apart = format!("  spec:\n    affinity: {}\n", anti_affinity(HOSTNAME, false)["affinity"]);
+    let apart = apart.replace(r#""app":"app""#, r#""app":"app-@NAME@""#);
     let pod = |(index, text): (usize, String)| {
         let (owner, ordinal) = (index % deployments, index / deployments);
         let is_own = matches!(owner % 20, 0..8 | 12..14 | 18..) && ordinal < replicas(owner);
@@ -56,6 +58,7 @@ fn pods(count: usize, deployments: usize, namespaces: usize) -> Result<String> {
             true => text.replace("app.kubernetes.io/name:", "app:").replace("service", "app-@NAME@"),
             false => text,
         };
+        let text = if is_own && matches!(owner % 20, 12..14) { text.replace("  spec:\n", &apart) } else { text };
         named(&text, owner, namespaces)
     };
     Ok(fixtures::pods(&template, count).enumerate().map(pod).collect())
