@@ -37,6 +37,8 @@ pub mod node_groups;
 
 pub mod survey;
 
+pub mod zones;
+
 pub mod surveyor;
 
 pub mod usage;

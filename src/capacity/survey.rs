@@ -22,7 +22,8 @@ pub struct Survey {
     pub tally: Tally,
     /// Every node that the new pod may use has a zone.
     pub all_zoned: bool,
-    /// More nodes than replicas, all in different domains, could each take a pod. Every answer is then yes.
+    /// More nodes than replicas could each take a pod: all in different domains, or so many in each domain of the
+    /// only spread beyond a node. Every answer is then yes.
     pub plentiful: bool,
     /// False if reading stopped at that, so that the other fields cover only part of the list.
     pub is_whole: bool,

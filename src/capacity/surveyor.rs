@@ -9,6 +9,7 @@ use super::{
     room::PLENTY,
     survey::Survey,
     tally::Tally,
+    zones::Zones,
 };
 use crate::{
     api::{Node, ZONE_LABEL},
@@ -43,17 +44,19 @@ pub struct Surveyor<'s> {
     brief: &'s Brief<'s>,
     filters: [NodeFilter<'s>; 2],
     survey: Survey,
-    supply: Supply,
+    supply: Supply<'s>,
     declared: Vec<Declared<'s>>,
     has_ordinary_node: bool,
 }
 
 /// Counts the nodes that could each take one more pod, and the different domains they are in.
-struct Supply {
+struct Supply<'s> {
     nodes: i64,
     /// For each limiting key. These come first among the survey's keys.
     domains: Vec<Vec<(Id, ())>>,
     wanted: i64,
+    /// Another way to have enough, where a key has too few domains for that.
+    zones: Option<Zones<'s>>,
 }
 
 /// The nodes that a pool in the settings has now.
@@ -95,9 +98,18 @@ impl<'s> Surveyor<'s> {
             brief,
             filters: [&new.spec, &old.spec].map(NodeFilter::of),
             survey,
-            supply: Supply { nodes: 0, domains: vec![Vec::new(); limiting.len()], wanted },
+            supply: Supply { nodes: 0, domains: vec![Vec::new(); limiting.len()], wanted, zones: None },
             declared: settings.cluster.pools.iter().map(|pool| Declared { pool, count: 0, domains: None }).collect(),
             has_ordinary_node: false,
+        }
+    }
+
+    /// For nodes that can be gone over twice: what a first look at all of them shows may let the survey stop early.
+    pub fn look_ahead(&mut self, each_node: impl FnOnce(&mut dyn FnMut(&Node) -> ControlFlow<()>) -> bool) {
+        if let Some(mut zones) = Zones::of(self.rollout, &self.brief.more_keys, self.supply.wanted)
+            && each_node(&mut |node| zones.note(node))
+        {
+            self.supply.zones = Some(zones).filter(Zones::are_of_use);
         }
     }
 
@@ -115,7 +127,7 @@ impl<'s> Surveyor<'s> {
                 Some(has_room) => has_room(info, &self.survey.needs),
                 None => info.holds(&self.survey.needs, |need| need.new.at_least).is_some_and(|(fit, _)| fit > 0),
             };
-            self.survey.plentiful = self.survey.plentiful || self.supply.add(&info, has_room);
+            self.survey.plentiful = self.survey.plentiful || self.supply.add(&info, &self.survey.keys, has_room);
             self.survey.nodes.push(info);
         }
         self.survey.is_whole = self.brief.read_all || !self.survey.plentiful;
@@ -220,9 +232,9 @@ impl<'s> Surveyor<'s> {
     }
 }
 
-impl Supply {
+impl Supply<'_> {
     /// Returns whether there are now enough.
-    fn add(&mut self, node: &NodeInfo, has_room: impl Fn(&NodeInfo) -> bool) -> bool {
+    fn add(&mut self, node: &NodeInfo, keys: &[String], has_room: impl Fn(&NodeInfo) -> bool) -> bool {
         let has_keys = node.domains.iter().take(self.domains.len()).all(Option::is_some);
         if node.for_new.access(Side::AtLeast) != Access::Open || node.eligible_for == 0 || !has_keys || !has_room(node)
         {
@@ -233,7 +245,8 @@ impl Supply {
         for (seen, domain) in self.domains.iter_mut().zip(&node.domains).filter(|(seen, _)| is_short(seen)) {
             entry(seen, domain.unwrap_or(0));
         }
-        self.nodes >= self.wanted && !self.domains.iter().any(is_short)
+        (self.nodes >= self.wanted && !self.domains.iter().any(is_short))
+            || self.zones.as_mut().is_some_and(|zones| zones.add(node, keys))
     }
 }
 

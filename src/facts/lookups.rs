@@ -79,6 +79,9 @@ impl<'c> Lookups<'c> {
             return Known::Disabled;
         }
         let mut surveyor = Surveyor::new(rollout, settings, brief);
+        if self.is_at_hand() && !brief.read_all {
+            surveyor.look_ahead(|note| self.each_node(&mut |node| note(node)).is_yes());
+        }
         self.each_node(&mut |node| surveyor.visit(node)).map(|unreadable| surveyor.finish(unreadable))
     }
 

@@ -6,6 +6,7 @@ mod adoption;
 mod check;
 mod companions;
 mod fix;
+mod fleet;
 mod harm;
 mod input;
 mod integrations;
