@@ -45,7 +45,7 @@ pub fn documents(text: &str, take: &mut dyn FnMut(&Document, Found)) -> Vec<Faul
         if let Err(fault) = read(part, is_json, &mut budget, &mut take)
             && faults.len() <= MOST_FAULTS
         {
-            let fault = unrendered(part, &fault).unwrap_or(fault);
+            let fault = unrendered(part, &fault).or_else(|| pasted(part, &fault)).unwrap_or(fault);
             faults.push(Fault { line: first_line + fault.line - 1, ..fault });
         }
         first_line += line_breaks(part);
@@ -123,4 +123,19 @@ fn unrendered(text: &str, fault: &Fault) -> Option<Fault> {
     let lines = text.lines().flat_map(|line| line.split('\r'));
     let (line, _) = (1..=fault.line).zip(lines).find(is_tag)?;
     Some(Fault { line, cause: "this is an unrendered template; render it first, as with `helm template`".into() })
+}
+
+/// Blames what only looks like YAML, where the parser stumbled or just before, since plain text may run on.
+fn pasted(text: &str, fault: &Fault) -> Option<Fault> {
+    fault.cause.strip_prefix("invalid YAML")?;
+    let cause = |line: &str| match line.trim_start_matches([' ', '\t']) {
+        line if line.starts_with('#') => None,
+        line if line.starts_with("//") => Some("// starts no comment in JSON or YAML; remove it"),
+        line if line.starts_with("```") => Some("this is a Markdown fence; remove it"),
+        line => (line.starts_with('\u{a0}') || line.contains(":\u{a0}"))
+            .then_some("there is a no-break space (U+00A0); make it a plain one"),
+    };
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    let mut near = (1..=fault.line).zip(lines).skip(fault.line.saturating_sub(3));
+    near.find_map(|(line, text)| Some(Fault { line, cause: format!("invalid YAML: {}", cause(text)?) }))
 }

@@ -147,3 +147,16 @@ fn a_folder_yields_its_manifests_once_each_and_in_order() {
     let files: Vec<&Value> = report["deployments"].as_array().unwrap().iter().map(|it| &it["file"]).collect();
     assert_eq!((files, &report["errors"]), (vec![&json!("in/a.yaml"), &json!("in/b/web.YML")], &json!([])));
 }
+
+#[test]
+fn what_pasting_leaves_is_named() {
+    for (text, line, cause) in [
+        (WEB.replace("apiVersion: ", "apiVersion:\u{a0}"), 2, "there is a no-break space"),
+        (format!("```yaml\n{WEB}```\n"), 1, "this is a Markdown fence"),
+        ("// a note\n{\n  \"kind\": \"Pod\"\n}".into(), 1, "// starts no comment"),
+    ] {
+        let run = folder().pipe(&text, "check");
+        run.fails_with(&format!("<stdin>:{line}: invalid YAML"));
+        run.says(cause);
+    }
+}

@@ -9,12 +9,13 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use harness::objects::{GPU, HOSTNAME, anti_affinity, merged};
+use harness::objects::{GPU, HOSTNAME, ZONE, anti_affinity, merged};
 use serde_json::{Value, json};
 
 use crate::fixtures;
 
 const NODES: usize = 5000;
+const PODS: usize = 150_000;
 /// With these settings `fix` reads all its input, and judges nothing.
 const NO_RULES: &str = "{gpu: {mode: 'off'}, surge: {mode: 'off'}, spread: {mode: 'off'}, replicas: {mode: 'off'}}";
 /// The workloads repeat after so many.
@@ -24,7 +25,7 @@ fn replicas(index: usize) -> usize {
     1 + index / 20 % 12
 }
 
-/// One of twenty kinds of workload. The last four make the planner read every node.
+/// One of twenty kinds of workload. The last four make the planner look at every node.
 fn workload(index: usize) -> Value {
     let pool = json!({"nodeSelector": {"pool": format!("pool-{}", index / 20 % 20)}});
     let gpu = json!({"containers": [{"name": "model", "image": "model", "resources": {"limits": {GPU: 1}}}]});
@@ -41,12 +42,18 @@ fn workload(index: usize) -> Value {
     serde_json::from_str(&text.replace(r#""app":"app""#, r#""app":"app-@NAME@""#)).expect("it is still JSON")
 }
 
+/// No number of nodes with room settles its rollout, so the planner weighs every node with its pods.
+fn one_in_each_zone() -> Value {
+    let metadata = json!({"metadata": {"name": "zonal-@NAME@", "namespace": "team-@TEAM@"}});
+    merged(fixtures::deployment(3, anti_affinity(ZONE, false)), metadata)
+}
+
 fn named(text: &str, index: usize, namespaces: usize) -> String {
     text.replace("@NAME@", &format!("{index:06}")).replace("@TEAM@", &(index % namespaces).to_string())
 }
 
 /// Each workload that may run on any node has its own pods. The rest are other workloads' in the same namespaces.
-fn pods(count: usize, deployments: usize, namespaces: usize) -> Result<String> {
+fn pods(deployments: usize, namespaces: usize) -> Result<String> {
     let template = merged(fixtures::pod(), json!({"metadata": {"namespace": "team-@TEAM@"}}));
     let template = yaml_serde::to_string(&[template])?;
     let apart = format!("  spec:\n    affinity: {}\n", anti_affinity(HOSTNAME, false)["affinity"]);
@@ -61,7 +68,7 @@ fn pods(count: usize, deployments: usize, namespaces: usize) -> Result<String> {
         let text = if is_own && matches!(owner % 20, 12..14) { text.replace("  spec:\n", &apart) } else { text };
         named(&text, owner, namespaces)
     };
-    Ok(fixtures::pods(&template, count).enumerate().map(pod).collect())
+    Ok(fixtures::pods(&template, PODS).enumerate().map(pod).collect())
 }
 
 struct Measured {
@@ -81,21 +88,25 @@ pub fn run(program: &Path) -> Result<()> {
 fn check(program: &Path, folder: &Path) -> Result<()> {
     let node = yaml_serde::to_string(&[fixtures::node()])?.replace("'@GPUS@'", "\"@GPUS@\"");
     let nodes: String = fixtures::nodes(&node, NODES).collect();
-    let kinds = (0..KINDS).map(|index| yaml_serde::to_string(&workload(index))).collect::<Result<Vec<_>, _>>()?;
+    let mixed = (0..KINDS).map(|index| yaml_serde::to_string(&workload(index))).collect::<Result<Vec<_>, _>>()?;
+    let zonal = [yaml_serde::to_string(&one_in_each_zone())?];
     fs::write(folder.join("no-rules.yaml"), NO_RULES)?;
-    println!("`rollout-guard check` against {NODES} nodes, all in YAML, beside only reading the same input:\n");
-    println!("| Deployments | Pods | Namespaces | Seconds | To read | CPU seconds | To read | Peak memory, MiB |");
-    println!("|--:|--:|--:|--:|--:|--:|--:|--:|");
-    for (count, pod_count, namespaces) in
-        [(1000, 0, 100), (10_000, 0, 100), (1000, 150_000, 100), (10_000, 150_000, 100), (10_000, 150_000, 1)]
-    {
-        let pods = pods(pod_count, count, namespaces)?;
+    println!("`rollout-guard check` against {NODES} nodes and {PODS} pods, all in YAML, beside only reading them:\n");
+    println!("| Deployments | Namespaces | Seconds | To read | Ratio | CPU seconds | To read | Ratio | Peak MiB |");
+    println!("|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
+    for (count, what, kinds, namespaces) in [
+        (1000, "mixed", &mixed[..], 100),
+        (10_000, "mixed", &mixed, 100),
+        (10_000, "mixed", &mixed, 1),
+        (1000, "zonal", &zonal, 100),
+    ] {
+        let pods = pods(count, namespaces)?;
         fs::write(folder.join("cluster.yaml"), format!("apiVersion: v1\nitems:\n{nodes}{pods}kind: List\n"))?;
-        let manifests = format!("manifests-{count}-{pod_count}-{namespaces}");
+        let manifests = format!("{what}-{count}-{namespaces}");
         fs::create_dir(folder.join(&manifests))?;
         for first in (0..count).step_by(1000) {
             let documents =
-                (first..first + 1000).map(|at| format!("---\n{}", named(&kinds[at % KINDS], at, namespaces)));
+                (first..first + 1000).map(|at| format!("---\n{}", named(&kinds[at % kinds.len()], at, namespaces)));
             fs::write(folder.join(&manifests).join(format!("{first}.yaml")), documents.collect::<String>())?;
         }
         let input = format!("{manifests} --cluster cluster.yaml");
@@ -103,8 +114,9 @@ fn check(program: &Path, folder: &Path) -> Result<()> {
         let check = measure(program, folder, &format!("check {input}"))?;
         ensure!(read.output.is_empty(), "a rule ran while only reading");
         ensure!(check.output.contains(&format!("{count} Deployments.")), "not all were checked");
-        let times = [check.seconds, read.seconds, check.cpu_seconds, read.cpu_seconds].map(|it| format!("{it:.1}"));
-        println!("| {count} | {pod_count} | {namespaces} | {} | {} |", times.join(" | "), check.peak_mebibytes);
+        let beside = |check: f64, read: f64| format!("{check:.1} | {read:.1} | {:.2}", check / read);
+        let (wall, cpu) = (beside(check.seconds, read.seconds), beside(check.cpu_seconds, read.cpu_seconds));
+        println!("| {count} {what} | {namespaces} | {wall} | {cpu} | {} |", check.peak_mebibytes);
     }
     Ok(())
 }
