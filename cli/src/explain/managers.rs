@@ -94,10 +94,11 @@ impl<'d> Managers<'d> {
         }
     }
 
-    /// The patch that takes [`RESCUER`] off the list of field managers, where a later apply could conflict with it.
+    /// Where a later apply could conflict with [`RESCUER`], its place among the field managers once the controller has
+    /// answered the rescue.
     ///
     /// Writing under the applier's own name would not do: an update and an apply are two managers, whatever their names.
-    pub fn release(&self) -> Option<Value> {
+    pub fn rescuers_place(&self) -> Option<usize> {
         let forces = self.tools.iter().any(|it| matches!(it, Tool::Argo(_) | Tool::Flux(..) | Tool::Operator(..)));
         if forces || !self.entries().iter().any(|it| it["operation"] == "Apply") {
             return None;
@@ -106,10 +107,7 @@ impl<'d> Managers<'d> {
         let stays = |entry: &&Value| !owns_only_rescued_fields(&entry["fieldsV1"]);
         let is_later = |it: &Value| it["manager"] == "kube-controller-manager" && it["subresource"] == "status";
         let earlier = self.entries().iter().filter(|it| !is_later(it) && it["manager"] != RESCUER).filter(stays);
-        let path = format!("/metadata/managedFields/{}", earlier.count());
-        Some(
-            json!([{"op": "test", "path": format!("{path}/manager"), "value": RESCUER}, {"op": "remove", "path": path}]),
-        )
+        Some(earlier.count())
     }
 
     /// `None` unless Helm wrote the template last.

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     diagnosis::{Case, Diagnosis, waiting},
-    explanation::{Advice, Cause, Code, Node},
+    explanation::{Advice, Cause, Code, Node, Way},
     rollout::{hash, node},
 };
 use crate::{
@@ -35,6 +35,9 @@ const HELD: [&str; 8] = [
     "cannot allocate all claims",
     "max volume count",
 ];
+/// Its words for a pod that only other pods' anti-affinity keeps out. That of Kubernetes 1.34 misses that those have
+/// gone, and tries the pod again only after five minutes.
+const REPELLED: &str = "existing pods anti-affinity";
 
 struct Shortage<'s> {
     case: &'s Case<'s>,
@@ -111,6 +114,7 @@ impl Shortage<'_> {
         }
         // The planner sees nothing in the way.
         let is_fresh = rollout.clock.is_exact && !rollout.has_lasted(rollout.last_progress(), RETRY);
+        let has_a_node = plan.nodes.rows.iter().any(|it| it.obstacles.is_empty());
         let sees_quotas = || case.source.surroundings().is_ok_and(|it| it.cluster.objects("ResourceQuota").is_some());
         if let Some(pod) = rollout.terminating.first().filter(|_| is_held && !self.is_over_quota) {
             case.lingering(pod)
@@ -119,6 +123,10 @@ impl Shortage<'_> {
         } else if self.verdict.is_none() && sees_quotas() {
             let summary = "the quota has room now, but the new ReplicaSet waits up to 1,000 s between tries";
             (Cause::new(Code::BackingOff, summary), Advice { way_out: case.retry(), ..Advice::default() })
+        } else if let Some(pod) = rollout.unschedulable().filter(|_| is_proven && self.is_repelled() && has_a_node) {
+            let summary = "a node has room now, but the scheduler waits up to 5 minutes to try the new pod again";
+            let way = Way { summary: "replace the Pending pod".into(), ..case.delete(pod, false) };
+            (Cause::new(Code::BackingOff, summary), Advice { way_out: Some(way), ..Advice::default() })
         } else if is_held && has_old_pods && (!is_proven || plan.can_grow || self.is_over_quota) {
             let down = (replicas - rollout.status("availableReplicas")).max(allowed);
             let doubt = if plan.can_grow { "the autoscaler has brought no node".into() } else { doubt };
@@ -129,6 +137,10 @@ impl Shortage<'_> {
                 Cause::new(self.code(Code::Unschedulable), "the new pod is turned away, and not for an old one");
             (cause, Advice { way_out: case.roll_back(), lasting_fix, ..Advice::default() })
         }
+    }
+
+    fn is_repelled(&self) -> bool {
+        self.verdict.is_some_and(|it| it.contains(REPELLED))
     }
 
     fn code(&self, on_nodes: Code) -> Code {
@@ -151,6 +163,8 @@ impl Shortage<'_> {
         };
         let mut way = case.change_strategy(surge, unavailable, self.is_over_quota);
         way.doubt = doubt;
+        let stall = "On Kubernetes 1.34 each step may take 5 minutes. Run explain again to shorten that.";
+        way.notes.extend(self.is_repelled().then(|| stall.into()));
         let mut lasting_fix = Vec::from_iter(blocked.remedy.clone());
         if blocked.remedy.is_some() || blocked.problem.is_empty() {
             let surge = surge.map(|pods| format!("maxSurge: {pods}, ")).unwrap_or_default();

@@ -34,9 +34,9 @@ impl Case<'_> {
         if let Some(surge) = surge {
             fields["maxSurge"] = surge.into();
         }
-        let (patch, release) = (json!({"spec": {"strategy": {"rollingUpdate": fields}}}), self.managers.release());
+        let (patch, place) = (json!({"spec": {"strategy": {"rollingUpdate": fields}}}), self.managers.rescuers_place());
         let patching = format!("{} patch {}", self.kubectl(), self.target());
-        let manager = release.as_ref().map(|_| format!(" --field-manager={RESCUER}")).unwrap_or_default();
+        let manager = place.map(|_| format!(" --field-manager={RESCUER}")).unwrap_or_default();
         let summary = match surge.filter(|_| unavailable <= self.pace.unavailable) {
             Some(surge) => format!("ask for no more than {} at a time", counted(surge as usize, "extra pod")),
             None if unavailable >= self.rollout.replicas() => "stop every old pod first".into(),
@@ -48,10 +48,10 @@ impl Case<'_> {
             way.commands.push(wake);
             way.notes.push("The scale command stops no pod. It ends the ReplicaSet's wait of up to 1,000 s.".into());
         }
-        if let Some(release) = release {
-            way.commands.push(format!("{patching} --type=json -p {}", word(&release.to_string())));
+        if let Some(place) = place {
+            way.commands.extend(self.release(place));
             way.notes.push(
-                "The last patch gives up ownership of the fields, or the next server-side apply, as by Helm 4, \
+                "The last two give up ownership of the fields, or the next server-side apply, as by Helm 4, \
                  would fail with a conflict."
                     .into(),
             );
@@ -63,6 +63,17 @@ impl Case<'_> {
             way.notes.push("No new pod has run yet. If it turns out to be broken, run explain again.".into());
         }
         self.managers.protect(way, Edit::Strategy, self.connection)
+    }
+
+    /// Takes [`RESCUER`] off the list of field managers. A patch can name it only by its place, which it has to reach first.
+    fn release(&self, place: usize) -> [String; 2] {
+        let (kubectl, target, path) = (self.kubectl(), self.target(), format!("/metadata/managedFields/{place}"));
+        let is_there = format!("jsonpath={{.metadata.managedFields[{place}].manager}}={RESCUER}");
+        let patch = json!([{"op": "test", "path": format!("{path}/manager"), "value": RESCUER}, {"op": "remove", "path": path}]);
+        [
+            format!("{kubectl} wait {target} --for={}", word(&is_there)),
+            format!("{kubectl} patch {target} --type=json -p {}", word(&patch.to_string())),
+        ]
     }
 
     /// A ReplicaSet forgets its failures once it has all the pods that it wants. The Deployment then raises it again.

@@ -32,6 +32,30 @@ fn as_few_pods_stop_as_will_finish_from_where_the_rollout_is() {
 }
 
 #[test]
+fn a_pod_that_the_scheduler_has_not_tried_since_its_repeller_went_is_replaced() {
+    let repelled = || turned_away("2 node(s) didn't satisfy existing pods anti-affinity rules.");
+    let one_gone =
+        Scene::new(2, ["3", "3"]).with(node("a", "4")).with(node("b", "4")).old("a").pod("new", "", repelled());
+    let one_gone = one_gone.patched(json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}}));
+    assert_eq!(one_gone.verdict(), "backing-off delete-pod");
+    assert_eq!(one_gone.explained()["wayOut"]["commands"], json!(["kubectl -n shop delete pod/web-new-"]));
+    assert_eq!(Scene::full().pod("new", "", repelled()).verdict(), "no-room change-strategy");
+}
+
+#[test]
+fn a_rescue_is_disowned_only_once_the_controller_has_moved_past_it() {
+    let managers = json!([
+        {"manager": "helm", "operation": "Apply"},
+        {"manager": "kube-controller-manager", "operation": "Update", "subresource": "status"},
+    ]);
+    let way = Scene::stuck().patched(json!({"metadata": {"managedFields": managers}})).explained()["wayOut"].take();
+    let wait =
+        "kubectl -n shop wait deployment/web --for='jsonpath={.metadata.managedFields[1].manager}=explain-rescue'";
+    assert_eq!(way["commands"][1], wait);
+    assert!(way["commands"][2].as_str().unwrap().ends_with(r#"{"op":"remove","path":"/metadata/managedFields/1"}]'"#));
+}
+
+#[test]
 fn each_tool_that_would_undo_the_command_is_dealt_with() {
     let way = |metadata: Value| Scene::stuck().patched(json!({"metadata": metadata})).explained()["wayOut"].to_string();
     let argo = |applied: Value| {
