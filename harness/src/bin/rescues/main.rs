@@ -44,9 +44,8 @@ fn main() -> Result<ExitCode> {
         if trial.miss.is_some() || !chosen.is_empty() {
             eprintln!("{trial}");
         }
-        if done % 25 == 0 {
-            eprintln!("{done} of {} scenarios run", seeds.len());
-        }
+        let took = trial.took.map(|it| format!(", finished in {it:.0?}")).unwrap_or_default();
+        eprintln!("{done} of {}: seed {}, {:?}{took}", seeds.len(), trial.seed, trial.kind);
     })?;
     let report = Report(trials);
     print!("{report}");

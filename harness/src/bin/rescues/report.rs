@@ -27,7 +27,12 @@ impl Report {
     pub fn meets_the_bar(&self) -> bool {
         let [(room, freed), (faults, named)] = [Kind::Room, Kind::Fault]
             .map(|kind| (self.count(|it| it.kind == kind), self.count(|it| it.kind == kind && it.miss.is_none())));
-        room >= FEWEST_FOR_ROOM && freed * 100 >= room * FREED_PERCENT && faults >= FEWEST_FOR_FAULTS && named == faults
+        let all_ran = self.count(|it| it.kind == Kind::NotStuck && it.miss.is_some()) == 0;
+        all_ran
+            && room >= FEWEST_FOR_ROOM
+            && freed * 100 >= room * FREED_PERCENT
+            && faults >= FEWEST_FOR_FAULTS
+            && named == faults
     }
 }
 

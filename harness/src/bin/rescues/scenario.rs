@@ -183,7 +183,7 @@ impl Scenario {
                 container =
                     merged(container, json!({"image": UNREADY_IMAGE, "readinessProbe": {"tcpSocket": {"port": 1}}}));
             }
-            Some(Fault::PodSecurity) => container["securityContext"] = json!({"privileged": true}),
+            Some(Fault::PodSecurity) => container["securityContext"] = json!({"capabilities": {"add": ["NET_ADMIN"]}}),
             Some(Fault::PriorityClass) => pod["priorityClassName"] = "absent".into(),
             Some(Fault::Pause) | None => {}
         }

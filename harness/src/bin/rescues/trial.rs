@@ -85,21 +85,14 @@ pub fn run_all(
     })
 }
 
-fn run(stage: &Stage, seed: u64, Conditions { age, limit, .. }: Conditions) -> Result<Trial> {
+fn run(stage: &Stage, seed: u64, conditions: Conditions) -> Result<Trial> {
     let scenario = Scenario::generate(seed);
     let sandbox = Sandbox::new(&stage.plane, scenario.policy.as_slice())?;
     let (kind, explanation) = (Kind::NotStuck, Value::Null);
     let mut trial = Trial { seed, scenario, kind, explanation, took: None, fewest_ready: 0, miss: None };
-    prepare(&sandbox, &trial.scenario)?;
-    if get_stuck(&sandbox, &trial.scenario, age)?
-        && let Some(explanation) = explain_at_rest(&sandbox)?
-    {
-        trial.explanation = explanation;
-        let aftermath =
-            || shell(&stage.plane, &format!("kubectl -n {} get quota,deploy,rs,pods -o wide", sandbox.name));
-        if let Err(error) = trial.judge(&sandbox, limit) {
-            trial.miss = Some(format!("{error:#}, leaving\n{}", String::from_utf8_lossy(&aftermath()?.stdout)));
-        }
+    if let Err(error) = trial.play(&sandbox, conditions) {
+        let left = shell(&stage.plane, &format!("kubectl -n {} get quota,deploy,rs,pods -o wide", sandbox.name))?;
+        trial.miss = Some(format!("{error:#}, leaving\n{}", String::from_utf8_lossy(&left.stdout)));
     }
     let tenants = format!("/api/v1/namespaces/default/pods?gracePeriodSeconds=0&labelSelector=of%3D{}", sandbox.name);
     stage.plane.api.send("DELETE", &tenants, None)?;
@@ -176,7 +169,7 @@ fn write(sandbox: &Sandbox, scenario: &Scenario, is_new: bool, paused: bool) -> 
 /// The policy prevents most of these, so under it the room is there at admission and gone before the rollout starts.
 fn get_stuck(sandbox: &Sandbox, scenario: &Scenario, age: Option<Duration>) -> Result<bool> {
     let api = &sandbox.plane.api;
-    if !write(sandbox, scenario, false, false)? || !sandbox.wait(&sandbox.stored()?, STILL).finished {
+    if !write(sandbox, scenario, false, false)? || !sandbox.wait(&sandbox.stored()?, PATIENT).finished {
         return Ok(false);
     }
     let (has_spares, first) = (scenario.policy.is_some() && scenario.fault.is_none(), scenario.nodes.len() + 2);
@@ -222,6 +215,17 @@ fn explain_at_rest(sandbox: &Sandbox) -> Result<Option<Value>> {
 }
 
 impl Trial {
+    fn play(&mut self, sandbox: &Sandbox, Conditions { age, limit, .. }: Conditions) -> Result<()> {
+        prepare(sandbox, &self.scenario)?;
+        if get_stuck(sandbox, &self.scenario, age)?
+            && let Some(explanation) = explain_at_rest(sandbox)?
+        {
+            self.explanation = explanation;
+            self.judge(sandbox, limit)?;
+        }
+        Ok(())
+    }
+
     fn judge(&mut self, sandbox: &Sandbox, limit: Duration) -> Result<()> {
         let explanation = self.explanation.clone();
         let (code, way) = (&explanation["cause"]["code"], &explanation["wayOut"]);
@@ -235,7 +239,7 @@ impl Trial {
             sandbox.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, "100%")}}))?;
             sandbox.wait(&sandbox.stored()?, STILL / 4);
             hasten_back_off(sandbox)?;
-            ensure!(!sandbox.wait(&sandbox.stored()?, STILL).finished, "it does fit");
+            ensure!(!sandbox.wait(&sandbox.stored()?, PATIENT).finished, "it does fit");
             self.kind = Kind::Hopeless;
             return Ok(());
         }
