@@ -98,11 +98,22 @@ impl Outlook {
         matches!(self.prospect(strategy), Prospect::Stuck(_))
     }
 
+    /// Whether some of the `serving` old pods can have no replacement until a node that is out is back.
+    pub fn waits_for_a_node(&self, serving: i64) -> bool {
+        let most = &self.fit.at_most;
+        most.fit_today < most.fit.min(serving - most.stranded)
+    }
+
+    /// Whether what a stopped pod frees may go to another workload's Pending pod, and not come back.
+    pub fn may_lose_room(&self) -> bool {
+        self.missing == Missing::PendingPods && self.fit.at_least.fit < self.fit.at_most.fit.min(self.replicas.into())
+    }
+
     /// Whether fewer new pods provably fit than the `serving` old ones, so that stopping those gains nothing.
     pub fn loses_pods(&self, serving: i64) -> bool {
         let most = &self.fit.at_most;
         // Where pods wait for a node to come back, keeping the old ones is right unless it would block them then.
-        let lost_for_now = most.fit_today < serving - most.stranded && (most.fit_today == 0 || most.surges_when_back);
+        let lost_for_now = self.waits_for_a_node(serving) && (most.fit_today == 0 || most.surges_when_back);
         let stranded_before =
             self.old_may_be_stranded && most.fit > 0 && most.blocker.as_ref().is_some_and(Blocker::is_spread);
         (most.fit < serving || lost_for_now) && !stranded_before

@@ -44,6 +44,9 @@ fn adapt(case: &Case, device: &str) -> Choice {
     let note = match &outlook.missing {
         _ if outlook.has_room_to_surge() => return surge::surge_first(case),
         _ if !outlook.may_fit() => surge::do_not_fit(outlook).filter(|_| case.context.facts.workload.replicas > 0),
+        _ if outlook.may_lose_room() && case.replicas > 1 => {
+            return case.leave().noting(Some(surge::unknown(case, &outlook.missing)));
+        }
         _ if outlook.has_no_room_to_surge() => surge::blocked(outlook),
         // The scheduler will make the room, which is reason enough not to stop a pod for it.
         Missing::LowerPriority => return case.leave().noting(Some(surge::unknown(case, &outlook.missing))),

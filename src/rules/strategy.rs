@@ -103,19 +103,18 @@ fn keep_serving(case: &Case) -> Option<Choice> {
     // The status knows how many pods run, also where the stored template is itself a bad update.
     let is_held = history.record.strategy.is_some_and(|note| note.reason == Reason::KeepServing);
     let running = if old.has_status() { old.status.available } else { old.replicas * i32::from(is_held) };
-    if !outlook.loses_pods(most.old.max(running.into()).min(old.replicas.min(case.replicas).into())) {
-        return None;
-    }
+    let serving = most.old.max(running.into()).min(old.replicas.min(case.replicas).into());
+    let (strategy, outcome) = match outlook.loses_pods(serving) {
+        true => (case.author.surge_first(), "so the old ones keep serving"),
+        // Stopping more pods gains nothing now, and stopping fewer could block the rollout once the node is back.
+        false if outlook.waits_for_a_node(serving) => (case.author, "so the rollout waits for a node"),
+        false => return None,
+    };
     let problem = format!("only {} of {} would fit", most.fit_today, counted(case.replicas.into(), "new pod"));
     let note = most.blocker.as_ref().map(Blocker::words).map(|words| {
-        let stays = format!("{problem}, so the old ones keep serving");
-        Finding::note(Code::PodsDoNotFit, stays, &words.remedy).with_details(words.clauses())
+        Finding::note(Code::PodsDoNotFit, format!("{problem}, {outcome}"), &words.remedy).with_details(words.clauses())
     });
-    Some(
-        Choice::new(case.author.surge_first(), Reason::KeepServing, Code::KeepServing, problem)
-            .resting_on_cluster()
-            .noting(note),
-    )
+    Some(Choice::new(strategy, Reason::KeepServing, Code::KeepServing, problem).resting_on_cluster().noting(note))
 }
 
 /// Data written under the policy's Recreate may not survive two writers.
@@ -160,9 +159,12 @@ fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
     }
 }
 
-/// Unknown never means that a reason is gone. But where the scheduler will evict for a surge, it is.
+/// Unknown never means that a reason is gone. But it is where the scheduler will evict for a surge, and where stopping
+/// a pod may free nothing for the next.
 fn is_in_doubt(case: &Case, strategy: Strategy) -> bool {
-    !matches!(case.outlook().prospect(strategy), Prospect::Finishes | Prospect::Unknown(Missing::LowerPriority))
+    let outlook = case.outlook();
+    !outlook.may_lose_room()
+        && !matches!(outlook.prospect(strategy), Prospect::Finishes | Prospect::Unknown(Missing::LowerPriority))
 }
 
 /// `explicitStrategy`.

@@ -122,8 +122,7 @@ pub(super) fn stop_first(case: &Case) -> Choice {
             .with_details(words.map(|it| it.clauses()).unwrap_or_default());
         return case.leave().noting(Some(note));
     }
-    if outlook.missing == Missing::PendingPods && outlook.fit.at_least.fit < most.fit.min(replicas.into()) {
-        // What a stopped pod frees would go to the other workload, and not come back.
+    if outlook.may_lose_room() {
         return case.leave().noting(blocked(outlook)).noting(Some(unknown(case, &outlook.missing)));
     }
     let problem = words.map_or("an extra pod may have no room".into(), |it| format!("{} blocks a surge", it.name));

@@ -114,7 +114,7 @@ fn a_volume_keeps_the_pod_to_the_nodes_that_reach_it() {
     let zonal = world(ZONE, "a", "ReadWriteMany");
     assert_eq!(zonal.create(&big(2)).says("2 nodes out of reach").strategy(), "0/1");
     let past_the_bound = zonal.create(&big(3));
-    assert!(past_the_bound.text().contains("[replicas-exceeded] 2 nodes out of reach"), "{}", past_the_bound.text());
+    assert!(past_the_bound.text().contains("eligible; 2 nodes out of reach"), "{}", past_the_bound.text());
     assert_eq!(zonal.create(&big(1)).strategy(), "25%/0");
     assert_eq!(world(HOSTNAME, "n1", "ReadWriteOnce").create(&big(1)).strategy(), "0/1");
 }

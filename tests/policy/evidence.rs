@@ -192,3 +192,14 @@ fn so_do_old_pods_that_a_scale_up_has_no_room_for() {
         assert_eq!(world.crowded().update(&old.clone().ready(), &app(4)).strategy(), "0/2");
     }
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn no_pod_is_stopped_for_a_rollout_that_must_wait_for_a_cordoned_node() {
+    for (manifest, world) in [(app(3).host_port(), nodes(3)), (gpu(3), gpus(3)), (gpu(3), gpus(3).adaptive())] {
+        let world = world.shipped();
+        let stored = world.stored(&manifest).ready();
+        let world = world.running(&manifest, 0..3).node(2, cordoned());
+        let reply = world.update(&stored, &stored.clone().image(2));
+        assert_eq!(reply.says("waits for a node").strategy(), "25%/25%");
+    }
+}

@@ -41,3 +41,15 @@ fn room_that_a_pending_pod_could_take_proves_nothing() {
         ("it is a placeholder", waiting(json!({"priority": -10})), big(4, ""), "25%/0", ""),
     ]);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn stop_first_is_taken_back_where_a_pending_pod_would_get_the_freed_room() {
+    for (manifest, world) in [(app(3).needs("cpu", "5"), nodes(3)), (gpu(3), gpus(3).adaptive())] {
+        let world = world.shipped();
+        let stored = world.stored(&manifest).ready();
+        assert_eq!(stored["spec"]["strategy"], rolling(0, 1));
+        let rival = merged(other_pod(&manifest, 0), json!({"spec": {"nodeName": ""}}));
+        let reply = world.running(&manifest, 0..3).with([rival]).update(&stored, &stored.clone().image(2));
+        assert_eq!(reply.says("Pending pod").strategy(), "25%/25%");
+    }
+}

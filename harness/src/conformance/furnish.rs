@@ -20,9 +20,10 @@ const DRIVER: &str = "gpu.example.com";
 
 /// The classes that all scenarios share. Returns whether the plane has DRA.
 pub fn install_classes(plane: &Plane) -> Result<bool> {
-    for (name, value) in [("placeholder", -10), ("high", 100)] {
-        let class = object("scheduling.k8s.io/v1", "PriorityClass", name, json!({"value": value}));
-        plane.api.create(&class)?;
+    // A rival is first in the queue, where among equals it would be a race, and evicts nobody.
+    for (name, value, evicts) in [("placeholder", -10, None), ("high", 100, None), ("rival", 200, Some("Never"))] {
+        let fields = json!({"value": value, "preemptionPolicy": evicts});
+        plane.api.create(&object("scheduling.k8s.io/v1", "PriorityClass", name, fields))?;
     }
     let selectors = json!([{"cel": {"expression": format!("device.driver == '{DRIVER}'")}}]);
     let has_dra = plane.serves(DRA);
@@ -209,6 +210,7 @@ impl Furnished<'_> {
         }
         if scenario.has(Twist::Rival) {
             let spec = json!({"nodeSelector": {"pool": sandbox.name}, "tolerations": [{"operator": "Exists"}]});
+            let spec = merged(spec, json!({"priorityClassName": "rival"}));
             api.create(&pod(
                 &format!("{}-rival", sandbox.name),
                 most_free + scenario.millicpus(&scenario.before),
