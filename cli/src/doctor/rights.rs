@@ -51,7 +51,7 @@ pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
     if missing.is_empty() {
         return vec![Check::passed(
             "grants",
-            format!("contextAwareResources has {} needed", counted(needed.len(), "kind")),
+            format!("contextAwareResources has the {} needed", counted(needed.len(), "kind")),
         )];
     }
     let kinds: Vec<&str> = missing.iter().map(|(_, kind)| *kind).collect();
@@ -112,7 +112,7 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
         let verbs = counted(needed.iter().map(|it| it.verbs.len()).sum(), "verb");
         checks.push(Check::passed(
             "rbac",
-            format!("that account has {verbs} needed, on {}", counted(needed.len(), "resource")),
+            format!("that account has the {verbs} needed, on {}", counted(needed.len(), "resource")),
         ));
     }
     Ok(checks)
@@ -120,12 +120,10 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
 
 fn bind(patient: &Patient, account: &Account, role: &str) -> String {
     let Account { namespace, name } = account;
+    // The namespace comes first, as no such name can be taken for an option.
     let [binding, role, account] =
-        [format!("{role}-{namespace}-{name}"), role.into(), format!("{namespace}:{name}")].map(|it| word(&it));
-    format!(
-        "{} create clusterrolebinding --clusterrole={role} --serviceaccount={account} -- {binding}",
-        patient.kubectl()
-    )
+        [format!("{namespace}-{name}-{role}"), role.into(), format!("{namespace}:{name}")].map(|it| word(&it));
+    format!("{} create clusterrolebinding {binding} --clusterrole={role} --serviceaccount={account}", patient.kubectl())
 }
 
 fn unbound(patient: &Patient, account: &Account, role: &str) -> Check {
