@@ -8,6 +8,17 @@ pub fn word(text: &str) -> String {
     if is_bare { text.into() } else { format!("'{}'", plain(text).replace('\'', r"'\''")) }
 }
 
+/// `text` as a comment. At its prompt zsh has none by default, so nothing in it may quote, expand or start a command.
+pub fn comment(text: &str) -> String {
+    let inert = |c: char| match c {
+        '\'' | '"' | '`' => '’',
+        ';' => ',',
+        _ if c.is_alphanumeric() || " _-./:@,%".contains(c) => c,
+        _ => '?',
+    };
+    format!("# {}", text.chars().map(inert).collect::<String>())
+}
+
 impl Connection {
     /// The start of a kubectl command for this cluster.
     pub fn kubectl(&self, namespace: Option<&str>) -> String {

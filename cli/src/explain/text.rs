@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::explanation::{Action, Explanation, Node, Pods, Report, State, Way};
-use crate::terminal::{counted, plain};
+use crate::{
+    shell::comment,
+    terminal::{counted, plain},
+};
 
 const BOLD: Style = Style::new().bold();
 
@@ -89,7 +92,7 @@ impl Page {
         // As comments, so that the whole paragraph can be pasted.
         let doubt = way.doubt.iter().map(|why| format!("This is not proven to finish: {why}."));
         let warning = (way.action == Action::RollBack).then(|| "A change of strategy would not help.".to_owned());
-        doubt.chain(warning).chain(way.notes.iter().cloned()).for_each(|note| self.line(2, &format!("# {note}")));
+        doubt.chain(warning).chain(way.notes.iter().cloned()).for_each(|note| self.line(2, &comment(&note)));
     }
 }
 

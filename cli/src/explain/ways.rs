@@ -130,7 +130,7 @@ impl Case<'_> {
         let cost = (ready > 0 || rollout.pods().ready == 0).then_some(ready.min(rollout.replicas()));
         let mut way = match self.managers.helm_rollback(self.connection).filter(|_| name(set) == name(last)) {
             Some(command) => Way {
-                notes: vec!["That takes the whole Helm release back by one; `helm history` lists the others.".into()],
+                notes: vec!["That takes the whole Helm release back by one; helm history lists the others.".into()],
                 ..Way::new(Action::RollBack, summary, vec![command], cost)
             },
             None => {

@@ -45,6 +45,16 @@ fn text_from_the_cluster_is_neither_a_terminal_code_nor_a_shell_command() {
     assert_eq!(String::from_utf8(words).unwrap().lines().nth(3), Some(&*format!("deployment/{name}")));
 }
 
+#[test]
+fn a_note_does_nothing_in_a_shell_that_has_no_comments() {
+    let owners =
+        json!([{"kind": "Model", "name": "a; echo one $(echo two >&2) `echo three >&2` '", "controller": true}]);
+    let out = Scene::stuck().patched(json!({"metadata": {"ownerReferences": owners}})).run("-n shop web").out;
+    let note = out.lines().find_map(|line| line.strip_prefix("  # The operator")).unwrap();
+    let output = Command::new("sh").args(["-c", &format!(": {note}")]).output().unwrap();
+    assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(), "{note}: {output:?}");
+}
+
 /// The paths of all values in `value`.
 fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
     for (key, member) in value.as_object().into_iter().flatten() {
