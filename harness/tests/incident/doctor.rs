@@ -143,6 +143,7 @@ fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
     mend(&plane, "rbac", "cluster.serviceAccount is system:serviceaccount:kubewarden:policy-server");
     revoke(&plane, "nodes", "watch");
     mend(&plane, "rbac", &format!("{RANCHER_POLICY_SERVER} lacks watch on nodes"));
+    kubewarden.reconcile().unwrap();
     becomes_healthy(&plane);
 
     // Three nodes fit in any timeout, and a fourth is the first millisecond.
