@@ -14,11 +14,12 @@ fn module() -> Module {
     Module::load(&project::module().unwrap()).unwrap()
 }
 
-fn command(folder: &tempfile::TempDir, words: &str) -> String {
+/// Standard output and standard error.
+fn command(folder: &tempfile::TempDir, words: &str) -> [String; 2] {
     let mut command = Command::new(project::sibling("rollout-guard").unwrap());
     let output = command.args(words.split(' ')).current_dir(folder).output().unwrap();
     assert_ne!(output.status.code(), Some(2), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
 }
 
 #[test]
@@ -43,7 +44,7 @@ fn the_command_and_the_module_decide_alike() {
         json!({"mode": "validate", "cluster": few}),
         json!({"gpu": {"strategy": "Adaptive"}, "replicas": {"maxPerNode": 4, "onExcess": "clamp"}, "cluster": everything}),
     ];
-    let mut verdicts = Vec::new();
+    let (mut verdicts, mut fixed_alike) = (Vec::new(), 0);
     for (seed, settings) in (0..90).zip(profiles.iter().cycle()) {
         let scenario = Scenario::generate(Suite::Plain, seed);
         let (pod, container) = scenario.before.pod("app:1", false);
@@ -69,7 +70,7 @@ fn the_command_and_the_module_decide_alike() {
         let request = create_request(&manifest);
         let response = Policy::new(&module, settings.clone(), Fixed(cluster)).admit(&request);
 
-        let report: Value = serde_json::from_str(&run("check --format=json")).unwrap();
+        let report: Value = serde_json::from_str(&run("check --format=json")[0]).unwrap();
         let entry = &report["deployments"][0];
         let verdict = if response["allowed"] == false {
             "reject"
@@ -89,8 +90,15 @@ fn the_command_and_the_module_decide_alike() {
             );
         }
         if verdict == "change" {
-            let fixed = create_request(&project::documents(&run("fix")).unwrap()[0]);
-            assert_eq!(fixed["object"]["spec"], patched(&request["object"], &response).unwrap()["spec"], "seed {seed}");
+            let [fixed, notes] = run("fix");
+            let fixed = create_request(&project::documents(&fixed).unwrap()[0])["object"]["spec"].take();
+            let mut expected = patched(&request["object"], &response).unwrap()["spec"].take();
+            // `fix` puts no outage into Git where the author's strategy is known to do better, and says so.
+            match notes.contains("[gpu-recreate] did not") {
+                true => expected["strategy"] = request["object"]["spec"]["strategy"].clone(),
+                false => fixed_alike += 1,
+            }
+            assert_eq!(fixed, expected, "seed {seed}: {notes}");
         }
         run("replay");
         let file = |name| project::object(&folder.path().join(name)).unwrap();
@@ -105,4 +113,5 @@ fn the_command_and_the_module_decide_alike() {
         verdicts.push(verdict);
     }
     assert!(["accept", "change", "reject"].iter().all(|verdict| verdicts.contains(verdict)));
+    assert!(fixed_alike * 2 > verdicts.iter().filter(|verdict| **verdict == "change").count(), "{fixed_alike}");
 }

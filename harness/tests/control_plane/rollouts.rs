@@ -1,5 +1,7 @@
 //! Each cure, beside the fault that it cures.
 
+use harness::plane::kubelets::ABSENT_IMAGE;
+
 use crate::support::*;
 
 #[test]
@@ -18,12 +20,16 @@ fn one_replica_on_one_gpu_deadlocks_without_the_policy_and_finishes_with_it() {
 #[test]
 fn eight_replicas_dip_to_six_without_the_policy_and_never_with_it() {
     let stage = stage_or_skip!();
-    let fewest = [stage.bench(&[], 8, json!({})), stage.guarded(8, json!({}))].map(|bench| {
+    let [without, with] = [stage.bench(&[], 8, json!({})), stage.guarded(8, json!({}))];
+    // At first no new pod starts, or on a busy machine one could be Ready before the second old one has stopped.
+    for bench in [&without, &with] {
         bench.start(&bench.app(8));
-        bench.set_image(2);
-        bench.finish()
-    });
-    assert_eq!(fewest, [6, 8]);
+        bench.kubectl(&format!("set image deployment/app app={ABSENT_IMAGE}"));
+    }
+    let fewest = |bench: &Bench| stage.plane.kubelets.with(&bench.0.name, |activity| activity.fewest_ready);
+    eventually(PATIENT, || fewest(&without) <= 6);
+    with.set_image(2);
+    assert_eq!((with.finish(), fewest(&without)), (8, 6));
 }
 
 #[test]
