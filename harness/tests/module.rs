@@ -93,11 +93,13 @@ fn the_command_and_the_module_decide_alike() {
             let [fixed, notes] = run("fix");
             let fixed = create_request(&project::documents(&fixed).unwrap()[0])["object"]["spec"].take();
             let mut expected = patched(&request["object"], &response).unwrap()["spec"].take();
-            // `fix` puts no outage into Git where the author's strategy is known to do better, and says so.
-            match notes.contains("[gpu-recreate] did not") {
-                true => expected["strategy"] = request["object"]["spec"]["strategy"].clone(),
-                false => fixed_alike += 1,
+            // `fix` withholds an edit that the saved cluster shows to be worse than the author's value, and says so.
+            let withheld: Vec<&str> = notes.lines().filter(|line| line.contains("] did not ")).collect();
+            for line in &withheld {
+                let field = if line.contains("[spread-") { "template" } else { "strategy" };
+                expected[field] = request["object"]["spec"][field].clone();
             }
+            fixed_alike += usize::from(withheld.is_empty());
             assert_eq!(fixed, expected, "seed {seed}: {notes}");
         }
         run("replay");
