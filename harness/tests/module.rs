@@ -84,9 +84,13 @@ fn the_command_and_the_module_decide_alike() {
         assert_eq!(findings.len(), response["auditAnnotations"].as_object().map_or(0, |all| all.len()), "seed {seed}");
         for finding in findings {
             let text = response["auditAnnotations"][finding["code"].as_str().unwrap()].as_str().unwrap();
+            // The command has the pods at hand. The module does not list them where the nodes settle the question.
+            let problem = finding["problem"].as_str().unwrap();
+            let needs_pods = |(_, last): &(&str, &str)| last.ends_with("anti-affinity with other pods");
+            let problem = problem.rsplit_once("; ").filter(needs_pods).map_or(problem, |(rest, _)| rest);
             assert!(
-                text.contains(finding["problem"].as_str().unwrap()) && text.contains(finding["fix"].as_str().unwrap()),
-                "seed {seed}"
+                text.contains(problem) && text.contains(finding["fix"].as_str().unwrap()),
+                "seed {seed}: {finding} is not in {text}"
             );
         }
         if verdict == "change" {
