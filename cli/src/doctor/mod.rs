@@ -83,7 +83,8 @@ impl Patient<'_> {
         let (check, account) = or_unchecked("server", server::find(self).map(|(check, it)| (vec![check], it)))?;
         checks.extend(check);
         let Ok(settings) = settings else { return Ok(checks) };
-        let steps: [(&str, &dyn Fn() -> Result<Vec<Check>>); 4] = [
+        type Step<'s> = &'s dyn Fn() -> Result<Vec<Check>>;
+        let steps: [(&str, Step); 4] = [
             ("grants", &|| Ok(rights::grants(self, &settings))),
             ("rbac", &|| account.as_ref().map_or(Ok(Vec::new()), |account| rights::rbac(self, &settings, account))),
             ("autoscaler", &|| surroundings::autoscaler(self, &settings).map(|it| vec![it])),
