@@ -5,6 +5,7 @@
 mod app;
 mod drift;
 mod recipes;
+mod rescue;
 mod stage;
 
 use std::time::Duration;
