@@ -6,9 +6,11 @@ use super::groups::{entry, find};
 use crate::{
     api::{LabelSelector, Pod},
     json::{Cursor, members},
-    predicates::{Id, id, indices, pod_affinity::Identity, ports},
+    predicates::{Id, id, indices, joint_id, pod_affinity::Identity, ports},
     workload::requests::{self, PODS},
 };
+
+const MOST_ALIKE: usize = 8191;
 
 #[derive(Default)]
 pub struct PodIndex<'a> {
@@ -19,6 +21,8 @@ pub struct PodIndex<'a> {
     far_reaching: Vec<usize>,
     /// By the place of a node's first pod in `by_node`.
     requested: Vec<OnceLock<Box<Requested>>>,
+    /// What one pod reserves, by its likeness. The first to come keeps a slot.
+    alike: Vec<OnceLock<(Id, Box<Requested>)>>,
     /// Too dear to make for a single request.
     pub shortlist: Option<Box<dyn Shortlist>>,
 }
@@ -38,6 +42,9 @@ pub struct Listed<'a> {
     anti_affinity: &'a str,
     namespace: Id,
     node: Id,
+    terminating: bool,
+    /// Where the metadata and the node's name start and end in the text.
+    own_parts: [(usize, usize); 2],
 }
 
 /// What the pods on one node reserve.
@@ -71,12 +78,22 @@ impl<'a> Listed<'a> {
             if value.rest().starts_with('{') { members(value, visit) } else { value.skip().map(drop) }
         };
         let name = |value: &mut Cursor| id(&value.text().unwrap_or_default());
-        within(cursor, &mut |part, value| match part {
-            "metadata" | "spec" => within(value, &mut |key, value| {
+        let place = |value: &Cursor| start.len() - value.rest().len();
+        within(cursor, &mut |part, value| {
+            if part != "metadata" && part != "spec" {
+                return Some(());
+            }
+            let from = place(value);
+            within(value, &mut |key, value| {
                 match key {
                     "namespace" => pod.namespace = name(value),
                     "labels" => pod.labels = value.skip()?,
-                    "nodeName" => pod.node = name(value),
+                    "deletionTimestamp" => pod.terminating = value.skip()? != "null",
+                    "nodeName" => {
+                        let from = place(value);
+                        pod.node = name(value);
+                        pod.own_parts[1] = (from, place(value));
+                    }
                     "affinity" => {
                         let text = value.skip()?;
                         pod.anti_affinity = if text.contains("topologyKey") { text } else { "" };
@@ -84,8 +101,11 @@ impl<'a> Listed<'a> {
                     _ => {}
                 }
                 Some(())
-            }),
-            _ => Some(()),
+            })?;
+            if part == "metadata" {
+                pod.own_parts[0] = (from, place(value));
+            }
+            Some(())
         })?;
         pod.text = start.get(..start.len() - cursor.rest().len())?;
         Some(pod)
@@ -95,6 +115,14 @@ impl<'a> Listed<'a> {
         let mut pod = serde_json::from_str(self.text).ok()?;
         requests::reserve_for_resize(&mut pod);
         Some(pod)
+    }
+
+    /// The same for replicas of one template, wherever they run. Pods that share it reserve the same.
+    fn likeness(&self) -> Id {
+        let [one, other] = self.own_parts;
+        let (first, last) = (one.min(other), one.max(other));
+        let parts = [(0, first.0), (first.1, last.0), (last.1, self.text.len())];
+        joint_id(&parts.map(|(from, to)| self.text.get(from..to).unwrap_or(self.text))) ^ Id::from(self.terminating)
     }
 
     pub fn may_repel(&self) -> bool {
@@ -119,6 +147,7 @@ impl<'a> PodIndex<'a> {
             by_node: table(|pod| pod.node),
             by_namespace: table(|pod| pod.namespace),
             far_reaching: pods.iter().enumerate().filter(reaches_far).map(|(at, _)| at).collect(),
+            alike: pods.iter().take(MOST_ALIKE).map(|_| OnceLock::new()).collect(),
             requested: pods.iter().map(|_| OnceLock::new()).collect(),
             shortlist: None,
             pods,
@@ -149,27 +178,52 @@ impl<'a> PodIndex<'a> {
     pub fn requested(&self, node: Id) -> Option<&Requested> {
         let first = self.by_node.partition_point(|(other, _)| *other < node);
         self.by_node.get(first).filter(|(other, _)| *other == node)?;
-        Some(self.requested.get(first)?.get_or_init(|| Box::new(Requested::of(self.on_node(node)))))
+        Some(self.requested.get(first)?.get_or_init(|| Box::new(self.sum_up(node))))
+    }
+
+    /// Reading pods is most of the work where nodes are full, so only one of each likeness is read.
+    fn sum_up(&self, node: Id) -> Requested {
+        let mut sum = Requested::default();
+        for pod in self.on_node(node) {
+            let likeness = pod.likeness();
+            let slot = likeness.checked_rem(self.alike.len() as Id).and_then(|at| self.alike.get(at as usize));
+            match slot.map(|slot| slot.get_or_init(|| (likeness, Box::new(Requested::of(pod))))) {
+                Some((known, requested)) if *known == likeness && !requested.has_unreadable => sum.add(requested),
+                _ => sum.add(&Requested::of(pod)),
+            }
+        }
+        sum
     }
 }
 
 impl Requested {
-    fn of<'p>(pods: impl Iterator<Item = &'p Listed<'p>>) -> Self {
-        let mut sum = Self::default();
-        for pod in pods.map(Listed::read) {
-            sum.has_unreadable |= pod.is_none();
-            let Some(pod) = pod.filter(|pod| !pod.is_finished()) else { continue };
-            sum.has_host_ports |= ports::has_any(&pod.spec);
-            let Some(amounts) = entry(&mut sum.tiers, Tier::of(&pod)) else { continue };
-            let mut added: Vec<&str> = Vec::new();
-            for name in requests::mentioned(&pod.spec).chain([PODS]) {
-                if let Some(total) = (!added.contains(&name)).then(|| entry(amounts, id(name))).flatten() {
-                    *total = total.saturating_add(requests::request(&pod.spec, name));
-                    added.push(name);
-                }
+    fn of(pod: &Listed) -> Self {
+        let Some(pod) = pod.read() else { return Self { has_unreadable: true, ..Self::default() } };
+        if pod.is_finished() {
+            return Self::default();
+        }
+        let mut amounts = Vec::new();
+        for name in requests::mentioned(&pod.spec).chain([PODS]) {
+            if let Some(amount @ 0) = entry(&mut amounts, id(name)) {
+                *amount = requests::request(&pod.spec, name);
             }
         }
-        sum
+        Self {
+            tiers: vec![(Tier::of(&pod), amounts)],
+            has_host_ports: ports::has_any(&pod.spec),
+            has_unreadable: false,
+        }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.has_host_ports |= other.has_host_ports;
+        self.has_unreadable |= other.has_unreadable;
+        for (tier, amounts) in &other.tiers {
+            let Some(totals) = entry(&mut self.tiers, *tier) else { continue };
+            for (resource, amount) in amounts {
+                entry(totals, *resource).into_iter().for_each(|total| *total = total.saturating_add(*amount));
+            }
+        }
     }
 
     /// What the tiers that `counts` reserve of a resource.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::fixtures;
 
-/// The replicas of the workload that [`Cluster`] runs, one on each of its first nodes.
+/// Of every workload. The one that is updated has a pod on each of the first nodes.
 pub const REPLICAS: usize = 4;
 const PODS_PER_NODE: usize = 30;
 
@@ -70,10 +70,14 @@ impl Cluster {
         for container in other["spec"]["containers"].as_array_mut().into_iter().flatten() {
             container["resources"]["requests"]["cpu"] = if self.room == Room::Ample { "100m" } else { "260m" }.into();
         }
+        other["spec"]["containers"][0]["name"] = "app-@WORKLOAD@".into();
         let mut own = merged(fixtures::pod(), Self::running(json!({}))["spec"]["template"].take());
         own["metadata"]["namespace"] = "default".into();
         own["metadata"]["ownerReferences"][0]["name"] = "app-5d4f8c7b9".into();
-        let mut pods: Vec<String> = fixtures::pods(&render(other), self.nodes * PODS_PER_NODE).collect();
+        let (other, count) = (render(other), self.nodes * PODS_PER_NODE);
+        let of_workload =
+            |(at, pod): (usize, String)| pod.replace("@WORKLOAD@", &(at % (count / REPLICAS)).to_string());
+        let mut pods: Vec<String> = fixtures::pods(&other, count).enumerate().map(of_workload).collect();
         let own = render(own);
         for (pod, own) in pods.iter_mut().zip(fixtures::pods(&own, REPLICAS * PODS_PER_NODE)).step_by(PODS_PER_NODE) {
             *pod = own;
