@@ -20,7 +20,7 @@ const DRIVER: &str = "gpu.example.com";
 
 /// The classes that all scenarios share. Returns whether the plane has DRA.
 pub fn install_classes(plane: &Plane) -> Result<bool> {
-    // A rival is first in the queue, where among equals it would be a race, and evicts nobody.
+    // A rival is first in the queue whenever it is not backing off, and evicts nobody.
     for (name, value, evicts) in [("placeholder", -10, None), ("high", 100, None), ("rival", 200, Some("Never"))] {
         let fields = json!({"value": value, "preemptionPolicy": evicts});
         plane.api.create(&object("scheduling.k8s.io/v1", "PriorityClass", name, fields))?;

@@ -146,10 +146,11 @@ fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
     kubewarden.reconcile().unwrap();
     becomes_healthy(&plane);
 
-    // Three nodes fit in any timeout, and a fourth is the first millisecond.
-    plane.api.create(&node("d")).unwrap();
-    patch_policy(&plane, json!({"timeoutSeconds": 1}));
-    mend(&plane, "timeout", "1 s for 4 nodes");
+    // The shortest timeout that Kubewarden allows suits about 2,000 nodes.
+    patch_policy(&plane, json!({"timeoutSeconds": 2, "timeoutEvalSeconds": 2}));
+    assert!(faults(&plane, "timeout").is_empty());
+    (3..2004).for_each(|index| drop(plane.api.create(&node(&format!("n{index}"))).unwrap()));
+    mend(&plane, "timeout", "2 s for 2004 nodes");
     assert!(faults(&plane, "timeout").is_empty());
 
     let elsewhere = checks(&plane, "-n kube-system");

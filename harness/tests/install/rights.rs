@@ -36,7 +36,7 @@ fn with_kubewarden_in_another_namespace_a_write_is_answered_and_the_warning_name
     kubewarden.reconcile().unwrap();
     check_warns_and_leaves_the_strategy(
         &plane,
-        &["cannot read ClusterRole rollout-guard", "bind it to the policy server's own service account"],
+        &["cannot read ClusterRole rollout-guard", "bind it to the server's own service account"],
     );
 
     kubectl(
