@@ -152,8 +152,11 @@ impl<'d> Managers<'d> {
                     format!("{name} does not set this field, and will leave it alone.")
                 }
                 Tool::Argo(Some(app)) => {
-                    let switch =
-                        ["argocd.argoproj.io/skip-reconcile=true --overwrite", "argocd.argoproj.io/skip-reconcile-"];
+                    // Without the refresh, Argo CD would not look again before its next poll.
+                    let switch = [
+                        "argocd.argoproj.io/skip-reconcile=true --overwrite",
+                        "argocd.argoproj.io/skip-reconcile- argocd.argoproj.io/refresh=normal --overwrite",
+                    ];
                     hold(app, "annotate", "applications.argoproj.io", switch);
                     format!(
                         "Self-heal would undo this within seconds, so {name} is paused first. It is taken to be in \
