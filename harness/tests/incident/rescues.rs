@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{
     apply, finish, paste, run, sandbox, shared_stage,
-    stage::{BLIND, PATIENT, STILL, commands, hasten_back_off, set_quota},
+    stage::{BLIND, PATIENT, STILL, Stage, commands, explain, hasten_back_off, set_quota},
     strategy, stuck,
     trial::{self, Conditions, Kind},
     with_image, with_spec,
@@ -122,10 +122,10 @@ fn the_authors_own_value_written_back_by_hand_is_a_rescue_and_a_self_heal_does_n
     }
 }
 
-#[test]
-fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
-    let Some(stage) = shared_stage() else { return };
-    let sandbox = sandbox(&stage, &[], 2);
+/// A rollout at a full quota that a patch has not freed, and its explanation. `None` if a retry that the controller
+/// had planned before its back-off was hastened comes after all.
+fn patched_in_vain(stage: &Stage) -> Option<(Sandbox<'_>, Value)> {
+    let sandbox = sandbox(stage, &[], 2);
     set_quota(&sandbox, "pods", "4").unwrap();
     let manifest = with_spec(&sandbox.deployment(4, json!({}), json!({})), json!({"strategy": rolling(1, 0)}));
     apply(&sandbox, "", &manifest);
@@ -138,8 +138,21 @@ fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
     assert_eq!(stuck(&sandbox)["cause"]["code"], "quota");
 
     let patched = stage.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, 1)}})).unwrap();
-    assert!(!sandbox.wait(&patched, STILL).finished);
-    let explanation = stuck(&sandbox);
+    let mut explanation = Value::Null;
+    sandbox.wait(&patched, STILL);
+    eventually(PATIENT, || {
+        explanation = explain(&sandbox).unwrap();
+        explanation["state"] != "progressing"
+    });
+    let has_moved = stage.plane.kubelets.with(&sandbox.name, |it| it.pods.len()) > 3;
+    (!has_moved).then_some((sandbox, explanation))
+}
+
+#[test]
+fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
+    let Some(stage) = shared_stage() else { return };
+    let (sandbox, explanation) = (0..5).find_map(|_| patched_in_vain(&stage)).expect("it never backed off");
+    assert_eq!(explanation["state"], "stuck", "{explanation:#}");
     assert_eq!(
         (&explanation["cause"]["code"], &explanation["pods"]["new"]),
         (&json!("backing-off"), &json!(0)),
