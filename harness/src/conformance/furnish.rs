@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{
     autoscaler::Pool,
     revision::Revision,
+    rival::Rival,
     run::PATIENCE,
     scenario::{Scenario, Volume},
     twist::{Filler, Twist},
@@ -20,7 +21,7 @@ const DRIVER: &str = "gpu.example.com";
 
 /// The classes that all scenarios share. Returns whether the plane has DRA.
 pub fn install_classes(plane: &Plane) -> Result<bool> {
-    // A rival is first in the queue whenever it is not backing off, and evicts nobody.
+    // A rival evicts nobody, and no room is kept from it for a pod that does.
     for (name, value, evicts) in [("placeholder", -10, None), ("high", 100, None), ("rival", 200, Some("Never"))] {
         let fields = json!({"value": value, "preemptionPolicy": evicts});
         plane.api.create(&object("scheduling.k8s.io/v1", "PriorityClass", name, fields))?;
@@ -211,11 +212,7 @@ impl Furnished<'_> {
         if scenario.has(Twist::Rival) {
             let spec = json!({"nodeSelector": {"pool": sandbox.name}, "tolerations": [{"operator": "Exists"}]});
             let spec = merged(spec, json!({"priorityClassName": "rival"}));
-            api.create(&pod(
-                &format!("{}-rival", sandbox.name),
-                most_free + scenario.millicpus(&scenario.before),
-                spec,
-            ))?;
+            api.create(&pod(&Rival::name(sandbox), most_free + scenario.millicpus(&scenario.before), spec))?;
         }
         if scenario.has(Twist::PassingTaint) {
             sandbox.taint(scenario.nodes.len() - 1, "karpenter.sh/unregistered", true)?;

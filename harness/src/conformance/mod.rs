@@ -9,6 +9,7 @@ mod pod_hook;
 mod pulse;
 mod report;
 mod revision;
+mod rival;
 mod run;
 mod scenario;
 mod twist;

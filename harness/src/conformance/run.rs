@@ -1,6 +1,6 @@
 //! One scenario, once, in a sandbox of its own.
 
-use std::{thread, time::Duration};
+use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -10,7 +10,9 @@ use super::{
     autoscaler::Pool,
     furnish::Furnished,
     pod_hook::{self, Orders},
+    rival::Rival,
     scenario::Scenario,
+    twist::Twist,
 };
 use crate::{
     api::Refused,
@@ -98,7 +100,8 @@ impl Run<'_> {
     }
 
     fn in_sandbox(&self, notes: &mut Notes, goes_on: bool) -> Result<Option<Outcome>> {
-        let labels: Vec<&str> = self.policy.into_iter().chain([pod_hook::LABEL]).collect();
+        let bindings = self.scenario.has(Twist::Rival).then_some(pod_hook::BINDING_LABEL);
+        let labels: Vec<&str> = [self.policy, Some(pod_hook::LABEL), bindings].into_iter().flatten().collect();
         let sandbox = Sandbox::with_metadata(self.rig.plane, &labels, Furnished::namespace_metadata(self.scenario))?;
         let is_rejection = |refused: &&Refused| refused.message.contains("denied the request: rollout-guard: ");
         self.play(&Furnished { sandbox: &sandbox, scenario: self.scenario }, notes, goes_on).or_else(|error| {
@@ -121,7 +124,10 @@ impl Run<'_> {
         let pool = scenario.autoscaler().map(|kind| Pool::start(sandbox, &self.rig.groups, kind, &site.nodes()));
         let mut pool = pool.transpose()?;
         let pins = self.pins.into_iter().flatten().map(|node| sandbox.node_name(*node)).collect();
-        self.rig.hook.order(&sandbox.name, Orders { pins, sidecar_millicpus: scenario.sidecar() });
+        let rival = scenario.has(Twist::Rival).then(|| Arc::new(Rival::of(sandbox)));
+        self.rig
+            .hook
+            .order(&sandbox.name, Orders { pins, sidecar_millicpus: scenario.sidecar(), rival: rival.clone() });
         notes.profiles_agree = self.profiles_agree(&first, None, notes)?;
         let created = sandbox.create(&first)?;
         notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
@@ -148,6 +154,7 @@ impl Run<'_> {
         sandbox.start_watching();
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
         let rollout = pulse.wait(sandbox, &updated, patience, &mut || pool.as_mut().map_or(Ok(()), Pool::react))?;
+        rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),
             finished: rollout.finished,
