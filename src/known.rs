@@ -119,6 +119,14 @@ pub enum Missing {
     UncountedDevice(&'static str),
     CustomScheduler,
     TooManyVolumes,
+    /// This volume is not made yet. Its StorageClass may have no room left, or serve only some nodes.
+    UnmadeVolume(String),
+    AttachLimit,
+    /// By the same rule that the running pods seem to break.
+    MayBeRefused {
+        problem: String,
+        remedy: String,
+    },
     Autoscaler,
     LowerPriority,
     PendingPods,
@@ -153,6 +161,9 @@ impl Missing {
             Self::UncountedDevice(why) => format!("the pod's devices cannot be counted, as {why}"),
             Self::CustomScheduler => "custom schedulers are not modelled".into(),
             Self::TooManyVolumes => "the pod has too many volumes to look up".into(),
+            Self::UnmadeVolume(volume) => format!("nothing shows where volume {} can be made", shown(volume)),
+            Self::AttachLimit => "a node may have as many disks attached as it can take".into(),
+            Self::MayBeRefused { problem, .. } => format!("admission may refuse the pod: {problem}"),
             Self::Autoscaler => "an autoscaler may or may not add a node that fits".into(),
             Self::LowerPriority => "a new pod would have to evict work of lower priority".into(),
             Self::PendingPods => "another workload's Pending pod could take the room".into(),
@@ -173,6 +184,7 @@ impl Missing {
             Self::AbsentClaim(_) => "create that PersistentVolumeClaim before the Deployment".into(),
             Self::UnpinnedVolume(_) => "pin the replicas to one node, or use ReadWriteMany".into(),
             Self::MayBeExclusive(_) => "set strategy Recreate if they cannot, or maxUnavailable: 0 if they can".into(),
+            Self::MayBeRefused { remedy, .. } => remedy.clone(),
             Self::OrderOfRemoval(pods) => format!("set maxUnavailable: {pods}, if you accept that outage"),
             _ => "set maxUnavailable yourself: 0 if an extra pod has room, else 1".into(),
         }

@@ -24,5 +24,6 @@ view! {
         "defaultRequest" default_request: Pairs<'a, Quantity>,
         "min" min: Pairs<'a, Quantity>,
         "max" max: Pairs<'a, Quantity>,
+        "maxLimitRequestRatio" max_ratio: Pairs<'a, Quantity>,
     }
 }

@@ -7,6 +7,8 @@ use crate::json::{Pairs, Text, view};
 
 const MASKS: &[&str] = &[
     "status.capacity",
+    "status.volumesAttached.name",
+    // Version 1 asked only for those below.
     "metadata.labels",
     "metadata.name",
     "spec.taints",
@@ -17,7 +19,7 @@ const MASKS: &[&str] = &[
 ];
 
 pub const NODE: Kind = &Descriptor {
-    first_query: Some(Query::of(MASKS.split_at(1).1)),
+    first_query: Some(Query::of(MASKS.split_at(2).1)),
     ..Descriptor::new("v1", "Node", "nodes", GET_AND_LIST, MASKS)
 };
 
@@ -48,6 +50,11 @@ view! {
         "allocatable" allocatable: Pairs<'a, Quantity>,
         "capacity" capacity: Option<&'a RawValue>,
         "conditions" conditions: Vec<Condition<'a>>,
+        "volumesAttached" attached: Vec<Attachment<'a>>,
+    }
+
+    struct Attachment<'a> {
+        "name" name: Text<'a>,
     }
 
     struct Condition<'a> {

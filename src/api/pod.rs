@@ -184,7 +184,7 @@ view! {
         "persistentVolumeClaim" claim: Option<ClaimSource<'a>>,
         "ephemeral" ephemeral: Option<Ephemeral<'a>>,
         "hostPath" host_path: Option<HostPath<'a>>,
-        "gcePersistentDisk" gce_disk: Option<DiskSource>,
+        "gcePersistentDisk" gce_disk: Option<DiskSource<'a>>,
         "awsElasticBlockStore" aws_disk: Option<IgnoredAny>,
         "azureDisk" azure_disk: Option<IgnoredAny>,
     }
@@ -211,7 +211,8 @@ view! {
         "type" kind: Text<'a>,
     }
 
-    struct DiskSource {
+    struct DiskSource<'a> {
+        "pdName" name: Text<'a>,
         "readOnly" read_only: bool,
     }
 }

@@ -17,6 +17,11 @@ impl Quantity {
         if resource == "cpu" { self.thousandths } else { self.whole }
     }
 
+    /// For a plain number, such as a ratio.
+    pub fn thousandths(self) -> i64 {
+        self.thousandths
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim_ascii();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);

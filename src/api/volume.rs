@@ -1,6 +1,6 @@
 //! Persistent volumes and their claims.
 
-use super::{Descriptor, GET, GET_AND_LIST, Kind, Metadata, NodeSelector, Query};
+use super::{Descriptor, DiskSource, GET, GET_AND_LIST, Kind, Metadata, NodeSelector, Query};
 use crate::json::{Text, TextSet, view};
 
 pub const CLAIM: Kind = &Descriptor {
@@ -11,17 +11,34 @@ pub const CLAIM: Kind = &Descriptor {
         "PersistentVolumeClaim",
         "persistentvolumeclaims",
         GET_AND_LIST,
-        &["metadata.annotations", "metadata.name", "metadata.namespace", "spec.accessModes", "spec.volumeName"],
+        &[
+            "metadata.annotations",
+            "metadata.name",
+            "metadata.namespace",
+            "spec.accessModes",
+            "spec.volumeName",
+            "status.phase",
+        ],
     )
 };
 
-pub const VOLUME: Kind =
-    &Descriptor::new("v1", "PersistentVolume", "persistentvolumes", GET, &["metadata.name", "spec.nodeAffinity"]);
+pub const VOLUME: Kind = &Descriptor::new(
+    "v1",
+    "PersistentVolume",
+    "persistentvolumes",
+    GET,
+    &["metadata.name", "spec.csi.driver", "spec.csi.volumeHandle", "spec.gcePersistentDisk", "spec.nodeAffinity"],
+);
 
 view! {
     struct Claim<'a> {
         "metadata" metadata: Metadata<'a>,
         "spec" spec: ClaimSpec<'a>,
+        "status" status: ClaimStatus<'a>,
+    }
+
+    struct ClaimStatus<'a> {
+        "phase" phase: Text<'a>,
     }
 
     struct ClaimSpec<'a> {
@@ -35,6 +52,13 @@ view! {
 
     struct PersistentVolumeSpec<'a> {
         "nodeAffinity" affinity: VolumeAffinity<'a>,
+        "csi" csi: Option<CsiSource<'a>>,
+        "gcePersistentDisk" gce_disk: Option<DiskSource<'a>>,
+    }
+
+    struct CsiSource<'a> {
+        "driver" driver: Text<'a>,
+        "volumeHandle" handle: Text<'a>,
     }
 
     struct VolumeAffinity<'a> {

@@ -207,6 +207,18 @@ impl Obstacle {
                 let problem = format!("{name} allows at {side} {bound} {resource}, and a pod asks for {amount}");
                 Words::new(name, problem, format!("{change} the {resource} request and limit to {bound}"))
             }
+            Self::Refused(Refusal::OverRatio { range, resource, request, limit, most }) => {
+                let [request, limit, most] = [request, limit, most].map(|it| Quantity::display(resource, *it));
+                let (name, resource) = (format!("LimitRange {}", shown(range)), shown(resource));
+                let problem =
+                    format!("{name} allows a {resource} limit of {most} for a request of {request}, not {limit}");
+                Words::new(name, problem, format!("raise the {resource} request, or lower the limit to {most}"))
+            }
+            Self::Refused(Refusal::Unstated { kind, name, resource, field }) => {
+                let (name, resource) = (format!("{kind} {}", shown(name)), shown(resource));
+                let problem = format!("{name} demands a {resource} {field}, and a container has none");
+                Words::new(name, problem, format!("give every container a {resource} {field}"))
+            }
         }
     }
 }

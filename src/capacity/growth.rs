@@ -30,6 +30,11 @@ pub struct Growth {
 }
 
 impl Growth {
+    /// Whether any node may come.
+    pub fn is_possible(&self) -> bool {
+        self.can_grow || self.open_ended.is_some()
+    }
+
     pub fn add_unknown(&mut self, why: Missing) {
         if !matches!(self.open_ended, Some(Missing::Lookup(_))) {
             self.open_ended = Some(why);

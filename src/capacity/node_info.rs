@@ -4,7 +4,7 @@ use crate::{
     api::Node,
     known::{Answer, Bounds, Side},
     predicates::{
-        Id,
+        Id, disks,
         node_affinity::{self, NodeFilter},
         taints,
     },
@@ -52,6 +52,7 @@ pub struct Welcome {
     pub tolerated: Answer,
     /// The pod's volumes can be reached.
     pub reachable: bool,
+    pub may_be_at_attach_limit: bool,
     pub has_passing_taint: bool,
     pub is_out_for_now: bool,
 }
@@ -70,13 +71,15 @@ impl Welcome {
             selected,
             tolerated: pod.tolerates(&node.spec.taints).0,
             reachable: pod.reach.iter().all(|selector| node_affinity::selects(selector, node)),
+            may_be_at_attach_limit: disks::may_be_at_limit(node, &pod.disks),
             has_passing_taint,
             is_out_for_now: has_passing_taint || taints::is_unwell(node, &pod.spec),
         }
     }
 
     pub fn access(self, side: Side) -> Access {
-        match self.selected.on(side) && self.tolerated.on(side) && self.reachable {
+        let has_volumes = self.reachable && !(self.may_be_at_attach_limit && side == Side::AtLeast);
+        match self.selected.on(side) && self.tolerated.on(side) && has_volumes {
             false => Access::Closed,
             true if self.is_out_for_now => Access::OutForNow,
             true => Access::Open,

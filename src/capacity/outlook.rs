@@ -1,7 +1,7 @@
 //! The planner's one answer: will a rollout finish, and at what cost?
 
 use super::{
-    blocker::{Blocker, Obstacle},
+    blocker::{Blocker, Obstacle, Words},
     headroom::Headroom,
     quota::{self, Charged},
     room::Room,
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     api::{Kind, NODE, POD, QUOTA},
     known::{Answer, Bounds, Missing, Side},
-    workload::strategy::Strategy,
+    workload::{PodInfo, strategy::Strategy},
 };
 
 /// The room that is proven, and the room that is not disproven. Each missing fact moves them apart.
@@ -45,9 +45,10 @@ impl Outlook {
         let is_clear = at_least.can_surge(count) && at_least.fit_today >= count;
         let at_most = if is_clear { at_least.clone() } else { with_absent_nodes(scene, count, Side::AtMost) };
         let mut fit = Fit { at_least, at_most };
+        let may_be_refused = narrow_by_admission(&mut fit, scene, count);
         narrow_beyond_nodes(&mut fit.at_least, scene, count, Side::AtLeast);
         narrow_beyond_nodes(&mut fit.at_most, scene, count, Side::AtMost);
-        let doubt = scene.doubt();
+        let doubt = may_be_refused.or_else(|| scene.doubt());
         fit.at_least.needed = fit.at_least.needed.max(doubt.is_some().into());
         let needs_nodes = scene.is_elastic() != Answer::Yes;
         let unchecked = [
@@ -145,14 +146,25 @@ fn with_absent_nodes(scene: &Scene, count: i64, side: Side) -> Headroom {
     }
 }
 
-/// Admission, quotas and a volume for one pod.
+/// Leaves no room for a pod that admission refuses. Returns why that is in doubt, if it is.
+fn narrow_by_admission(fit: &mut Fit, scene: &Scene, count: i64) -> Option<Missing> {
+    let (rollout, quotas) = (scene.rollout, scene.quotas.clone().yes().unwrap_or_default());
+    let refusal = |pod: &PodInfo| pod.refusal.clone().or_else(|| quota::refusal(quotas, pod));
+    let blocker = Blocker::from(Obstacle::Refused(refusal(&rollout.new)?));
+    let close = |room: &mut Headroom| room.narrow(Room::of(count, &|_| 0), count, &|| blocker.clone());
+    close(&mut fit.at_least);
+    // If the pods that run should have been refused too, they are older than the rule, or something else has its say.
+    if rollout.running.ready_of_old > 0 && refusal(&rollout.old).is_some() {
+        let Words { problem, remedy, .. } = blocker.words();
+        return Some(Missing::MayBeRefused { problem, remedy });
+    }
+    close(&mut fit.at_most);
+    None
+}
+
+/// Quotas, and a volume for one pod.
 fn narrow_beyond_nodes(room: &mut Headroom, scene: &Scene, count: i64, side: Side) {
     let rollout = scene.rollout;
-    // If the pods that run should have been refused too, something else has its say.
-    let is_overruled = rollout.old.refusal.is_some() && rollout.running.ready_of_old > 0;
-    if let Some(refusal) = rollout.new.refusal.as_ref().filter(|_| side == Side::AtLeast || !is_overruled) {
-        room.narrow(Room::of(count, &|_| 0), count, &|| Obstacle::Refused(refusal.clone()).into());
-    }
     let seen =
         scene.pods.clone().yes().map(|(it, _)| it.own.iter().map(|pod| i64::from(!pod.is_finished())).sum::<i64>());
     let own = Charged {

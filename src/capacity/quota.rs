@@ -6,11 +6,11 @@ use super::{
     room::{PLENTY, Room},
 };
 use crate::{
-    api::{EphemeralSpec, Quota},
-    json::TextSet,
+    api::{EphemeralSpec, Quantity, Quota, Resources},
+    json::{Pairs, TextSet},
     known::Side,
     predicates::{labels, pod_affinity},
-    workload::{PodInfo, requests::PODS},
+    workload::{Addition, PodInfo, Refusal, requests::PODS},
 };
 
 /// What follows a class's name in an entry for its DRA devices, and for its volume claims.
@@ -40,14 +40,8 @@ pub struct Charged {
 pub fn allowances<'q>(quotas: &'q [Quota], rollout: &Rollout, own: Charged, side: Side) -> Vec<Allowance<'q>> {
     let mut found = Vec::new();
     for quota in quotas.iter().filter(|quota| covers(quota, &rollout.new, side)) {
-        // Admission enforces the status, which the controller copies from the spec.
-        let limits = if quota.status.hard.is_empty() { &quota.spec.hard } else { &quota.status.hard };
-        for (entry, hard) in limits.iter() {
-            let devices = rollout.devices.as_ref().filter(|it| entry.strip_suffix(DEVICES) == Some(&it.class));
-            let [new, old] = match devices {
-                Some(devices) => [devices.new, devices.old],
-                None => [&rollout.new, &rollout.old].map(|pod| charge(pod, entry, side)),
-            };
+        for (entry, hard) in limits(quota).iter() {
+            let [new, old] = charges(rollout, entry, side);
             if new == 0 {
                 continue;
             }
@@ -64,6 +58,33 @@ pub fn allowances<'q>(quotas: &'q [Quota], rollout: &Rollout, own: Charged, side
         }
     }
     found
+}
+
+/// A quota on CPU or memory refuses a pod unless every container says how much it wants, or the pod as a whole does.
+pub fn refusal(quotas: &[Quota], pod: &PodInfo) -> Option<Refusal> {
+    let whole = &pod.spec.resources;
+    if !pod.has_defaults || !whole.requests.is_empty() || !whole.limits.is_empty() {
+        return None;
+    }
+    let unstated = |quota: &Quota, entry: &str| {
+        let (resource, is_limit) = (resource(entry), entry.starts_with("limits."));
+        let lacks = |it: &Resources| if is_limit { &it.limits } else { &it.requests }.get(resource).is_none();
+        // The running pods may show that a webhook fills it in.
+        let is_added =
+            |it: &Addition| it.resource == resource && if is_limit { it.limit } else { it.request }.at_most > 0;
+        let is_refused = matches!(resource, "cpu" | "memory")
+            && pod.spec.all_containers().any(|it| lacks(&it.resources))
+            && !pod.added.iter().any(is_added);
+        let (name, field) = (&quota.metadata.name, if is_limit { "limit" } else { "request" });
+        is_refused.then(|| Refusal::Unstated {
+            kind: "quota",
+            name: name.to_string(),
+            resource: resource.into(),
+            field,
+        })
+    };
+    let mut covering = quotas.iter().filter(|quota| covers(quota, pod, Side::AtMost));
+    covering.find_map(|quota| limits(quota).iter().find_map(|(entry, _)| unstated(quota, entry)))
 }
 
 impl Allowance<'_> {
@@ -86,28 +107,46 @@ impl Allowance<'_> {
     }
 }
 
+/// Admission enforces the status, which the controller copies from the spec.
+fn limits<'q, 'a>(quota: &'q Quota<'a>) -> &'q Pairs<'a, Quantity> {
+    if quota.status.hard.is_empty() { &quota.spec.hard } else { &quota.status.hard }
+}
+
 fn resource(entry: &str) -> &str {
     ["requests.", "limits.", "count/"].iter().find_map(|prefix| entry.strip_prefix(prefix)).unwrap_or(entry)
 }
 
-/// What one pod adds to a quota's entry.
-fn charge(pod: &PodInfo, entry: &str, side: Side) -> i64 {
-    let (class, of_volumes) = entry.split_once(STORAGE_CLASS).unwrap_or(("", entry));
+/// What a new pod and an old one each add to a quota's entry.
+fn charges(rollout: &Rollout, entry: &str, side: Side) -> [i64; 2] {
+    match rollout.devices.as_ref().filter(|it| entry.strip_suffix(DEVICES) == Some(&it.class)) {
+        Some(devices) => [devices.new, devices.old],
+        None => [&rollout.new, &rollout.old]
+            .map(|pod| charge_for_claims(pod, entry, side).unwrap_or_else(|| charge_for_resources(pod, entry, side))),
+    }
+}
+
+/// `None` unless the entry is about the claims that are made for each pod.
+fn charge_for_claims(pod: &PodInfo, entry: &str, side: Side) -> Option<i64> {
+    let (class, entry) = entry.split_once(STORAGE_CLASS).unwrap_or(("", entry));
     // A claim that names no class gets the default, which may be this one.
     let is_of_class = |it: &&EphemeralSpec| {
         class.is_empty() || it.class.as_ref().map_or(side == Side::AtLeast, |name| *name == class)
     };
     let volumes =
         pod.spec.volumes.iter().filter_map(|it| Some(&it.ephemeral.as_ref()?.template.spec)).filter(is_of_class);
-    match entry.strip_prefix("limits.") {
-        _ if resource(of_volumes) == "persistentvolumeclaims" => volumes.count() as i64,
-        _ if of_volumes == "requests.storage" => volumes
-            .filter_map(|it| it.resources.requests.get("storage"))
-            .map(|it| it.of("storage"))
-            .fold(0, i64::saturating_add),
-        _ if entry == "count/resourceclaims.resource.k8s.io" => {
+    let size = |it: &EphemeralSpec| it.resources.requests.get("storage").map_or(0, |size| size.of("storage"));
+    Some(match entry {
+        "persistentvolumeclaims" | "count/persistentvolumeclaims" => volumes.count() as i64,
+        "requests.storage" => volumes.map(size).fold(0, i64::saturating_add),
+        "count/resourceclaims.resource.k8s.io" => {
             pod.spec.resource_claims.iter().filter(|claim| claim.shared_claim.is_none()).count() as i64
         }
+        _ => return None,
+    })
+}
+
+fn charge_for_resources(pod: &PodInfo, entry: &str, side: Side) -> i64 {
+    match entry.strip_prefix("limits.") {
         Some(name) if !name.contains('/') => pod.limit(name, side),
         // An extended resource has a quota only under `requests.`.
         None if entry.starts_with("requests.") || !resource(entry).contains('/') => pod.request(resource(entry), side),

@@ -4,7 +4,7 @@ use super::{
     growth::Growth,
     headroom::Headroom,
     neighbours::Neighbours,
-    node_info::{Access, NodeInfo, Origin},
+    node_info::{Access, Origin},
     rollout::Rollout,
     survey::Survey,
     trial::Trial,
@@ -179,12 +179,14 @@ impl Scene<'_> {
     pub fn gap(&self) -> Missing {
         let Rollout { new, .. } = self.rollout;
         let of_survey = |survey: &Survey| {
-            let is_open_question = |it: &NodeInfo| it.for_new.access(Side::AtLeast) != it.for_new.access(Side::AtMost);
+            let welcomes = survey.nodes.iter().map(|node| node.for_new);
+            let mut open_questions = welcomes.filter(|it| it.access(Side::AtLeast) != it.access(Side::AtMost));
             let may_be_larger = new.added.iter().any(|it| it.request.at_least != it.request.at_most);
             (survey.tally.unreadable > 0)
                 .then_some(Missing::UnreadableObjects)
                 .or(survey.tally.is_overruled.then_some(Missing::RunningPods))
-                .or((may_be_larger || survey.nodes.iter().any(is_open_question)).then_some(Missing::Admission))
+                .or(open_questions.clone().any(|it| it.may_be_at_attach_limit).then_some(Missing::AttachLimit))
+                .or((may_be_larger || open_questions.next().is_some()).then_some(Missing::Admission))
         };
         (self.nodes.failure().or(self.pods.failure()))
             .or_else(|| self.pods.clone().yes()?.1.doubt.clone())

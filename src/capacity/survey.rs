@@ -61,7 +61,7 @@ impl Survey {
             *domain = Some(copy.id);
         }
         for welcome in [&mut copy.for_new, &mut copy.for_old] {
-            (welcome.has_passing_taint, welcome.is_out_for_now) = (false, false);
+            (welcome.has_passing_taint, welcome.is_out_for_now, welcome.may_be_at_attach_limit) = (false, false, false);
         }
         copy
     }

@@ -1,6 +1,9 @@
-//! Whether two pods of the workload can use its volumes at once.
+//! Whether an extra pod of the workload can have its volumes.
 
-use crate::api::{Claim, PodSpec, Volume};
+use crate::{
+    api::{Claim, PodSpec, Volume},
+    json::Text,
+};
 
 /// Set by the scheduler on a claim whose volume was made for its first pod's node.
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -33,6 +36,13 @@ pub fn sharing<'a>(pod: &'a PodSpec, claims: Option<&[Claim]>) -> Sharing<'a> {
         }
     };
     pod.volumes.iter().map(of_volume).max().unwrap_or(Sharing::Free)
+}
+
+/// A volume that has to be made before a new pod can start: each pod's own, or that of a claim which is not bound yet.
+pub fn unmade<'a>(pod: &'a PodSpec, claims: &[Claim]) -> Option<&'a str> {
+    let is_pending = |name: &Text| claims.iter().any(|it| it.metadata.name == *name && it.status.phase == "Pending");
+    let is_unmade = |it: &&Volume| it.ephemeral.is_some() || it.claim.as_ref().is_some_and(|it| is_pending(&it.name));
+    pod.volumes.iter().find(is_unmade).map(|volume| &*volume.name)
 }
 
 fn of_claim<'a>(claim: &Claim, volume: &'a str, is_written: bool) -> Sharing<'a> {

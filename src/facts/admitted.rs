@@ -10,9 +10,11 @@ use crate::{
     capacity::{
         devices::{self, Devices},
         rollout::Rollout,
+        volumes,
     },
     json::Pairs,
     known::{Known, Missing},
+    predicates::disks::Disk,
     workload::PodInfo,
 };
 
@@ -29,11 +31,13 @@ pub fn admit<'a>(
     let mut rollout = written.clone();
     let (name, missing) = (written.new.namespace, &mut rollout.missing);
     let namespace = lookups.get::<Namespace>(NAMESPACE, None, name).noting(missing).flatten();
-    let ranges = lookups.list::<LimitRange>(LIMIT_RANGE, Some(name)).noting(missing).unwrap_or_default();
+    let ranges = lookups.list::<LimitRange>(LIMIT_RANGE, Some(name)).noting(missing);
     let classes = lookups.list::<PriorityClass>(PRIORITY_CLASS, None);
     *missing = missing.take().or(classes.failure());
     for (pod, annotations) in [&mut rollout.new, &mut rollout.old].into_iter().zip(annotations) {
-        pod.apply_limit_ranges(&ranges);
+        if let Some(ranges) = &ranges {
+            pod.apply_limit_ranges(ranges);
+        }
         match &classes {
             Known::Yes(classes) => pod.apply_priority(classes),
             // It may outrank any other pod.
@@ -55,6 +59,10 @@ pub fn admit<'a>(
         pod.expect_sidecar(&[annotations, &labels].into_iter().chain(of_namespace).collect::<Vec<_>>());
         reach_volumes(pod, claims, lookups, missing);
     }
+    if lookups.is_enabled(VOLUME) {
+        let unmade = volumes::unmade(&rollout.new.spec, claims).map(|volume| Missing::UnmadeVolume(volume.into()));
+        *missing = missing.take().or(unmade);
+    }
     if !rollout.new.spec.resource_claims.is_empty() {
         rollout.devices = count_devices(&rollout, lookups).noting(&mut rollout.missing);
     }
@@ -70,6 +78,7 @@ fn reach_volumes<'a>(pod: &mut PodInfo<'a>, claims: &[Claim], lookups: &Lookups<
             return;
         }
         let volume = lookups.get::<PersistentVolume>(VOLUME, None, &claim.spec.volume_name).noting(missing).flatten();
+        pod.disks.extend(volume.as_ref().and_then(Disk::of));
         pod.reach.extend(volume.and_then(|volume| volume.spec.affinity.required));
     }
 }

@@ -214,7 +214,7 @@ impl<'a> Facts<'a> {
         let scene = Scene { quotas: quotas.as_ref().map(Vec::as_slice), ..scene };
         let outlook = Outlook::of(&scene, replicas);
         let growth = outlook.has_no_room_to_surge().then(|| self.all_growth(&scene));
-        match growth.filter(|growth| growth.can_grow || growth.open_ended.is_some()) {
+        match growth.filter(Growth::is_possible) {
             Some(growth) => Outlook::of(&Scene { growth, ..scene }, replicas),
             None => outlook,
         }

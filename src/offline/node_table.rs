@@ -119,6 +119,7 @@ impl Inspector<'_> {
             say(!welcome.tolerated.on(side), &format!("untolerated taint {}", shown(&taint.key)));
         }
         say(!welcome.reachable || self.scene.pin().is_some_and(|pin| pin != info.id), "out of the volume's reach");
+        say(welcome.may_be_at_attach_limit && side == Side::AtLeast, "it may be at its limit of attached disks");
         let is_cordoned = welcome.access(side) == Access::OutForNow && node.spec.unschedulable && !info.is_dead;
         say(welcome.is_out_for_now, if is_cordoned { "cordoned" } else { "not ready or under pressure" });
         for (at, (need, has)) in self.survey.needs.iter().zip(&info.allocatable).enumerate() {

@@ -1,5 +1,6 @@
 //! The scheduler's rules, one constraint a file. Each is about one pod and one node, or two pods.
 
+pub mod disks;
 pub mod labels;
 pub mod node_affinity;
 pub mod pod_affinity;

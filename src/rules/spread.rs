@@ -11,7 +11,7 @@ use crate::{
     capacity::{
         blocker::Blocker,
         headroom::Headroom,
-        node_info::{Access, Origin},
+        node_info::{Access, NodeInfo, Origin},
         scene::{Scene, Suppose},
         volumes::Sharing,
     },
@@ -172,21 +172,22 @@ fn soft(because: &str, details: Vec<String>, fix: &str) -> Finding {
 
 /// Karpenter honours a hard spread over nodes by buying them, where replicas would otherwise share.
 fn buys_nodes(context: &Context, scene: &Scene, replicas: i64) -> bool {
-    let settings = &context.facts.settings.spread;
+    let settings = context.facts.settings;
     let must_share = scene.nodes.clone().yes().filter(|survey| !survey.plentiful).is_some_and(|survey| {
-        let today = survey
-            .nodes
-            .iter()
-            .filter(|it| it.origin == Origin::Existing && it.for_new.access(Side::AtMost) == Access::Open);
+        let is_today =
+            |it: &&NodeInfo| it.origin == Origin::Existing && it.for_new.access(Side::AtMost) == Access::Open;
+        let today = survey.nodes.iter().filter(is_today).count() as i64;
+        let is_past_bound =
+            context.scope.has(Rule::Replicas) && replicas > today * i64::from(settings.replicas.max_per_node);
+        // An ordinary rollout does not ask for an autoscaler that no node hints at.
         let can_grow = || {
-            let growth = context.facts.all_growth(scene);
-            growth.can_grow
-                || growth.open_ended.is_some()
+            scene.growth.is_possible()
                 || survey.nodes.iter().any(|it| it.origin == Origin::Declared)
+                || (is_past_bound && context.facts.all_growth(scene).is_possible())
         };
-        replicas > today.map(|_| i64::from(settings.max_skew)).sum() && can_grow()
+        replicas > today * i64::from(settings.spread.max_skew) && can_grow()
     });
-    settings.topology_key == HOSTNAME_LABEL && (scene.is_elastic() != Answer::No || must_share)
+    settings.spread.topology_key == HOSTNAME_LABEL && (scene.is_elastic() != Answer::No || must_share)
 }
 
 /// What `DoNotSchedule` would do, unless it is proven to strand no pod and to let the rollout finish.

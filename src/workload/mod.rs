@@ -1,6 +1,7 @@
 //! What a Deployment asks for.
 
 mod accelerators;
+mod limit_ranger;
 mod limits;
 mod plugins;
 mod pod_info;
@@ -10,7 +11,7 @@ mod webhooks;
 
 pub use accelerators::{DRA_DEVICE, accelerator};
 pub use limits::{MOST_SPREADS, exceeded_limit};
-pub use pod_info::{PodInfo, Refusal};
+pub use pod_info::{Addition, PodInfo, Refusal};
 pub use webhooks::Difference;
 
 use crate::{

@@ -7,6 +7,7 @@ use crate::{
     json::{Pairs, Text},
     known::{Answer, Bounds, Side},
     predicates::{
+        disks::Disk,
         node_affinity::named_nodes,
         pod_affinity::{self, Identity},
         ports, taints,
@@ -28,6 +29,9 @@ pub struct PodInfo<'a> {
     pub perhaps: Perhaps<'a>,
     /// The nodes from which each of its bound volumes can be reached.
     pub reach: Vec<NodeSelector<'a>>,
+    pub disks: Vec<Disk>,
+    /// The namespace's LimitRanges were seen, so none will fill in what a container still lacks.
+    pub has_defaults: bool,
     /// Why admission will refuse it.
     pub refusal: Option<Refusal>,
 }
@@ -52,8 +56,31 @@ pub struct Perhaps<'a> {
 
 #[derive(Clone, Debug)]
 pub enum Refusal {
-    NoSuchClass { kind: &'static str, name: String },
-    OutOfRange { range: String, resource: String, amount: i64, bound: i64 },
+    NoSuchClass {
+        kind: &'static str,
+        name: String,
+    },
+    OutOfRange {
+        range: String,
+        resource: String,
+        amount: i64,
+        bound: i64,
+    },
+    /// The limit is too far above the request, which allows one of `most`.
+    OverRatio {
+        range: String,
+        resource: String,
+        request: i64,
+        limit: i64,
+        most: i64,
+    },
+    /// A LimitRange or a quota demands a `field`, `request` or `limit`, that a container lacks.
+    Unstated {
+        kind: &'static str,
+        name: String,
+        resource: String,
+        field: &'static str,
+    },
 }
 
 impl<'a> PodInfo<'a> {
@@ -72,6 +99,8 @@ impl<'a> PodInfo<'a> {
             added: Vec::new(),
             perhaps: Perhaps::default(),
             reach: Vec::new(),
+            disks: workload.pod.volumes.iter().filter_map(Disk::inline).collect(),
+            has_defaults: false,
             refusal: None,
         }
     }

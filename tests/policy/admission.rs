@@ -15,6 +15,10 @@ fn namespace(metadata: Value) -> Value {
     object("Namespace", "default", json!({"metadata": metadata}))
 }
 
+fn requesting(cpu: &str) -> Value {
+    app(4).container(json!({"resources": {"requests": {"cpu": cpu}}}))
+}
+
 fn with_sidecar(object: &Value, cpu: &str) -> Value {
     let sidecar = json!({"name": "proxy", "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}});
     object.clone().pod(json!({"initContainers": [sidecar]}))
@@ -32,7 +36,43 @@ fn limit_ranges_fill_in_and_refuse() {
         ("another namespace's", four().with([elsewhere]), app(4), "25%/0", ""),
         ("the quota sees it", under(json!({"default": {"cpu": 1}})).with([quota("limits.cpu", "3", "0")]), app(3), "0/1", "quota team"),
         ("past its maximum", under(json!({"max": {"cpu": 1}})), app(4).needs("cpu", "2"), "25%/25%", "allows at most 1 cpu"),
+        ("within its ratio", under(json!({"maxLimitRequestRatio": {"cpu": 1.5}})), requesting("1").needs("cpu", "1500m"), "25%/0", ""),
+        ("past it", under(json!({"maxLimitRequestRatio": {"cpu": 1.5}})), requesting("1").needs("cpu", "2"), "25%/25%", "a cpu limit of 1500m for a request of 1, not 2"),
+        ("a ratio needs a limit", under(json!({"maxLimitRequestRatio": {"cpu": 2}})), requesting("1"), "25%/25%", "usual demands a cpu limit"),
+        ("and a request", under(json!({"maxLimitRequestRatio": {"cpu": 2}})), requesting("0").needs("cpu", "1"), "25%/25%", "usual demands a cpu request"),
+        ("a pod's maximum needs a limit", under(json!({"type": "Pod", "max": {"cpu": 2}})), requesting("1"), "25%/25%", "usual demands a cpu limit"),
     ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn a_quota_on_cpu_or_memory_refuses_a_container_that_does_not_name_it() {
+    let under = |entry: &str| four().with([quota(entry, "100G", "0")]);
+    let as_a_whole = app(4).pod(json!({"resources": {"limits": {"cpu": 1}}}));
+    let unseen = nodes(4).lookups(&ALL_LOOKUPS).with([quota("limits.cpu", "100", "0")]);
+    check_strategies([
+        ("a limit", under("limits.cpu"), requesting("1"), "25%/25%", "quota team demands a cpu limit"),
+        ("a request", under("memory"), requesting("1"), "25%/25%", "give every container a memory request"),
+        ("a limit stands for the request", under("requests.cpu"), app(4).needs("cpu", "1"), "25%/0", ""),
+        ("a sidecar has none", under("limits.cpu"), with_sidecar(&app(4).needs("cpu", "1"), "1"), "25%/25%", "demands a cpu limit"),
+        ("the pod has one", under("limits.cpu"), as_a_whole, "25%/0", ""),
+        ("a LimitRange fills it in", under("limits.cpu").with([limit_range(json!({"default": {"cpu": 1}}))]), app(4), "25%/0", ""),
+        ("or may, where none is looked up", unseen, app(4), "25%/0", ""),
+        ("other resources need not be named", under("requests.ephemeral-storage"), app(4), "25%/0", ""),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn old_pods_keep_serving_when_admission_will_refuse_the_new_ones() {
+    let world = || gpus(4).shipped().with([quota("limits.cpu", "100", "4")]);
+    let old = gpu(4).needs("cpu", "1");
+    let reply = world().running(&old, 0..4).update(&old.clone().ready(), &gpu(4));
+    assert_eq!(reply.says("so the old ones keep serving").strategy(), "25%/0");
+
+    let older_than_the_quota = world().running(&app(4), 0..4).roll(&app(4));
+    assert_eq!(older_than_the_quota.says("admission may refuse the pod: quota team demands").strategy(), "25%/25%");
+    let filled_in_by_a_webhook = world().running(&app(4).needs("cpu", "1"), 0..4).roll(&app(4));
+    assert_eq!(filled_in_by_a_webhook.strategy(), "25%/0");
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -100,26 +140,6 @@ fn a_namespace_selector_goes_by_the_namespaces_labels() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_volume_keeps_the_pod_to_the_nodes_that_reach_it() {
-    let world = |key: &str, value: &str, mode| {
-        let terms = json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
-        let volume = object(
-            "PersistentVolume",
-            "disk",
-            json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}),
-        );
-        four().crowded().with([volume, merged(claim(mode), json!({"spec": {"volumeName": "disk"}}))])
-    };
-    let big = |replicas| app(replicas).claim().needs("cpu", "5");
-    let zonal = world(ZONE, "a", "ReadWriteMany");
-    assert_eq!(zonal.create(&big(2)).says("2 nodes out of reach").strategy(), "0/1");
-    let past_the_bound = zonal.create(&big(3));
-    assert!(past_the_bound.text().contains("eligible; 2 nodes out of reach"), "{}", past_the_bound.text());
-    assert_eq!(zonal.create(&big(1)).strategy(), "25%/0");
-    assert_eq!(world(HOSTNAME, "n1", "ReadWriteOnce").create(&big(1)).strategy(), "0/1");
-}
-
-#[wasm_bindgen_test(unsupported = test)]
 fn passing_taints_resized_pods_and_preferred_terms() {
     for taint in ["karpenter.sh/unregistered", "readiness.k8s.io/network"] {
         assert_eq!(nodes(3).node(2, tainted(taint)).create(&app(3)).replicas(), Some(3), "{taint}");
@@ -148,22 +168,5 @@ fn node_affinities_that_differ_from_pod_to_pod_prove_no_room() {
     assert_eq!(with(kept_to("a"), kept_to("a")).roll(&app(4)).strategy(), "25%/0");
     for world in [with(kept_to("a"), kept_to("b")), with(kept_to("a"), app(4)), with(app(4), kept_to("a"))] {
         assert_eq!(world.roll(&app(4)).says("webhooks").strategy(), "25%/25%");
-    }
-}
-
-#[wasm_bindgen_test(unsupported = test)]
-fn a_quota_counts_the_claims_that_each_pod_brings() {
-    let spec = json!({"storageClassName": "fast", "resources": {"requests": {"storage": "1Gi"}}});
-    let old =
-        app(2).pod(json!({"volumes": [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]}));
-    for (entry, amount, strategy) in [
-        ("persistentvolumeclaims", "2", "0/1"),
-        ("count/persistentvolumeclaims", "2", "0/1"),
-        ("requests.storage", "2Gi", "0/1"),
-        ("fast.storageclass.storage.k8s.io/requests.storage", "2Gi", "0/1"),
-        ("slow.storageclass.storage.k8s.io/persistentvolumeclaims", "2", "25%/0"),
-    ] {
-        let world = nodes(4).shipped().with([quota(entry, amount, amount)]);
-        assert_eq!(world.running(&old, 0..2).roll(&old).strategy(), strategy, "{entry}");
     }
 }

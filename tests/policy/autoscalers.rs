@@ -72,7 +72,13 @@ fn a_node_group_is_room_where_its_name_matches_a_node() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn a_pool_that_can_grow_lifts_the_bound_and_is_not_made_to_buy_a_node_for_each_replica() {
-    for world in [karpenter(3, json!({})), nodes(3).set(json!({"cluster": {"elastic": true}}))] {
+    let at_zero = nodes(3).shipped().with([object("NodePool", "general", json!({}))]);
+    for world in [
+        karpenter(3, json!({})),
+        karpenter(3, json!({})).crowded(),
+        at_zero,
+        nodes(3).set(json!({"cluster": {"elastic": true}})),
+    ] {
         let reply = world.create(&app(12));
         assert!(reply.says("would add a node for each replica").spread().starts_with("soft hostname"));
     }
@@ -98,6 +104,10 @@ fn a_cluster_without_karpenter_is_not_asked_for_it_while_there_is_room_and_never
     };
     let reply = nodes(4).shipped().interfering(absent).create(&app(4));
     assert_eq!(reply.listed(), ["LimitRange", "PriorityClass", "Node", "ResourceQuota", "Pod"]);
+    for sharing in [nodes(4).crowded(), nodes(4).set(json!({"replicas": {"mode": "off"}}))] {
+        let reply = sharing.shipped().interfering(absent).create(&app(12));
+        assert!(reply.spread().starts_with("hard") && !reply.listed().contains(&"NodePool"), "{:?}", reply.listed());
+    }
     let reply = nodes(1).shipped().interfering(absent).create(&big());
     assert!(reply.strategy() == "0/1" && !reply.text().contains("NodePool"), "{}", reply.text());
 }

@@ -27,3 +27,4 @@ mod size;
 mod spread;
 mod surge;
 mod updates;
+mod volumes;
