@@ -1,5 +1,7 @@
 //! The real scheduler's attach limits. The test writes what the attach controller would into each node's status.
 
+use std::thread;
+
 use crate::support::*;
 
 const DRIVER: &str = "disks.example.com";
@@ -49,9 +51,15 @@ fn roll_out<'s>(stage: &'s Stage, policies: &[&str], strategy: Value, spare_is_t
 #[test]
 fn a_node_at_its_attach_limit_is_no_room_to_surge() {
     let stage = stage_or_skip!();
-    assert_eq!(roll_out(&stage, &[], rolling("25%", 0), true).stall(), 4);
-    let taken = roll_out(&stage, &["deploy"], Value::Null, true);
+    let cases: [(&[&str], _, _); 3] =
+        [(&[], rolling("25%", 0), true), (&["deploy"], Value::Null, true), (&["deploy"], Value::Null, false)];
+    // Side by side, as each waits long for its claims.
+    let [blind, taken, free] = thread::scope(|scope| {
+        let stage = &*stage;
+        let start = |(policies, strategy, is_taken)| scope.spawn(move || roll_out(stage, policies, strategy, is_taken));
+        cases.map(start).map(|started| started.join().unwrap())
+    });
+    assert_eq!(blind.stall(), 4);
     assert_eq!((taken.finish(), taken.strategy()), (3, rolling("25%", "25%")));
-    let free = roll_out(&stage, &["deploy"], Value::Null, false);
     assert_eq!((free.finish(), free.strategy()), (4, rolling("25%", 0)));
 }
