@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Descriptor, GET_AND_LIST, Kind, LabelSelector, Owner, Quantity, Query, Requirement};
+use super::{Descriptor, GET_AND_LIST, Kind, LabelSelector, Owner, Quantity, Query, Requirement, controller};
 use crate::json::{Pairs, Text, TextSet, view};
 
 const MASKS: &[&str] = &[
@@ -29,8 +29,10 @@ const MASKS: &[&str] = &[
     "spec.nodeSelector",
     "spec.priority",
     "spec.resourceClaims",
+    "spec.schedulerName",
     "spec.schedulingGates",
     "spec.tolerations",
+    "spec.topologySpreadConstraints.whenUnsatisfiable",
     "status.containerStatuses.name",
     "status.containerStatuses.resources.requests",
     "status.initContainerStatuses.name",
@@ -229,6 +231,10 @@ impl<'a> PodSpec<'a> {
         self.containers.iter().chain(&self.init_containers)
     }
 
+    pub fn has_custom_scheduler(&self) -> bool {
+        !matches!(&*self.scheduler_name, "" | "default-scheduler")
+    }
+
     /// Whether the pod can write to the volume. One that no container mounts may be a raw device.
     pub fn writes_to(&self, volume: &Volume) -> bool {
         let mut mounts =
@@ -241,6 +247,10 @@ impl<'a> PodSpec<'a> {
 impl Pod<'_> {
     pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        controller(&self.metadata.owners).is_some_and(|owner| owner.kind == "DaemonSet")
     }
 
     /// Whether the pod has ended, and so holds nothing.

@@ -5,7 +5,7 @@ use super::{
     node_groups::NodeGroup,
     node_info::{NodeInfo, Origin},
     rollout::Rollout,
-    survey::{Member, Survey},
+    survey::{Member, Shape, Survey},
 };
 use crate::{
     api::{HOSTNAME_LABEL, NodePool, Quantity},
@@ -56,8 +56,9 @@ impl Growth {
         let is_closed =
             |key: &str| karpenter::values(pool, key).is_some_and(|all| all.iter().all(|it| has_node_in(key, it)));
         self.opens_domains |= !rollout.repelling_keys().all(|key| key == HOSTNAME_LABEL || is_closed(key));
-        let shapes: Vec<_> = members(survey, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref()).collect();
-        let spare = |(_, node, capacity): &&(i64, NodeInfo, String)| {
+        let shapes = members(survey, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref());
+        let shapes: Vec<_> = shapes.filter(|shape| karpenter::still_makes(pool, &shape.labels)).collect();
+        let spare = |Shape { node, capacity, .. }: &&Shape| {
             let capacity: Pairs<Quantity> = serde_json::from_str(capacity).unwrap_or_default();
             karpenter::spare_nodes(pool, &|resource| {
                 let allocatable =
@@ -69,28 +70,39 @@ impl Growth {
         self.add_copies(&shapes, spare, survey, rollout);
     }
 
-    /// All of a group's nodes are alike. One with no node, or with a name that matches none, shows no shape.
+    /// A group with no node, or with a name that matches none, shows no shape.
     pub fn add_node_group(&mut self, group: &NodeGroup, survey: &Survey, rollout: &Rollout) {
         let shapes: Vec<_> = members(survey, group.id).filter_map(|it| it.best.as_ref()).collect();
         match members(survey, group.id).next() {
-            _ if group.spare == 0 => {}
+            _ if group.spare == 0 && !group.is_growing => {}
             None => self.add_unknown(Missing::Autoscaler),
             Some(_) if shapes.is_empty() => {}
             Some(_) => {
-                self.can_grow = true;
+                self.can_grow |= group.spare > 0;
+                // The cloud chooses the zone of the next node, which may then be like one that does not suit.
+                let is_mixed = members(survey, group.id).any(|it| it.has_misfit);
                 // The copies go round the group's zones, where the cloud might choose better.
-                if shapes.len() > 1 || group.spare.min(rollout.most_replicas) > MOST_NODES {
+                if is_mixed
+                    || group.is_growing
+                    || shapes.len() > 1
+                    || group.spare.min(rollout.most_replicas) > MOST_NODES
+                {
                     self.open_ended.get_or_insert(Missing::Autoscaler);
                 }
-                self.add_copies(&shapes, group.spare, survey, rollout);
+                self.add_copies(&shapes, if is_mixed { 0 } else { group.spare }, survey, rollout);
             }
         }
     }
 
-    fn add_copies(&mut self, shapes: &[&(i64, NodeInfo, String)], spare: i64, survey: &Survey, rollout: &Rollout) {
+    fn add_copies(&mut self, shapes: &[&Shape], spare: i64, survey: &Survey, rollout: &Rollout) {
+        // Whether an autoscaler acts for a pod that claims a device depends on its release and flags.
+        if !rollout.new.spec.resource_claims.is_empty() {
+            self.open_ended.get_or_insert(Missing::Autoscaler);
+            return;
+        }
         let useful = (rollout.most_replicas + 1).saturating_mul(shapes.len() as i64);
-        for ((_, node, _), number) in shapes.iter().cycle().zip(0..spare.min(useful).min(MOST_NODES)) {
-            self.nodes.push(survey.copy_of(node, Origin::Found, number));
+        for (shape, number) in shapes.iter().cycle().zip(0..spare.min(useful).min(MOST_NODES)) {
+            self.nodes.push(survey.copy_of(&shape.node, Origin::Found, number));
         }
     }
 }

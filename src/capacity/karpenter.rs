@@ -11,6 +11,10 @@ use crate::{
 /// The limit that counts nodes rather than a resource of theirs.
 const NODES: &str = "nodes";
 
+/// Labels of a well-known domain that neither Karpenter nor the cloud puts on Karpenter's nodes.
+const OF_OTHER_NODES: [&str; 3] =
+    ["eks.amazonaws.com/nodegroup", "node-role.kubernetes.io/", "node-restriction.kubernetes.io/"];
+
 /// Whether the pool may have a node for the pod. It names no sizes or devices, so this is no proof that it has.
 pub fn may_grow_for(pool: &NodePool, pod: &PodInfo) -> bool {
     let is_broken = pool.status.conditions.iter().any(|it| it.kind == "Ready" && it.status == "False");
@@ -36,9 +40,19 @@ fn is_on_every_node(resource: &str) -> bool {
 pub fn spare_nodes(pool: &NodePool, size: &dyn Fn(&str) -> i64) -> i64 {
     let spare = pool.spec.limits.iter().filter_map(|(resource, limit)| {
         let left = limit.of(resource) - pool.status.resources.get(resource).map_or(0, |used| used.of(resource));
-        left.max(0).checked_div(if resource == NODES { 1 } else { size(resource) })
+        // A pool that is past any of its limits adds no node at all.
+        if left < 0 { Some(0) } else { left.checked_div(if resource == NODES { 1 } else { size(resource) }) }
     });
     spare.fold(PLENTY, i64::min)
+}
+
+/// Whether a node with these labels is one that the pool could make today. An older one may have drifted from it.
+pub fn still_makes(pool: &NodePool, labels: &[(String, String)]) -> bool {
+    let template = &pool.spec.template;
+    labels.iter().all(|(key, value)| {
+        template.metadata.labels.text(key).is_none_or(|wanted| wanted == value)
+            && template.spec.requirements.iter().all(|rule| rule.key != &**key || holds(rule, Some(value)))
+    })
 }
 
 /// The values that the pool's nodes can have for a label, if it lists them.
@@ -62,7 +76,8 @@ fn may_meet(pool: &NodePool, wanted: &Requirement) -> bool {
     // Karpenter and the cloud set these by themselves. Any other label is on a node only if the pool names it.
     let is_well_known = ["kubernetes.io", "k8s.", "karpenter.", "amazonaws.com", "azure.com", "google.com", ".csi."]
         .iter()
-        .any(|domain| wanted.key.split_once('/').is_some_and(|(prefix, _)| prefix.contains(domain)));
+        .any(|domain| wanted.key.split_once('/').is_some_and(|(prefix, _)| prefix.contains(domain)))
+        && !OF_OTHER_NODES.iter().any(|start| wanted.key.starts_with(start));
     match &*wanted.operator {
         _ if !is_well_known && rules().next().is_none() => holds(wanted, None),
         "In" => wanted.values.iter().any(|value| rules().all(|rule| holds(rule, Some(value)))),

@@ -44,6 +44,8 @@ pub struct Marks {
     pub by_leaving: Vec<(Id, usize)>,
     /// The new pod must be in one of these domains.
     pub attracting: Vec<(Id, usize)>,
+    /// A DaemonSet's pod made one of these marks, so a new node may get it too.
+    pub has_daemon: bool,
 }
 
 /// Whether pods of this tier make way for `new`. Those of negative priority are placeholders, there to be evicted.
@@ -104,6 +106,7 @@ impl<'a> Neighbours<'a> {
                 theirs.filter(|_| new.is_scheduled()).chain(matching_keys(new.anti_affinity(), new.identity(), it))
             {
                 let Some(marks) = self.marks_of(key) else { continue };
+                marks.has_daemon |= pod.is_daemon();
                 match makes_way(Tier::of(&pod), new) {
                     _ if own => marks.by_own.push((node, 0)),
                     Answer::No => marks.by_others.push((node, 0)),
@@ -112,7 +115,9 @@ impl<'a> Neighbours<'a> {
             }
             if new.affinity().iter().all(|term| pod_affinity::matches(term, new.identity(), it)) {
                 for term in new.affinity() {
-                    self.marks_of(&term.topology_key).into_iter().for_each(|marks| marks.attracting.push((node, 0)));
+                    let Some(marks) = self.marks_of(&term.topology_key) else { continue };
+                    marks.has_daemon |= pod.is_daemon();
+                    marks.attracting.push((node, 0));
                 }
             }
             let counting =

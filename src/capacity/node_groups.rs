@@ -10,6 +10,8 @@ pub struct NodeGroup {
     pub id: Id,
     /// How many nodes it can add now.
     pub spare: i64,
+    /// A node is on its way, which `spare` no longer counts.
+    pub is_growing: bool,
 }
 
 /// The group that a node of EKS, GKE or AKS is in.
@@ -39,7 +41,8 @@ fn id_of(name: &str) -> Id {
 /// Reads the YAML of cluster-autoscaler 1.30 and later, or the prose before it. Both are a group's name and a few
 /// numbers after fixed words, so one scan reads both, and the module needs no YAML parser.
 pub fn parse(status: &str) -> Option<Vec<NodeGroup>> {
-    let Some((_, groups)) = status.split_once("\nnodeGroups:").or_else(|| status.split_once("\nNodeGroups:")) else {
+    let Some((whole, groups)) = status.split_once("\nnodeGroups:").or_else(|| status.split_once("\nNodeGroups:"))
+    else {
         return (status.contains("clusterWide:") || status.contains("Cluster-wide:")).then(Vec::new);
     };
     let indent = |line: &str| line.len() - line.trim_ascii_start().len();
@@ -52,17 +55,22 @@ pub fn parse(status: &str) -> Option<Vec<NodeGroup>> {
         }
         texts.last_mut()?.extend(line.split([' ', '=', '(', ')', ',', '"', '\'']).filter(|word| !word.is_empty()));
     }
-    texts.iter().map(|words| group(words)).collect()
+    // It stops all work while too many of the cluster's nodes are unready.
+    texts.iter().map(|words| group(words, whole.contains("Unhealthy"))).collect()
 }
 
-fn group(words: &[&str]) -> Option<NodeGroup> {
+fn group(words: &[&str], is_stopped: bool) -> Option<NodeGroup> {
     let after = |keys: &[&str]| {
         let is_key = |word: &&&str| keys.contains(&word.trim_end_matches(':'));
         words.iter().skip_while(|word| !is_key(word)).nth(1).copied()
     };
     let number = |key| after(&[key])?.parse::<i32>().ok().map(i64::from);
-    let is_halted = words.iter().any(|word| matches!(*word, "Backoff" | "Unhealthy"));
+    let is_halted = is_stopped || words.iter().any(|word| matches!(*word, "Backoff" | "Unhealthy"));
     // A target of 0 is left out by some releases.
     let spare = number("maxSize")? - number("cloudProviderTarget").unwrap_or(0);
-    Some(NodeGroup { id: id_of(after(&["name", "Name"])?), spare: if is_halted { 0 } else { spare.max(0) } })
+    Some(NodeGroup {
+        id: id_of(after(&["name", "Name"])?),
+        spare: if is_halted { 0 } else { spare.max(0) },
+        is_growing: words.contains(&"InProgress"),
+    })
 }

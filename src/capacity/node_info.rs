@@ -24,6 +24,8 @@ pub struct Need {
 pub struct NodeInfo {
     pub id: Id,
     pub origin: Origin,
+    /// The node that it is a copy of, or else its own id.
+    pub model: Id,
     /// By index of the needs.
     pub allocatable: Vec<i64>,
     /// By index of the survey's topology keys.
@@ -67,9 +69,10 @@ pub enum Access {
 impl Welcome {
     pub fn of(pod: &PodInfo, selected: Answer, node: &Node) -> Self {
         let has_passing_taint = taints::has_passing_taint(node, &pod.spec);
+        let may_shed_taints = if taints::is_starting(node) { Answer::Perhaps } else { Answer::No };
         Self {
             selected,
-            tolerated: pod.tolerates(&node.spec.taints).0,
+            tolerated: pod.tolerates(&node.spec.taints).0.max(may_shed_taints),
             reachable: pod.reach.iter().all(|selector| node_affinity::selects(selector, node)),
             may_be_at_attach_limit: disks::may_be_at_limit(node, &pod.disks),
             has_passing_taint,

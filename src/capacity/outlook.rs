@@ -48,7 +48,9 @@ impl Outlook {
         let may_be_refused = narrow_by_admission(&mut fit, scene, count);
         narrow_beyond_nodes(&mut fit.at_least, scene, count, Side::AtLeast);
         narrow_beyond_nodes(&mut fit.at_most, scene, count, Side::AtMost);
-        let doubt = may_be_refused.or_else(|| scene.doubt());
+        // Last, so that it is given as the reason only where all else has room.
+        let unmade = scene.rollout.unmade_volume.clone().filter(|_| fit.at_least.can_surge(count));
+        let doubt = may_be_refused.or_else(|| scene.doubt()).or(unmade.map(Missing::UnmadeVolume));
         fit.at_least.needed = fit.at_least.needed.max(doubt.is_some().into());
         let needs_nodes = scene.is_elastic() != Answer::Yes;
         let unchecked = [

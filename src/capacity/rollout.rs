@@ -22,6 +22,8 @@ pub struct Rollout<'a> {
     pub devices: Option<Devices>,
     /// Something about the pod that could not be found out, and that could cut either way.
     pub missing: Option<Missing>,
+    /// A volume that has to be made before a new pod can start.
+    pub unmade_volume: Option<String>,
 }
 
 impl<'a> Rollout<'a> {

@@ -61,13 +61,15 @@ impl Scene<'_> {
 
     /// Whether a node is added for any pod that has no room.
     pub fn is_elastic(&self) -> Answer {
-        let on_ordinary_node = |(neighbours, _): (&Neighbours, _)| {
-            neighbours.old_pods().any(|pod| !pod.spec.node_name.starts_with("fargate-"))
+        let on_fargate = |is_so: bool| {
+            let mut pods = self.pods.clone().yes().into_iter().flat_map(|(neighbours, _)| neighbours.old_pods());
+            pods.any(|pod| pod.spec.node_name.starts_with("fargate-") == is_so)
         };
         match self.survey().filter(|survey| survey.is_whole).map_or(Answer::No, |survey| survey.per_pod) {
             _ if self.rollout.new.names_its_nodes() => Answer::No,
             _ if self.elastic => Answer::Yes,
-            Answer::Perhaps if self.pods.clone().yes().is_some_and(on_ordinary_node) => Answer::No,
+            Answer::Perhaps if on_fargate(false) => Answer::No,
+            Answer::Perhaps if on_fargate(true) => Answer::Yes,
             answer => answer,
         }
     }
@@ -91,7 +93,10 @@ impl Scene<'_> {
         let only_future = side == Side::AtLeast && self.pods.failure().is_some() && !elastic;
         let future = if can_grow { &self.growth.nodes[..] } else { &[] };
         let has_future = || !future.is_empty() || survey.nodes.iter().any(|node| node.origin != Origin::Existing);
-        if only_future && !(survey.is_whole && has_future()) {
+        // Where the pods can still be listed, a first look without them settles only what they could hardly change.
+        let is_first_look = self.pods.failure() == Some(Missing::TooManyNodes(0));
+        let needs_pods = || rollout.new.depends_on_other_pods() || (is_first_look && rollout.new.has_host_port());
+        if only_future && (!(survey.is_whole && has_future()) || (!future.is_empty() && needs_pods())) {
             return unknown();
         }
         if survey.plentiful && pin.is_none() && !only_future {
@@ -102,7 +107,7 @@ impl Scene<'_> {
             survey.nodes.iter().any(|it| (if old { it.for_old } else { it.for_new }).selected != Answer::No)
         };
         let is_beyond_the_model = survey.is_contradicted
-            || rollout.new.has_custom_scheduler()
+            || rollout.new.spec.has_custom_scheduler()
             || rollout.new.outranks(rollout.old.spec.priority);
         if side == Side::AtMost
             && (survey.tally.unreadable > 0 || (is_beyond_the_model && (selects(false) || !selects(true))))
@@ -122,6 +127,7 @@ impl Scene<'_> {
             with_all_back,
             elastic,
             only_future,
+            daemon_share: if is_first_look { 4 } else { 10 },
             pin,
         }
         .run()
@@ -168,7 +174,7 @@ impl Scene<'_> {
         };
         let has_unreadable = self.pods.clone().yes().is_some_and(|(neighbours, _)| neighbours.has_unreadable);
         (of_volume.or(missing.clone()).or(self.quotas.failure()))
-            .or_else(|| new.has_custom_scheduler().then_some(Missing::CustomScheduler))
+            .or_else(|| new.spec.has_custom_scheduler().then_some(Missing::CustomScheduler))
             .or_else(|| new.may_be_exclusive().map(Missing::MayBeExclusive))
             .or_else(of_exclusive)
             .or_else(of_device)

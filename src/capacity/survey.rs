@@ -36,11 +36,22 @@ pub struct Survey {
     pub is_contradicted: bool,
 }
 
-/// Of some of a pool's nodes, the one that holds the most new pods, if any holds one.
+/// Some of a pool's nodes.
 #[derive(Default)]
 pub struct Member {
-    /// With how many it holds, and its `status.capacity` as JSON.
-    pub best: Option<(i64, NodeInfo, String)>,
+    /// The one that holds the most new pods, if any holds one.
+    pub best: Option<Shape>,
+    /// The new pod may not use one of them, by its labels.
+    pub has_misfit: bool,
+}
+
+/// A node that shows what its pool can make.
+pub struct Shape {
+    pub holds: i64,
+    pub node: NodeInfo,
+    pub labels: Vec<(String, String)>,
+    /// Its `status.capacity`, as JSON.
+    pub capacity: String,
 }
 
 impl Survey {
@@ -70,18 +81,22 @@ impl Survey {
         let karpenters = node.metadata.labels.text(NODE_POOL_LABEL);
         self.has_karpenter_node |= karpenters.is_some();
         let Some(pool) = karpenters.map(id).or_else(|| node_groups::group_of(node)) else { return };
+        let is_misfit = info.is_none_or(|info| info.for_new.selected == Answer::No || !info.for_new.reachable);
         let info = info.filter(|info| info.for_new.access(Side::AtMost) != Access::Closed);
         let domains = info.into_iter().flat_map(|info| info.domains.iter().zip(&self.keys));
         let wider = domains.filter(|(_, key)| *key != HOSTNAME_LABEL).map(|(domain, _)| domain.unwrap_or(1));
         let place = wider.fold(0, |mixed: Id, domain| mixed.rotate_left(7) ^ domain);
         let Some(member) = entry(&mut self.members, (pool, place)) else { return };
-        let Some((info, (fit @ 1.., _))) =
+        member.has_misfit |= is_misfit;
+        let Some((info, (holds @ 1.., _))) =
             info.and_then(|it| Some((it, it.holds(&self.needs, |need| need.new.at_most)?)))
         else {
             return;
         };
-        if member.best.as_ref().is_none_or(|(most, best, _)| (*most, best.id) < (fit, info.id)) {
-            member.best = Some((fit, info.clone(), node.status.capacity.map_or("", |raw| raw.get()).into()));
+        if member.best.as_ref().is_none_or(|best| (best.holds, best.node.id) < (holds, info.id)) {
+            let labels = node.metadata.labels.iter().map(|(key, value)| (key.into(), value.to_string())).collect();
+            let capacity = node.status.capacity.map_or("", |raw| raw.get()).into();
+            member.best = Some(Shape { holds, node: info.clone(), labels, capacity });
         }
     }
 

@@ -177,6 +177,7 @@ impl<'s> Surveyor<'s> {
         let mut info = NodeInfo {
             id: node_id,
             origin: Origin::Existing,
+            model: node_id,
             allocatable: needs.iter().map(amount).collect(),
             domains: keys.iter().map(|key| node.metadata.labels.text(key).map(id)).collect(),
             for_new,
@@ -199,9 +200,10 @@ impl<'s> Surveyor<'s> {
     /// Fargate's webhook takes pods by namespace and label, which no object shows. A virtual kubelet is tolerated.
     fn note_per_pod(&mut self, node: &Node, info: &NodeInfo, is_usable: bool) {
         let labels = &node.metadata.labels;
+        let is_fargate = labels.text("eks.amazonaws.com/compute-type") == Some("fargate");
         let answer = match info.for_new.selected {
             Answer::No => Answer::No,
-            _ if labels.text("eks.amazonaws.com/compute-type") == Some("fargate") => Answer::Perhaps,
+            _ if is_fargate && self.rollout.new.may_suit_fargate() => Answer::Perhaps,
             _ if is_usable && labels.text("type") == Some("virtual-kubelet") => Answer::Yes,
             _ => Answer::No,
         };

@@ -2,7 +2,7 @@
 
 use super::{
     blocker::{Absent, Blocker, Obstacle},
-    groups::distinct,
+    groups::{distinct, find},
     headroom::Headroom,
     neighbours::Neighbours,
     node_info::{Access, Need, NodeInfo, Origin},
@@ -39,6 +39,8 @@ pub struct Trial<'t> {
     pub elastic: bool,
     /// Today's nodes may all be full.
     pub only_future: bool,
+    /// DaemonSets are taken to need at least one in so many parts of a new node's CPU and memory.
+    pub daemon_share: i64,
     /// The one node from which a volume can be reached.
     pub pin: Option<Id>,
 }
@@ -139,7 +141,8 @@ impl<'t> Trial<'t> {
         let keys: Vec<_> =
             self.rollout.spreads(self.with_candidate).map(|it| self.survey.key(&it.topology_key)).collect();
         let spot = |(at, node): (usize, &'t NodeInfo)| {
-            let usage = self.pods.and_then(|(_, usage)| usage.nodes.get(at)).unwrap_or(nothing);
+            let usage = self.pods.and_then(|(_, usage)| usage.nodes.get(at).or(find(&usage.new_nodes, node.model)));
+            let usage = usage.unwrap_or(nothing);
             let keyed = keys.iter().all(|key| key.and_then(|key| *node.domains.get(key)?).is_some());
             let may_be_full = self.only_future && node.origin == Origin::Existing;
             let open =
@@ -195,15 +198,10 @@ impl<'t> Trial<'t> {
 
     /// What is free of one need once `gone` old pods have left, the smallest first.
     fn free(&self, spot: &Spot, at: usize, need: &Need, gone: i64) -> i64 {
-        let mut allocatable = spot.node.allocatable.get(at).copied().unwrap_or(0);
-        if spot.node.origin == Origin::Found
-            && self.side == Side::AtLeast
-            && matches!(&*need.resource, "cpu" | "memory")
-        {
-            // A new node's DaemonSets come first.
-            allocatable -= allocatable / 10;
-        }
-        let mut free = allocatable.saturating_sub(spot.usage.others(at, self.side));
+        let allocatable = spot.node.allocatable.get(at).copied().unwrap_or(0);
+        let has_daemons = spot.node.origin == Origin::Found && matches!(&*need.resource, "cpu" | "memory");
+        let set_aside = if has_daemons && self.side == Side::AtLeast { allocatable / self.daemon_share } else { 0 };
+        let mut free = allocatable.saturating_sub(spot.usage.others(at, self.side).max(set_aside));
         if gone < spot.old() {
             let old = *need.old.on(self.side);
             let (seen, least_seen) = spot.usage.own_use.get(at).copied().unwrap_or((0, old));

@@ -1,7 +1,7 @@
 //! What each node really has left, and where the old pods run.
 
 use super::{
-    groups::{find, groups},
+    groups::{entry, find, groups},
     neighbours::{MOST_RIVALS, Neighbours, makes_way},
     node_info::{Access, Need, NodeInfo},
     pod_index::{Listed, PodIndex, Tier},
@@ -10,7 +10,7 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    api::{Node, Pod},
+    api::{HOSTNAME_LABEL, Node, Pod},
     known::{Answer, Bounds, Missing, Side},
     predicates::{Id, id, indices, node_affinity::NodeFilter, ports::HostPorts, taints},
     workload::{DRA_DEVICE, requests},
@@ -31,14 +31,22 @@ pub struct NodeUsage {
 }
 
 impl NodeUsage {
+    fn shun(&mut self, perhaps: bool, surely: bool) {
+        self.shunned.at_least |= perhaps || surely;
+        self.shunned.at_most |= surely;
+    }
+
     pub fn others(&self, need: usize, side: Side) -> i64 {
         self.others.get(need).map_or(0, |amount| *amount.on(side))
     }
 }
 
+#[derive(Default)]
 pub struct Usage {
     /// By index of the survey's nodes.
     pub nodes: Vec<NodeUsage>,
+    /// What a node that an autoscaler adds starts with, by the node that it is like.
+    pub new_nodes: Vec<(Id, NodeUsage)>,
     /// Why the two sides differ, if they do.
     pub doubt: Option<Missing>,
 }
@@ -115,8 +123,11 @@ impl<'m> Meter<'m> {
             true => self.measure(node, &survey.needs),
             false => NodeUsage::default(),
         };
-        let mut usage = Usage { nodes: survey.nodes.iter().map(measure).collect(), doubt: None };
-        self.shun(survey, &mut usage.nodes);
+        let mut usage = Usage { nodes: survey.nodes.iter().map(measure).collect(), ..Usage::default() };
+        for model in survey.members.iter().filter_map(|(_, member)| member.best.as_ref()).map(|it| it.node.id) {
+            entry(&mut usage.new_nodes, model).into_iter().for_each(|it| *it = self.daemons_on(model, &survey.needs));
+        }
+        self.shun(survey, &mut usage);
         let tiers = || {
             let nodes = survey.nodes.iter().filter(|node| is_used(node));
             nodes.filter_map(|node| self.index.requested(node.id)).flat_map(|it| &it.tiers).map(|(tier, _)| *tier)
@@ -130,22 +141,46 @@ impl<'m> Meter<'m> {
         usage
     }
 
+    /// A larger node may have other DaemonSets, so these prove no lack of room.
+    fn daemons_on(&self, node: Id, needs: &[Need]) -> NodeUsage {
+        let mut usage = NodeUsage { others: vec![Bounds::default(); needs.len()], ..NodeUsage::default() };
+        let likely = self.index.on_node(node).filter(|pod| pod.text.contains("DaemonSet"));
+        for pod in likely.filter_map(Listed::read).filter(|pod| pod.is_daemon() && !pod.is_finished()) {
+            for (held, need) in usage.others.iter_mut().zip(needs) {
+                held.at_least = held.at_least.saturating_add(requests::request(&pod.spec, &need.resource));
+            }
+            usage.port_taken.at_least |= self.ports.clash_with(&pod.spec);
+        }
+        usage
+    }
+
     /// Rules out the domains that hold a repelling pod, and those that hold no attracting one.
-    fn shun(&self, survey: &Survey, usage: &mut [NodeUsage]) {
+    fn shun(&self, survey: &Survey, usage: &mut Usage) {
         for marks in &self.neighbours.marks {
             let key = survey.key(&marks.key);
             let domain = |node: &NodeInfo| node.domains.get(key?).copied().flatten();
+            // With no pod to be near yet, affinity rules no node out: that pod may be created a moment later.
+            let attracts = !marks.attracting.is_empty();
             for group in groups(survey.nodes.iter().map(domain)) {
-                let nodes =
-                    || group.iter().filter_map(|at| survey.nodes.get(*at)).filter(|node| domain(node).is_some());
-                let has = |marked: &[(Id, usize)]| nodes().any(|node| indices(marked, node.id).next().is_some());
-                // With no pod to be near yet, affinity rules no node out: that pod may be created a moment later.
-                let surely = has(&marks.by_others) || !(marks.attracting.is_empty() || has(&marks.attracting));
+                let nodes = || group.iter().filter_map(|at| Some((*at, survey.nodes.get(*at)?)));
+                let has = |marked: &[(Id, usize)]| {
+                    nodes().any(|(_, node)| domain(node).is_some() && indices(marked, node.id).next().is_some())
+                };
+                let surely = has(&marks.by_others) || (attracts && !has(&marks.attracting));
                 let perhaps = has(&marks.by_leaving);
-                for at in &group {
-                    let Some(NodeUsage { shunned, .. }) = usage.get_mut(*at) else { continue };
-                    shunned.at_least |= surely || perhaps;
-                    shunned.at_most |= surely;
+                for (at, node) in nodes() {
+                    usage.nodes.get_mut(at).into_iter().for_each(|it| it.shun(perhaps, surely));
+                    match usage.new_nodes.iter_mut().find(|(model, _)| *model == node.id) {
+                        // It starts with no pods but DaemonSets', whose affinity not every autoscaler foresees.
+                        Some((_, new)) if marks.key == HOSTNAME_LABEL => {
+                            new.shun(
+                                marks.has_daemon && (attracts || perhaps || surely),
+                                attracts && !marks.has_daemon,
+                            );
+                        }
+                        Some((_, new)) => new.shun(perhaps, surely),
+                        None => {}
+                    }
                 }
             }
         }

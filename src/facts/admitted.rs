@@ -60,8 +60,7 @@ pub fn admit<'a>(
         reach_volumes(pod, claims, lookups, missing);
     }
     if lookups.is_enabled(VOLUME) {
-        let unmade = volumes::unmade(&rollout.new.spec, claims).map(|volume| Missing::UnmadeVolume(volume.into()));
-        *missing = missing.take().or(unmade);
+        rollout.unmade_volume = volumes::unmade(&rollout.new.spec, claims).map(String::from);
     }
     if !rollout.new.spec.resource_claims.is_empty() {
         rollout.devices = count_devices(&rollout, lookups).noting(&mut rollout.missing);

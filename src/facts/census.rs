@@ -13,7 +13,7 @@ use crate::{
         surveyor::Brief,
         usage::{Meter, Usage, could_host},
     },
-    known::Known,
+    known::{Known, Missing},
     predicates::{Id, id, labels, node_affinity::NodeFilter},
     settings::Settings,
     workload::{Difference, Workload},
@@ -63,6 +63,7 @@ impl<'a> Census<'a> {
             if let Some(difference) = Difference::between(&admitted.old, &pods, is_sure, is_whole) {
                 rollout.new.learn(&difference, &admitted.old);
                 rollout.old.learn(&difference, &admitted.old);
+                rollout.missing = rollout.missing.take().or(difference.has_hard_spread.then_some(Missing::Admission));
             }
 
             let meter = Meter::new(&index, &rollout, &neighbours);
@@ -79,7 +80,7 @@ impl<'a> Census<'a> {
             };
             let measured = lookups.survey(&rollout, settings, &brief).map(|survey| {
                 let usage = match survey.plentiful {
-                    true => Usage { nodes: Vec::new(), doubt: None },
+                    true => Usage::default(),
                     false => meter.usage(&survey, &hosts_of_rivals(&neighbours, &survey, lookups)),
                 };
                 (survey, usage)

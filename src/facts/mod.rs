@@ -79,6 +79,7 @@ impl<'a> Facts<'a> {
             running: live.map(|live| live.running(old.is_some())).unwrap_or_default(),
             devices: None,
             missing: None,
+            unmade_volume: None,
         };
         Self {
             settings,
@@ -255,6 +256,11 @@ impl<'a> Facts<'a> {
         let (survey, rollout) = (self.survey(false).yes()?, self.admitted());
         let bound = Bound::of(rollout, survey);
         if enough(&bound) || rollout.new.names_its_nodes() {
+            return Some(bound);
+        }
+        // A manifest has no status, so only its running pods can show that admission lets them onto more nodes.
+        let census = self.lookups.is_at_hand().then(|| self.census().yes()).flatten();
+        if let Some(bound) = census.map(|it| Bound::of(&it.rollout, &it.survey)).filter(|bound| enough(bound)) {
             return Some(bound);
         }
         let growth = self.growth(survey, rollout, true);

@@ -8,6 +8,10 @@ pub fn has_any(pod: &PodSpec) -> bool {
     bindings(pod).next().is_some()
 }
 
+pub fn binds(pod: &PodSpec, number: i32) -> bool {
+    bindings(pod).any(|((bound, _), _)| bound == number)
+}
+
 /// The ports that a pod binds on its node.
 pub struct HostPorts<'a> {
     bindings: Vec<Binding<'a>>,

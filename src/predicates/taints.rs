@@ -42,6 +42,12 @@ pub fn has_passing_taint(node: &Node, pod: &PodSpec) -> bool {
     node.spec.taints.iter().any(|taint| is_passing(&taint.key) && repels(taint, pod))
 }
 
+/// Whether Karpenter still waits for the node. Some of its taints are then the pool's `startupTaints`, which will go.
+pub fn is_starting(node: &Node) -> bool {
+    let has = |label| node.metadata.labels.get(label).is_some();
+    !node.spec.taints.is_empty() && has("karpenter.sh/registered") && !has("karpenter.sh/initialized")
+}
+
 /// Whether the node's state keeps the pod off. The node controller turns that into a taint, but may be behind.
 pub fn is_unwell(node: &Node, pod: &PodSpec) -> bool {
     let cordon = node.spec.unschedulable.then_some("node.kubernetes.io/unschedulable");

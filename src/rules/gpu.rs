@@ -48,8 +48,10 @@ fn adapt(case: &Case, device: &str) -> Choice {
             return case.leave().noting(Some(surge::unknown(case, &outlook.missing)));
         }
         _ if outlook.has_no_room_to_surge() => surge::blocked(outlook),
-        // The scheduler will make the room, which is reason enough not to stop a pod for it.
-        Missing::LowerPriority => return case.leave().noting(Some(surge::unknown(case, &outlook.missing))),
+        // The scheduler will make the room, or a device is free: reason enough not to stop a pod for it.
+        Missing::LowerPriority | Missing::UnmadeVolume(_) => {
+            return case.leave().noting(Some(surge::unknown(case, &outlook.missing)));
+        }
         missing => Some(surge::unknown(case, missing)),
     };
     if case.replicas == 1 {

@@ -202,7 +202,8 @@ fn harm(scene: &Scene, replicas: i32, strategy: Strategy) -> Option<Finding> {
         back.filter(harms).unwrap_or_else(|| scene.on_nodes(count, side, now))
     };
     let new = &scene.rollout.new;
-    let doubt = scene.rollout.missing.clone().or(new.has_custom_scheduler().then_some(Missing::CustomScheduler));
+    let doubt = (scene.rollout.missing.clone().or(scene.rollout.unmade_volume.clone().map(Missing::UnmadeVolume)))
+        .or(new.spec.has_custom_scheduler().then_some(Missing::CustomScheduler));
     if doubt.is_none() && !harms(&with(Side::AtLeast)) {
         return None;
     }

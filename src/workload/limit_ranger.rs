@@ -5,7 +5,7 @@ use super::{
     requests::{self, PODS},
 };
 use crate::{
-    api::{LimitRange, LimitRangeItem, Quantity},
+    api::{LimitRange, LimitRangeItem, Quantity, Resources},
     json::Pairs,
 };
 
@@ -13,6 +13,14 @@ impl<'a> PodInfo<'a> {
     /// `ranges` are all of the namespace's.
     pub fn apply_limit_ranges(&mut self, ranges: &[LimitRange<'a>]) {
         let items = || ranges.iter().flat_map(|range| range.spec.items.iter().map(move |item| (range, item)));
+        // The API server has done this too: a limit on the whole pod is its request, unless a container has one.
+        for (name, limit) in self.spec.resources.limits.0.clone() {
+            let names_it = |it: &Resources| it.requests.get(&name).or(it.limits.get(&name)).is_some();
+            let is_named = self.spec.all_containers().any(|it| names_it(&it.resources));
+            if !is_named && self.spec.resources.requests.get(&name).is_none() {
+                self.spec.resources.requests.0.push((name, limit));
+            }
+        }
         for container in self.spec.containers.iter_mut().chain(&mut self.spec.init_containers) {
             let resources = &mut container.resources;
             // The API server has done this before any plugin runs.

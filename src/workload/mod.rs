@@ -6,6 +6,7 @@ mod limits;
 mod plugins;
 mod pod_info;
 pub mod requests;
+mod sidecar;
 pub mod strategy;
 mod webhooks;
 

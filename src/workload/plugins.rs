@@ -3,10 +3,11 @@
 use super::{PodInfo, Refusal};
 use crate::{
     api::{Namespace, PriorityClass, RuntimeClass, Toleration},
-    json::Text,
+    json::{Cursor, Text},
 };
 
 const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
+const TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
 
 impl<'a> PodInfo<'a> {
     /// RuntimeClass admission. `None` is a class that does not exist.
@@ -37,13 +38,19 @@ impl<'a> PodInfo<'a> {
         }
     }
 
-    /// PodNodeSelector, which may be off.
+    /// PodNodeSelector and PodTolerationRestriction, which may be off.
     pub fn apply_namespace(&mut self, namespace: &Namespace<'a>) {
         self.namespace_labels = Some(namespace.metadata.labels.clone());
         let pairs = namespace.metadata.annotations.text(NODE_SELECTOR).unwrap_or_default().split(',');
         let owned = |text: &str| Text::from(text.trim_ascii().to_owned());
         let pairs = pairs.filter_map(|pair| pair.split_once('=')).map(|(key, value)| (owned(key), owned(value)));
         self.perhaps.node_selector.0.extend(pairs);
+        let listed = namespace.metadata.annotations.text(TOLERATIONS).and_then(|text| Cursor::new(text).read());
+        let own = |Toleration { key, operator, value, effect }: Toleration| {
+            let [key, operator, value, effect] = [key, operator, value, effect].map(|text| owned(&text));
+            Toleration { key, operator, value, effect }
+        };
+        self.perhaps.tolerations.extend(listed.into_iter().flat_map(|all: Vec<_>| all).map(own));
     }
 
     /// ExtendedResourceToleration, which may be off.

@@ -26,6 +26,8 @@ pub struct PodInfo<'a> {
     pub fraction: Option<&'static str>,
     /// What webhooks add to its requests and limits.
     pub added: Vec<Addition>,
+    /// The CPU and memory that are allowed for a sidecar, if it asks for one.
+    pub sidecar: Option<[i64; 2]>,
     pub perhaps: Perhaps<'a>,
     /// The nodes from which each of its bound volumes can be reached.
     pub reach: Vec<NodeSelector<'a>>,
@@ -97,6 +99,7 @@ impl<'a> PodInfo<'a> {
             labels,
             fraction: accelerators::fraction(workload),
             added: Vec::new(),
+            sidecar: None,
             perhaps: Perhaps::default(),
             reach: Vec::new(),
             disks: workload.pod.volumes.iter().filter_map(Disk::inline).collect(),
@@ -198,8 +201,16 @@ impl<'a> PodInfo<'a> {
         self.fraction.is_some() || self.resources().into_iter().any(accelerators::is_slice)
     }
 
-    pub fn has_custom_scheduler(&self) -> bool {
-        !matches!(&*self.spec.scheduler_name, "" | "default-scheduler")
+    /// Fargate has no devices, lets no pod at the host's network, and goes up to 16 CPUs and 120 GB.
+    pub fn may_suit_fargate(&self) -> bool {
+        let needs = |resource| self.request(resource, Side::AtMost);
+        let is_too_large = needs("cpu") > 16_000 || needs("memory") > 120 << 30;
+        !(is_too_large || self.spec.host_network || self.has_host_port() || self.scarce_resource().is_some())
+    }
+
+    /// Whether the pods on other nodes decide if a new node will take it.
+    pub fn depends_on_other_pods(&self) -> bool {
+        !self.affinity().is_empty() || self.anti_affinity().iter().any(|term| term.topology_key != HOSTNAME_LABEL)
     }
 
     pub fn has_writable_claim(&self) -> bool {

@@ -2,16 +2,14 @@
 
 use super::{PodInfo, pod_info::Addition, requests};
 use crate::{
-    api::{NodeSelector, Pod, PodSpec, Toleration},
-    json::Pairs,
+    api::{NodeSelector, Pod, PodSpec, Port, Toleration},
+    json::{Pairs, Text},
     known::{Bounds, Side},
-    predicates::labels,
+    predicates::{labels, ports},
 };
 
-/// The request and the limit that a sidecar is allowed for until one has been seen. The common meshes need less.
-const UNSEEN_SIDECAR: [(&str, i64, i64); 2] = [("cpu", 1000, 2000), ("memory", 1 << 30, 1 << 30)];
-
 const MOST_TOLERATIONS: usize = 32;
+const MOST_PORTS: usize = 32;
 
 /// What the running pods have that their template does not.
 pub struct Difference<'a> {
@@ -19,6 +17,11 @@ pub struct Difference<'a> {
     node_selector: Pairs<'a>,
     node_affinity: Option<NodeSelector<'a>>,
     tolerations: Vec<Toleration<'a>>,
+    ports: Vec<Port<'a>>,
+    priority: Option<i32>,
+    scheduler: Option<Text<'a>>,
+    /// One that the template lacks. Pods are listed without the rest of a constraint.
+    pub has_hard_spread: bool,
     /// The pods are known to be of that template. If not, a difference may be the author's own doing.
     is_sure: bool,
     /// The pods were listed with their selectors and tolerations, so what they lack was not added.
@@ -67,7 +70,20 @@ impl<'a> Difference<'a> {
         let shared = first.affinity.node.required.clone().filter(|_| agree);
         let mut node_affinity = is_narrowed.then(|| shared.unwrap_or_default());
         node_affinity.iter_mut().flat_map(|it| &mut it.terms).for_each(|term| term.fields.clear());
+        let all_have = |is_alike: &dyn Fn(&PodSpec) -> bool| pods.iter().all(|pod| is_alike(&pod.spec));
+        let bound = first.all_containers().flat_map(|it| &it.ports).filter(|it| it.host_port > 0).take(MOST_PORTS);
+        let is_added =
+            |it: &&Port| !ports::binds(spec, it.host_port) && all_have(&|pod| ports::binds(pod, it.host_port));
+        let ports = bound.filter(is_added).cloned().collect();
+        let hard = |pod: &PodSpec| pod.spreads.iter().filter(|it| it.when_unsatisfiable == "DoNotSchedule").count();
+        let is_rescheduled = first.has_custom_scheduler() && !spec.has_custom_scheduler();
         Some(Self {
+            ports,
+            // Pods with none may only be older than a default class.
+            priority: Some(first.priority).filter(|it| *it != 0 && all_have(&|pod| pod.priority == *it)),
+            scheduler: (is_rescheduled && all_have(&|pod| pod.scheduler_name == first.scheduler_name))
+                .then(|| first.scheduler_name.clone()),
+            has_hard_spread: is_sure && template.is_scheduled() && all_have(&|pod| hard(pod) > hard(spec)),
             added: names.into_iter().map(addition).collect(),
             node_selector,
             node_affinity,
@@ -92,15 +108,17 @@ fn has_same_affinity(one: &PodSpec, other: &PodSpec) -> bool {
 impl<'a> PodInfo<'a> {
     /// Takes over what was done to the pods of `template`.
     pub fn learn(&mut self, difference: &Difference<'a>, template: &Self) {
-        let Difference { added, node_selector, node_affinity, tolerations, is_sure, is_whole, has_sidecar } =
+        let Difference { added, node_selector, node_affinity, tolerations, is_sure, is_whole, has_sidecar, .. } =
             difference;
-        let allowed_for = std::mem::replace(&mut self.added, added.clone());
-        if !allowed_for.is_empty() && !has_sidecar {
+        self.added.clone_from(added);
+        // The running pods show only the sidecar that their own template asked for.
+        let asks_for_another = self.sidecar != template.sidecar;
+        if asks_for_another || !has_sidecar {
             self.allow_for_sidecar();
         }
         // Without a sidecar, something rewrote the requests, and may not do the same to others.
         let is_changed = |name: &str| requests::request(&self.spec, name) != requests::request(&template.spec, name);
-        for it in self.added.iter_mut().filter(|it| !has_sidecar && is_changed(&it.resource)) {
+        for it in self.added.iter_mut().filter(|it| asks_for_another || (!has_sidecar && is_changed(&it.resource))) {
             (it.request.at_most, it.limit.at_most) = (it.request.at_most.min(0), it.limit.at_most.min(0));
         }
         if !is_sure {
@@ -115,6 +133,14 @@ impl<'a> PodInfo<'a> {
             self.perhaps.tolerations.retain(|it| !asked_before(it));
             self.perhaps.any_toleration &= self.spec.runtime_class != template.spec.runtime_class;
         }
+        self.spec.containers.iter_mut().take(1).for_each(|it| it.ports.extend(difference.ports.iter().cloned()));
+        if let Some(priority) = difference.priority.filter(|_| self.spec.priority_class == template.spec.priority_class)
+        {
+            self.spec.priority = priority;
+        }
+        if let Some(name) = difference.scheduler.as_ref().filter(|_| !self.spec.has_custom_scheduler()) {
+            self.spec.scheduler_name = name.clone();
+        }
         // A namespace's selector that the pods lack may be newer than they are, so it stays in doubt.
         self.spec.node_selector.0.splice(..0, node_selector.0.iter().cloned());
         self.spec.tolerations.extend(tolerations.iter().cloned());
@@ -123,35 +149,6 @@ impl<'a> PodInfo<'a> {
                 self.spec.affinity.node.required.clone_from(node_affinity);
             }
             _ => self.perhaps.node_affinity.clone_from(node_affinity),
-        }
-    }
-
-    /// Where the pod or its namespace asks a mesh or the like for a sidecar, leaves room for one.
-    pub fn expect_sidecar(&mut self, marks: &[&Pairs]) {
-        let is_about_it = |key: &str| key.contains("inject") || key == "istio.io/rev" || key == "dapr.io/enabled";
-        // The pod's own word comes first, and wins.
-        let word = |marks: &&Pairs| {
-            let asked = marks.iter().filter(|(key, _)| is_about_it(key));
-            asked.map(|(_, value)| !matches!(&**value, "false" | "disabled")).max()
-        };
-        if marks.iter().find_map(word) == Some(true) {
-            self.allow_for_sidecar();
-        }
-    }
-
-    fn allow_for_sidecar(&mut self) {
-        for (resource, request, limit) in UNSEEN_SIDECAR {
-            if !self.added.iter().any(|it| it.resource == resource) {
-                self.added.push(Addition {
-                    resource: resource.into(),
-                    request: Bounds::default(),
-                    limit: Bounds::default(),
-                });
-            }
-            for it in self.added.iter_mut().filter(|it| it.resource == resource) {
-                it.request.at_least = it.request.at_least.saturating_add(request);
-                it.limit.at_least = it.limit.at_least.saturating_add(limit);
-            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The pod that will really run: what admission plugins and webhooks make of the template.
+//! The pod that will really run: what admission plugins make of the template.
 
 use crate::support::*;
 
@@ -11,17 +11,8 @@ fn limit_range(item: Value) -> Value {
     object("LimitRange", "usual", json!({"spec": {"limits": [merged(json!({"type": "Container"}), item)]}}))
 }
 
-fn namespace(metadata: Value) -> Value {
-    object("Namespace", "default", json!({"metadata": metadata}))
-}
-
 fn requesting(cpu: &str) -> Value {
     app(4).container(json!({"resources": {"requests": {"cpu": cpu}}}))
-}
-
-fn with_sidecar(object: &Value, cpu: &str) -> Value {
-    let sidecar = json!({"name": "proxy", "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}});
-    object.clone().pod(json!({"initContainers": [sidecar]}))
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -33,6 +24,7 @@ fn limit_ranges_fill_in_and_refuse() {
         ("a default request", under(json!({"defaultRequest": {"cpu": 5}})), app(4), "25%/25%", "needs 5 cpu"),
         ("a default limit", under(json!({"default": {"cpu": 5}})), app(4), "25%/25%", "needs 5 cpu"),
         ("the author's limit is the request", under(json!({"defaultRequest": {"cpu": 5}})), app(4).needs("cpu", "1"), "25%/0", ""),
+        ("so is a limit on the whole pod", under(json!({"defaultRequest": {"cpu": 1}})), app(4).pod(json!({"resources": {"limits": {"cpu": 5}}})), "25%/25%", "needs 5 cpu"),
         ("another namespace's", four().with([elsewhere]), app(4), "25%/0", ""),
         ("the quota sees it", under(json!({"default": {"cpu": 1}})).with([quota("limits.cpu", "3", "0")]), app(3), "0/1", "quota team"),
         ("past its maximum", under(json!({"max": {"cpu": 1}})), app(4).needs("cpu", "2"), "25%/25%", "allows at most 1 cpu"),
@@ -110,26 +102,6 @@ fn a_plugin_that_may_be_off_proves_nothing_until_pods_show_it() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn what_webhooks_added_to_the_running_pods_is_carried_over() {
-    let old = app(3).needs("cpu", "3500m");
-    let world = |sidecar| nodes(3).shipped().running(&with_sidecar(&old, sidecar), 0..3);
-    assert_eq!(world("500m").roll(&old).strategy(), "25%/0");
-    assert_eq!(world("600m").roll(&old).says("needs 4100m cpu").strategy(), "0/1");
-    assert_eq!(world("600m").update(&old.clone().ready(), &old.clone().needs("cpu", "3")).strategy(), "25%/0");
-    let reply = world("500m").with([quota("requests.cpu", "15500m", "12")]).roll(&old);
-    assert_eq!(reply.says("a pod needs 4").strategy(), "0/1");
-}
-
-#[wasm_bindgen_test(unsupported = test)]
-fn a_sidecar_that_is_asked_for_but_not_yet_seen_needs_room() {
-    let meshed = || four().with([namespace(json!({"labels": {"istio-injection": "enabled"}}))]);
-    assert_eq!(meshed().create(&app(4).needs("cpu", "4")).says("admission plugins and webhooks").strategy(), "25%/25%");
-    assert_eq!(meshed().create(&app(4).needs("cpu", "1")).strategy(), "25%/0");
-    let declining = json!({"template": {"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}}});
-    assert_eq!(meshed().create(&app(4).needs("cpu", "4").spec(declining)).strategy(), "25%/0");
-}
-
-#[wasm_bindgen_test(unsupported = test)]
 fn a_namespace_selector_goes_by_the_namespaces_labels() {
     let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "app"}}, "namespaceSelector": {"matchLabels": {"team": "a"}}});
     let object = app(3)
@@ -158,15 +130,12 @@ fn passing_taints_resized_pods_and_preferred_terms() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn node_affinities_that_differ_from_pod_to_pod_prove_no_room() {
-    let kept_to = |zone: &str| {
-        let terms = json!([{"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}]);
-        let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
-        app(4).pod(json!({"affinity": {"nodeAffinity": required}}))
+fn a_namespaces_default_tolerations_may_open_tainted_nodes() {
+    let listing = |key: &str| {
+        let tolerations = json!([{"key": key, "operator": "Exists"}]).to_string();
+        let annotations = json!({"scheduler.alpha.kubernetes.io/defaultTolerations": tolerations});
+        four().each(tainted("team")).with([namespace(json!({"annotations": annotations}))])
     };
-    let with = |first: Value, second: Value| nodes(8).shipped().running(&first, [0, 2]).running(&second, [4, 6]);
-    assert_eq!(with(kept_to("a"), kept_to("a")).roll(&app(4)).strategy(), "25%/0");
-    for world in [with(kept_to("a"), kept_to("b")), with(kept_to("a"), app(4)), with(app(4), kept_to("a"))] {
-        assert_eq!(world.roll(&app(4)).says("webhooks").strategy(), "25%/25%");
-    }
+    assert_eq!(listing("team").create(&app(4)).says("admission plugins").strategy(), "25%/25%");
+    assert_eq!(listing("other").create(&app(4)).strategy(), "rejected");
 }

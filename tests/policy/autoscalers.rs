@@ -23,6 +23,20 @@ fn yaml(name: &str, most: i64, scale_up: &str) -> Value {
     ))
 }
 
+fn in_group() -> Value {
+    json!({"metadata": {"labels": {"eks.amazonaws.com/nodegroup": "web"}}})
+}
+
+fn fargate() -> Value {
+    let label = json!({"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}});
+    merged(label, tainted("eks.amazonaws.com/compute-type"))
+}
+
+fn daemon(like: &Value) -> Value {
+    let owner = json!({"kind": "DaemonSet", "name": "agent", "controller": true});
+    merged(other_pod(like, 0), json!({"metadata": {"ownerReferences": [owner]}}))
+}
+
 fn big() -> Value {
     app(1).needs("cpu", "5")
 }
@@ -34,6 +48,7 @@ fn a_karpenter_pool_is_room_while_it_can_grow_for_the_pod() {
     let taints = json!([{"key": "x", "effect": "NoSchedule"}]);
     let in_zone = |zone: &str| template(json!({"requirements": [{"key": ZONE, "operator": "In", "values": [zone]}]}));
     let zonal = big().pod(json!({"nodeSelector": {ZONE: "a"}}));
+    let managed = big().pod(json!({"nodeSelector": in_group()["metadata"]["labels"]}));
     check_strategies([
         ("it can grow", karpenter(1, json!({})), big(), "25%/0", ""),
         ("it has no limit", karpenter(1, json!({"spec": {"limits": null}})), big(), "25%/0", ""),
@@ -45,6 +60,10 @@ fn a_karpenter_pool_is_room_while_it_can_grow_for_the_pod() {
         ("in the pod's zone", karpenter(1, in_zone("a")), zonal.clone(), "25%/0", ""),
         ("in another", karpenter(1, in_zone("b")), zonal, "0/1", ""),
         ("with no node to show its shape", karpenter(0, json!({})), app(4).needs("cpu", "5"), "25%/25%", "may or may not add a node"),
+        ("past another limit", karpenter(1, json!({"spec": {"limits": {GPU: 0}}, "status": {"resources": {GPU: 1}}})), big(), "0/1", ""),
+        ("its node is of a kind that it makes", karpenter(1, in_zone("a")), big(), "25%/0", ""),
+        ("or no longer makes", karpenter(1, in_zone("b")), big(), "25%/25%", ""),
+        ("the pod wants a managed node group", karpenter(0, json!({})).with([merged(node("n0"), in_group())]), managed, "0/1", ""),
         ("the settings win", karpenter(1, json!({})).set(json!({"cluster": {"autoscaledPools": [{"maxNodes": 1}]}})), big(), "0/1", ""),
     ]);
 }
@@ -52,7 +71,10 @@ fn a_karpenter_pool_is_room_while_it_can_grow_for_the_pod() {
 #[wasm_bindgen_test(unsupported = test)]
 #[rustfmt::skip]
 fn a_node_group_is_room_where_its_name_matches_a_node() {
-    let eks = |status: Value| nodes(1).each(json!({"metadata": {"labels": {"eks.amazonaws.com/nodegroup": "web"}}})).shipped().with([status]);
+    let eks = |status: Value| nodes(1).each(in_group()).shipped().with([status]);
+    let in_two_zones = nodes(2).each(in_group()).shipped().with([yaml(GROUP, 3, "NoActivity")]);
+    let mut stopped = yaml(GROUP, 3, "NoActivity");
+    stopped["data"]["status"] = stopped["data"]["status"].as_str().unwrap().replacen("Healthy", "Unhealthy", 1).into();
     let named = |node: &str, status: Value| nodes(1).each(json!({"metadata": {"name": node}})).shipped().with([status]);
     let prose = status(format!(
         "Cluster-wide:\n  Health: Healthy\n\nNodeGroups:\n  Name:        {GROUP}\n  Health:      Healthy (ready=1 \
@@ -65,6 +87,9 @@ fn a_node_group_is_room_where_its_name_matches_a_node() {
         ("GKE", named("gke-c-web-1a2b-x9z8", yaml("https://x/instanceGroups/gke-c-web-1a2b-grp", 3, "NoActivity")), big(), "25%/0", ""),
         ("at its maximum", eks(yaml(GROUP, 1, "NoActivity")), big(), "0/1", ""),
         ("backing off", eks(yaml(GROUP, 3, "Backoff")), big(), "0/1", ""),
+        ("the autoscaler has stopped", eks(stopped), big(), "0/1", ""),
+        ("its last node is on the way", eks(yaml(GROUP, 1, "InProgress")), big(), "25%/25%", ""),
+        ("the next node may be in the wrong zone", in_two_zones, big().pod(json!({"nodeSelector": {ZONE: "a"}})), "25%/25%", ""),
         ("a group that matches no node", eks(yaml("workers", 3, "NoActivity")), big(), "25%/25%", ""),
         ("a status that cannot be read", eks(status("?".into())), big(), "25%/25%", ""),
     ]);
@@ -90,11 +115,75 @@ fn a_pool_that_can_grow_lifts_the_bound_and_is_not_made_to_buy_a_node_for_each_r
 
 #[wasm_bindgen_test(unsupported = test)]
 fn nodes_that_are_made_for_each_pod_give_no_bound() {
-    let fargate = json!({"metadata": {"labels": {"eks.amazonaws.com/compute-type": "fargate"}}});
-    let fargate = merged(fargate, tainted("eks.amazonaws.com/compute-type"));
-    for world in [nodes(2).each(fargate.clone()), nodes(2).each(fargate).shipped()] {
+    for world in [nodes(2).each(fargate()), nodes(2).each(fargate()).shipped()] {
         assert_eq!(world.create(&app(5)).replicas(), Some(5));
     }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn fargate_is_room_only_for_a_pod_that_it_can_run() {
+    let world = || nodes(2).each(fargate()).shipped();
+    assert_eq!(world().create(&app(4).needs("cpu", "16")).strategy(), "25%/0");
+    for pod in [app(4).needs("cpu", "17"), app(4).needs("memory", "200Gi"), app(4).host_port()] {
+        assert!(!world().create(&pod).says("bound of 0").accepted);
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn running_pods_show_whether_fargate_takes_the_workload() {
+    let old = app(4).needs("cpu", "5");
+    let world = || nodes(4).shipped().with([merged(node("fargate-ip-1"), fargate())]);
+    let on_fargate = merged(own_pod(&old, 0), json!({"spec": {"nodeName": "fargate-ip-1"}}));
+    assert_eq!(world().with([on_fargate]).roll(&old).strategy(), "25%/0");
+    let old = old.strategy(rolling(1, 0));
+    assert_eq!(world().running(&old, 0..4).roll(&old).strategy(), "0/1");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn a_new_node_is_no_room_where_other_pods_keep_the_pod_off_it() {
+    let cache = |like: Value| merged(like, json!({"metadata": {"labels": {"role": "cache"}}}));
+    let group = |count, pod: Value| nodes(count).each(in_group()).shipped().with([yaml(GROUP, 9, "NoActivity"), cache(pod)]);
+    let minding = |kind: &str, key: &str| {
+        let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"role": "cache"}}});
+        big().pod(json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))
+    };
+    let (plain, everywhere) = (|| other_pod(&app(1), 0), daemon(&app(1)));
+    let elsewhere = merged(node("far"), json!({"metadata": {"labels": {ZONE: "b"}}}));
+    let far = merged(plain(), json!({"spec": {"nodeName": "far"}}));
+    check_strategies([
+        ("it must share a node with one", group(1, plain()), minding("podAffinity", HOSTNAME), "0/1", ""),
+        ("which a DaemonSet may bring", group(1, everywhere), minding("podAffinity", HOSTNAME), "25%/25%", ""),
+        ("or only the group's zone", group(1, plain()), minding("podAffinity", ZONE), "25%/0", ""),
+        ("or another zone", group(1, far).with([elsewhere.clone()]), minding("podAffinity", ZONE), "0/1", ""),
+        ("it must avoid the group's zone", group(1, plain()).with([elsewhere.clone()]), minding("podAntiAffinity", ZONE), "0/1", ""),
+        ("or only a node of it", group(1, plain()).with([elsewhere]), minding("podAntiAffinity", HOSTNAME), "25%/0", ""),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+#[rustfmt::skip]
+fn a_new_node_gets_the_daemon_sets_of_the_pool() {
+    // The pod runs on a node of no pool, which holds one.
+    let beside = |pod: Value| karpenter(1, json!({})).with([node("fixed"), pod]);
+    let (wide, port) = (app(1).needs("cpu", "7"), app(1).host_port());
+    let hungry = app(1).needs("cpu", "2");
+    check_strategies([
+        ("they leave too little", beside(daemon(&hungry)), wide.clone(), "25%/25%", ""),
+        ("another pod does not come along", beside(other_pod(&hungry, 0)), wide, "25%/0", ""),
+        ("one has the port", beside(daemon(&port)), port.clone(), "25%/25%", ""),
+        ("another pod has it", beside(other_pod(&port, 0)), port, "25%/0", ""),
+    ]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_taints_of_a_node_that_karpenter_is_starting_rule_nothing_out() {
+    let labelled =
+        |labels: Value| nodes(1).shipped().each(tainted("cni")).each(json!({"metadata": {"labels": labels}}));
+    let starting = json!({"karpenter.sh/registered": "true"});
+    let started = merged(starting.clone(), json!({"karpenter.sh/initialized": "true"}));
+    assert_eq!(labelled(starting).create(&app(1)).strategy(), "25%/25%");
+    assert_eq!(labelled(started).create(&app(1)).strategy(), "rejected");
 }
 
 #[wasm_bindgen_test(unsupported = test)]

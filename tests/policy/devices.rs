@@ -64,3 +64,11 @@ fn a_pod_without_claims_asks_nothing_about_devices() {
     let reply = world(json!({}), "").roll(&gpu(2));
     assert!(reply.calls.iter().all(|(_, query)| query["api_version"] != "resource.k8s.io/v1"));
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_autoscaler_is_not_counted_on_for_a_pod_that_claims_a_device() {
+    let member = json!({"metadata": {"labels": {"karpenter.sh/nodepool": "general"}}});
+    let world = world(json!({}), "device.driver == 'gpu.example.com'").each(member);
+    let reply = world.with([object("NodePool", "general", json!({}))]).roll(&dra(2));
+    assert_eq!(reply.says("may or may not add a node").strategy(), "0/1");
+}

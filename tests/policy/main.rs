@@ -28,3 +28,4 @@ mod spread;
 mod surge;
 mod updates;
 mod volumes;
+mod webhooks;

@@ -404,6 +404,15 @@ pub fn object(kind: &str, name: &str, rest: Value) -> Value {
     merged(json!({"kind": kind, "metadata": {"name": name, "namespace": "default"}}), rest)
 }
 
+pub fn namespace(metadata: Value) -> Value {
+    object("Namespace", "default", json!({"metadata": metadata}))
+}
+
+pub fn with_sidecar(object: &Value, cpu: &str) -> Value {
+    let sidecar = json!({"name": "proxy", "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}});
+    object.clone().pod(json!({"initContainers": [sidecar]}))
+}
+
 pub fn dead() -> Value {
     merged(
         tainted("node.kubernetes.io/unreachable"),

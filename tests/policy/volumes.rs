@@ -96,3 +96,9 @@ fn a_node_that_an_autoscaler_adds_has_no_disks_yet() {
     assert_eq!(world.create(&app(4).claim()).strategy(), "25%/25%");
     assert_eq!(world.with([object("NodePool", "general", json!({}))]).create(&app(4).claim()).strategy(), "25%/0");
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn adaptive_stops_no_pod_for_an_unmade_volume_where_a_device_is_free() {
+    let strategy = |count| gpus(count).shipped().adaptive().create(&with_scratch(gpu(1))).strategy();
+    assert_eq!((&*strategy(2), &*strategy(1)), ("25%/25%", "Recreate"));
+}

@@ -49,6 +49,21 @@ fn the_forecast_rests_on_what_is_known() {
 }
 
 #[test]
+fn a_toleration_that_only_the_running_pods_have_keeps_a_manifest_within_the_bound() {
+    let node = "{kind: Node, metadata: {name: a}, spec: {taints: [{key: team, effect: NoSchedule}]}, \
+                status: {allocatable: {cpu: 8, memory: 8Gi, pods: 110}}}";
+    let is_rejected = |tolerations: &str| {
+        let pod = format!(
+            "{{kind: Pod, metadata: {{name: a, namespace: default, labels: {{app: web}}}}, status: {{phase: Running}}, \
+             spec: {{nodeName: a, tolerations: [{tolerations}], containers: [{{name: web}}]}}}}"
+        );
+        let folder = folder().with("node.yaml", node).with("pod.yaml", pod);
+        folder.pipe(&web(1), "check - --cluster node.yaml pod.yaml").out.contains("bound of 0")
+    };
+    assert_eq!([is_rejected(""), is_rejected("{key: team, operator: Exists}")], [true, false]);
+}
+
+#[test]
 fn json_and_sarif_have_their_documented_shape() {
     let folder = folder()
         .with("a b.yaml", "")
