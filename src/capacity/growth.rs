@@ -56,6 +56,10 @@ impl Growth {
         let is_closed =
             |key: &str| karpenter::values(pool, key).is_some_and(|all| all.iter().all(|it| has_node_in(key, it)));
         self.opens_domains |= !rollout.repelling_keys().all(|key| key == HOSTNAME_LABEL || is_closed(key));
+        // By default it ignores a pod that claims a DRA device, and no object shows its flags.
+        if !rollout.new.spec.resource_claims.is_empty() {
+            return;
+        }
         let shapes = members(survey, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref());
         let shapes: Vec<_> = shapes.filter(|shape| karpenter::still_makes(pool, &shape.labels)).collect();
         let spare = |Shape { node, capacity, .. }: &&Shape| {
@@ -95,11 +99,6 @@ impl Growth {
     }
 
     fn add_copies(&mut self, shapes: &[&Shape], spare: i64, survey: &Survey, rollout: &Rollout) {
-        // Whether an autoscaler acts for a pod that claims a device depends on its release and flags.
-        if !rollout.new.spec.resource_claims.is_empty() {
-            self.open_ended.get_or_insert(Missing::Autoscaler);
-            return;
-        }
         let useful = (rollout.most_replicas + 1).saturating_mul(shapes.len() as i64);
         for (shape, number) in shapes.iter().cycle().zip(0..spare.min(useful).min(MOST_NODES)) {
             self.nodes.push(survey.copy_of(&shape.node, Origin::Found, number));

@@ -55,6 +55,14 @@ pub struct Shape {
 }
 
 impl Survey {
+    /// Whether the new pod needs an extended resource that none of its nodes lists.
+    pub fn lacks_an_extended_resource(&self) -> bool {
+        let is_listed = |at| self.nodes.iter().any(|node| node.allocatable.get(at).is_some_and(|has| *has > 0));
+        let mut needs = self.needs.iter().enumerate();
+        !self.nodes.is_empty()
+            && needs.any(|(at, it)| it.new.at_most > 0 && it.resource.contains('/') && !is_listed(at))
+    }
+
     /// The index of a topology key among a node's domains.
     pub fn key(&self, key: &str) -> Option<usize> {
         self.keys.iter().position(|known| known == key)

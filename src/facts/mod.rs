@@ -13,7 +13,7 @@ use std::cell::OnceCell;
 pub use lookups::Lookups;
 
 use crate::{
-    api::{CLAIM, Claim, NODE, POD, QUOTA, Quota, SpreadConstraint, VOLUME},
+    api::{CLAIM, Claim, NODE, POD, QUOTA, Quota, RESOURCE_SLICE, ResourceSlice, SpreadConstraint, VOLUME},
     capacity::{
         blocker::{Blocker, Obstacle},
         bound::Bound,
@@ -165,10 +165,18 @@ impl<'a> Facts<'a> {
     }
 
     fn growth(&self, survey: &Survey, rollout: &Rollout, is_urgent: bool) -> Growth {
-        match survey.is_whole && autoscalers::are_looked_for(self.settings, &self.lookups) {
+        let mut growth = match survey.is_whole && autoscalers::are_looked_for(self.settings, &self.lookups) {
             true => autoscalers::growth(survey, rollout, &self.lookups, is_urgent),
             false => Growth::default(),
+        };
+        // A DeviceClass can stand behind an extended resource, which no node then lists.
+        if is_urgent && survey.lacks_an_extended_resource() {
+            let slices = self.lookups.list::<ResourceSlice>(RESOURCE_SLICE, None);
+            let has_dra = slices.as_ref().yes().is_some_and(|it| !it.is_empty());
+            let why = has_dra.then_some(Missing::UncountedDevice("no node lists them, but DRA may supply them"));
+            why.or(slices.failure()).into_iter().for_each(|why| growth.add_unknown(why));
         }
+        growth
     }
 
     /// All but the quotas. Unless `with_pods`, they count as unknown where they could have been listed.

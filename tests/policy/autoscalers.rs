@@ -23,6 +23,10 @@ fn yaml(name: &str, most: i64, scale_up: &str) -> Value {
     ))
 }
 
+pub fn growing_group() -> Value {
+    yaml(GROUP, 9, "NoActivity")
+}
+
 fn in_group() -> Value {
     json!({"metadata": {"labels": {"eks.amazonaws.com/nodegroup": "web"}}})
 }
@@ -143,7 +147,7 @@ fn running_pods_show_whether_fargate_takes_the_workload() {
 #[rustfmt::skip]
 fn a_new_node_is_no_room_where_other_pods_keep_the_pod_off_it() {
     let cache = |like: Value| merged(like, json!({"metadata": {"labels": {"role": "cache"}}}));
-    let group = |count, pod: Value| nodes(count).each(in_group()).shipped().with([yaml(GROUP, 9, "NoActivity"), cache(pod)]);
+    let group = |count, pod: Value| nodes(count).each(in_group()).shipped().with([growing_group(), cache(pod)]);
     let minding = |kind: &str, key: &str| {
         let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": {"role": "cache"}}});
         big().pod(json!({"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}))

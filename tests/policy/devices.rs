@@ -1,6 +1,6 @@
 //! DRA devices.
 
-use crate::support::*;
+use crate::{autoscalers::growing_group, support::*};
 
 const DRIVER: &str = "gpu.example.com";
 
@@ -60,15 +60,26 @@ fn adaptive_surges_where_a_device_is_known_to_be_free() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_pod_without_claims_asks_nothing_about_devices() {
-    let reply = world(json!({}), "").roll(&gpu(2));
+fn a_device_that_nodes_list_asks_nothing_about_dra() {
+    let reply = gpus(2).shipped().adaptive().running(&gpu(2), 0..2).roll(&gpu(2));
+    assert_eq!(reply.strategy(), "0/1");
     assert!(reply.calls.iter().all(|(_, query)| query["api_version"] != "resource.k8s.io/v1"));
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn an_autoscaler_is_not_counted_on_for_a_pod_that_claims_a_device() {
-    let member = json!({"metadata": {"labels": {"karpenter.sh/nodepool": "general"}}});
-    let world = world(json!({}), "device.driver == 'gpu.example.com'").each(member);
-    let reply = world.with([object("NodePool", "general", json!({}))]).roll(&dra(2));
+fn dra_may_supply_a_device_that_no_node_lists() {
+    let nic = app(4).needs("example.com/nic", "1");
+    assert!(!nodes(3).shipped().create(&nic).says("bound of 0").accepted);
+    let reply = nodes(3).shipped().with([slice(0, json!({}))]).create(&nic);
+    assert_eq!(reply.says("DRA may supply them").strategy(), "25%/25%");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn of_the_autoscalers_only_karpenter_is_not_counted_on_for_a_pod_that_claims_a_device() {
+    let member = |label: &str| {
+        world(json!({}), "device.driver == 'gpu.example.com'").each(json!({"metadata": {"labels": {label: "web"}}}))
+    };
+    let reply = member("karpenter.sh/nodepool").with([object("NodePool", "web", json!({}))]).roll(&dra(2));
     assert_eq!(reply.says("may or may not add a node").strategy(), "0/1");
+    assert_eq!(member("eks.amazonaws.com/nodegroup").with([growing_group()]).roll(&dra(2)).strategy(), "25%/0");
 }

@@ -114,7 +114,11 @@ impl<'p> Pool<'p> {
     }
 
     /// Adds a node once a pod of the workload has waited for one, unless the last new node was of no use to it.
-    pub fn react(&mut self) -> Result<()> {
+    /// Karpenter, with its default flags, ignores a pod that claims a DRA device.
+    pub fn react(&mut self, claims_a_device: bool) -> Result<()> {
+        if claims_a_device && self.kind.is_karpenter {
+            return Ok(());
+        }
         let last = Some(self.sandbox.node_name(self.size - 1));
         let wants_node = self.sandbox.plane.kubelets.with(&self.sandbox.name, |activity| {
             let is_used = self.size == self.first || activity.pods.values().any(|pod| pod.node == last);

@@ -153,7 +153,9 @@ impl Run<'_> {
         let work = site.real_work()?;
         sandbox.start_watching();
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
-        let rollout = pulse.wait(sandbox, &updated, patience, &mut || pool.as_mut().map_or(Ok(()), Pool::react))?;
+        let claims_a_device = second["spec"]["template"]["spec"]["resourceClaims"].is_array();
+        let mut react = || pool.as_mut().map_or(Ok(()), |pool| pool.react(claims_a_device));
+        let rollout = pulse.wait(sandbox, &updated, patience, &mut react)?;
         rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),
