@@ -156,7 +156,10 @@ fn narrow_by_admission(fit: &mut Fit, scene: &Scene, count: i64) -> Option<Missi
     let close = |room: &mut Headroom| room.narrow(Room::of(count, &|_| 0), count, &|| blocker.clone());
     close(&mut fit.at_least);
     // If the pods that run should have been refused too, they are older than the rule, or something else has its say.
-    if rollout.running.ready_of_old > 0 && refusal(&rollout.old).is_some() {
+    // A manifest does not say which template its pods came from, and webhooks often fill in what a quota asks for.
+    let has_pods = || scene.pods.clone().yes().is_some_and(|(it, _)| it.old_pods().next().is_some());
+    let may_be_filled_in = rollout.running.unavailable.is_none() && rollout.new.refusal.is_none() && has_pods();
+    if (rollout.running.ready_of_old > 0 || may_be_filled_in) && refusal(&rollout.old).is_some() {
         let Words { problem, remedy, .. } = blocker.words();
         return Some(Missing::MayBeRefused { problem, remedy });
     }

@@ -64,6 +64,23 @@ fn a_toleration_that_only_the_running_pods_have_keeps_a_manifest_within_the_boun
 }
 
 #[test]
+fn a_webhook_may_give_a_manifest_the_limit_that_its_running_pods_have() {
+    // The LimitRange shows that the files hold that kind, and so that no default is missing from them.
+    let quota = "{kind: ResourceQuota, metadata: {name: q, namespace: default}, status: {hard: {limits.cpu: 100}}}\n\
+                 ---\n{kind: LimitRange, metadata: {name: r, namespace: other}}";
+    let outcome = |app: &str| {
+        let pod = format!(
+            "{{kind: Pod, metadata: {{name: a, namespace: default, labels: {{app: {app}}}}}, \
+             spec: {{nodeName: worker-1, containers: [{{name: web, resources: {{limits: {{cpu: 1}}}}}}]}}}}"
+        );
+        let folder = folder().with("quota.yaml", quota).with("pod.yaml", pod);
+        let run = folder.pipe(&web(1), "check - --format json --cluster cluster.yaml quota.yaml pod.yaml");
+        run.each(&["/rollout/outcome"]).concat()
+    };
+    assert_eq!([outcome("other"), outcome("web")], ["stuck", "unknown"]);
+}
+
+#[test]
 fn json_and_sarif_have_their_documented_shape() {
     let folder = folder()
         .with("a b.yaml", "")
