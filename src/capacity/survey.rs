@@ -63,6 +63,11 @@ impl Survey {
             && needs.any(|(at, it)| it.new.at_most > 0 && it.resource.contains('/') && !is_listed(at))
     }
 
+    /// Whether an old pod could be on a node that takes no new one for now.
+    pub fn has_a_node_out(&self) -> bool {
+        self.nodes.iter().any(|node| node.for_old.access(Side::AtMost) == Access::OutForNow)
+    }
+
     /// The index of a topology key among a node's domains.
     pub fn key(&self, key: &str) -> Option<usize> {
         self.keys.iter().position(|known| known == key)

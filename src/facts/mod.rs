@@ -250,9 +250,13 @@ impl<'a> Facts<'a> {
             }) => absent.out_for_now == 0 && has_no_tainted_node(),
             _ => false,
         };
-        // Each new pod is sure to fit where an old one was.
-        let one_by_one =
-            || outlook.may_fit() && (most.needed, most.opening) == (1, 1) && self.workload.takes_the_place_of(self.old);
+        // Each new pod is sure to fit where an old one was, unless that node takes none for now.
+        let one_by_one = || {
+            outlook.may_fit()
+                && (most.needed, most.opening) == (1, 1)
+                && self.workload.takes_the_place_of(self.old)
+                && (self.settings.cluster.elastic || !self.survey(true).yes().is_some_and(Survey::has_a_node_out))
+        };
         outlook.has_room_to_surge() || (is_final && (most.fit == 0 || one_by_one()))
     }
 

@@ -85,7 +85,8 @@ fn choose(case: &Case) -> Choice {
     if let Some(choice) = keep_serving(case) {
         return choice;
     }
-    let choice = keep_recreate(case).unwrap_or_else(|| {
+    let shortfall = || replacement(case).and_then(|_| surge::do_not_fit(case.outlook()));
+    let choice = keep_recreate(case).map(|kept| kept.noting(shortfall())).unwrap_or_else(|| {
         let choice = case.context.accelerator.map_or_else(|| surge::choose(case), |device| gpu::choose(case, device));
         match case.context.history {
             Some(history) => respect_the_past(case, history, choice),
@@ -95,9 +96,14 @@ fn choose(case: &Case) -> Choice {
     if choice.strategy == Strategy::Recreate { wait_for_no_pod(case, choice) } else { choice }
 }
 
+/// The history, if this write replaces pods that run.
+fn replacement<'c>(case: &Case<'c, '_>) -> Option<&'c History<'c>> {
+    case.context.history.filter(|it| it.template.starts_rollout() && it.old.replicas > 0)
+}
+
 /// Where the new pods cannot run, the old ones must not be stopped for them.
 fn keep_serving(case: &Case) -> Option<Choice> {
-    let history = case.context.history.filter(|it| it.template.starts_rollout() && it.old.replicas > 0)?;
+    let history = replacement(case)?;
     let (outlook, old) = (case.outlook(), history.old);
     let most = &outlook.fit.at_most;
     // The status knows how many pods run, also where the stored template is itself a bad update.

@@ -203,3 +203,18 @@ fn no_pod_is_stopped_for_a_rollout_that_must_wait_for_a_cordoned_node() {
         assert_eq!(reply.says("waits for a node").strategy(), "25%/25%");
     }
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_full_quota_does_not_hide_that_a_pod_on_an_absent_node_has_nowhere_to_go() {
+    for manifest in [app(3), gpu(3)] {
+        let manifest = manifest.needs("cpu", "5");
+        let world = || {
+            let world = gpus(6).shipped().adaptive().with([quota("pods", "3", "3")]).running(&manifest, 3..6);
+            world.with((0..3).map(|node| other_pod(&manifest, node)))
+        };
+        assert_eq!(world().roll(&manifest).strategy(), "0/1");
+        for absent in [cordoned(), tainted("karpenter.sh/unregistered")] {
+            assert_eq!(world().node(5, absent).roll(&manifest).says("waits for a node").strategy(), "25%/25%");
+        }
+    }
+}

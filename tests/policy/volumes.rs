@@ -102,3 +102,12 @@ fn adaptive_stops_no_pod_for_an_unmade_volume_where_a_device_is_free() {
     let strategy = |count| gpus(count).shipped().adaptive().create(&with_scratch(gpu(1))).strategy();
     assert_eq!((&*strategy(2), &*strategy(1)), ("25%/25%", "Recreate"));
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_recreate_that_is_kept_still_warns_of_replicas_that_cannot_mount_the_volume() {
+    let world = four().with(bound("ReadWriteOncePod", json!({})));
+    let stored = world.stored(&app(1).claim()).ready();
+    let reply = world.update(&stored, &app(2).claim().image(2));
+    assert_eq!(reply.says("[pods-do-not-fit] only 1 of 2 pods fit").strategy(), "Recreate");
+    assert!(!world.update(&stored, &app(1).claim().image(2)).text().contains("pods-do-not-fit"));
+}

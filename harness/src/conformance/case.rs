@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     PROFILES, Rig,
     run::{Notes, Outcome, Ran, Run},
-    scenario::{Scenario, Suite},
+    scenario::{Scenario, Suite, Volume},
 };
 use crate::objects::{GPU, rolling};
 
@@ -121,9 +121,11 @@ impl Case {
         let has_room =
             |node: &usize| self.scenario.rough_fit(before, *node).min(self.scenario.rough_fit(after, *node)) > 0;
         let nodes = (0..self.scenario.nodes.len()).filter(has_room).count() as i64;
+        // No new node can reach a local volume.
+        let is_free_to_move = self.scenario.volume != Some(Volume::Local);
         matches!(&self.outcomes[variant], Outcome::Rejected(why) if why.contains("[replicas-exceeded]"))
             && *highly_available
-            && !self.scenario.can_grow()
+            && !(self.scenario.can_grow() && is_free_to_move)
             && before.replicas.max(after.replicas) > nodes
     }
 
