@@ -193,7 +193,7 @@ impl Obstacle {
             }
             Self::OnePodVolume { claim, replicas } => {
                 let name = format!("ReadWriteOncePod claim {}", shown(claim));
-                let problem = format!("{name} serves one pod, not {}", replicas + 1);
+                let problem = format!("{name} serves one pod, not {}", replicas.max(&2));
                 Words::new(name, problem, "run one replica, or use a StatefulSet")
             }
             Self::Refused(Refusal::NoSuchClass { kind, name }) => {

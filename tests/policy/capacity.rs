@@ -66,7 +66,7 @@ fn volumes_are_shared_as_their_claims_allow() {
         ("ReadOnlyMany", with("ReadOnlyMany"), app(1).claim(), "25%/0", ""),
         ("an ephemeral claim is each pod's own", nodes(3), app(1).pod(json!({"volumes": [{"name": "d", "ephemeral": {}}]})), "25%/0", ""),
         ("a claim of another namespace", seen(3).with([foreign]), app(1).claim(), "25%/25%", "create that PersistentVolumeClaim"),
-        ("two on ReadWriteOncePod", with("ReadWriteOncePod"), app(2).claim(), "25%/25%", "serves one pod"),
+        ("two on ReadWriteOncePod", with("ReadWriteOncePod"), app(2).claim(), "25%/25%", "serves one pod, not 2"),
         ("two on ReadWriteOnce, anywhere", with("ReadWriteOnce"), app(2).claim(), "25%/25%", "[surge-unknown]"),
         ("pinned, with room", pinned(), app(2).claim().needs("cpu", "2"), "25%/0", ""),
         ("pinned, without", pinned(), app(2).claim().needs("cpu", "3"), "0/1", "2 nodes out of reach"),
