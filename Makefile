@@ -68,7 +68,7 @@ e2e-tests: programs annotated-policy.wasm
 # A test whose tools cannot be had says so and is skipped; under CI=true it fails. These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
 	-scripts/install-tools control-plane helm oras docker-registry
-	cargo test --locked --workspace --test module --test version_1 --test packaging --test install \
+	cargo test --locked --workspace --test module --test stored --test packaging --test install \
 		--test control_plane --test incident --test tools -- --test-threads=6
 
 # Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.

@@ -7,7 +7,7 @@
     name: web
     namespace: shop
     disable_cache: true
-    field_masks: [metadata, spec, status.replicas]
+    field_masks: [metadata, spec, status]
   response:
     type: Success
     payload: |

@@ -29,7 +29,7 @@
     name: rollout-guard-access-probe
     disable_cache: true
     field_masks: [metadata.labels, metadata.name, spec.taints, spec.unschedulable, status.allocatable,
-      status.conditions.status, status.conditions.type]
+      status.conditions.status, status.conditions.type, status.capacity, status.volumesAttached.name]
   response:
     type: Error
     message: 'ApiError: nodes "rollout-guard-access-probe" is forbidden: Forbidden'

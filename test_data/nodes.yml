@@ -12,11 +12,22 @@
     payload: '{"allowed": true}'
 - type: Exchange
   request: |
+    !KubernetesCanI
+    request:
+      user: system:serviceaccount:kubewarden:policy-server
+      groups: [system:authenticated, system:serviceaccounts, system:serviceaccounts:kubewarden]
+      resource_attributes: {verb: watch, group: "", resource: nodes}
+    disable_cache: false
+  response:
+    type: Success
+    payload: '{"allowed": true}'
+- type: Exchange
+  request: |
     !KubernetesListResourceAll
     api_version: v1
     kind: Node
     field_masks: [metadata.labels, metadata.name, spec.taints, spec.unschedulable, status.allocatable,
-      status.conditions.status, status.conditions.type]
+      status.conditions.status, status.conditions.type, status.capacity, status.volumesAttached.name]
   response:
     type: Success
     payload: |

@@ -12,7 +12,7 @@ use crate::{
     cluster::{self, Cluster},
     input::Deployment,
     policy::Policy,
-    terminal::{self, plain},
+    shell, terminal,
 };
 
 pub fn run(arguments: &Replay) -> Result<Status> {
@@ -40,15 +40,10 @@ pub fn run(arguments: &Replay) -> Result<Status> {
     for (file, content) in &files {
         fs::write(file, content).with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let [request, settings, replay] = files.map(|(file, _)| shell_word(&file.display().to_string()));
+    let [request, settings, replay] = files.map(|(file, _)| shell::word(&file.display().to_string()));
     let lookups = format!("--allow-context-aware --replay-host-capabilities-interactions {replay}");
     terminal::print(|out| writeln!(out, "kwctl run -r {request} -s {settings} {lookups} annotated-policy.wasm"))?;
     Ok(if problems.is_empty() { Status::Clean } else { Status::BadInput })
-}
-
-fn shell_word(text: &str) -> String {
-    let is_bare = text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c));
-    if is_bare { text.into() } else { format!("'{}'", plain(text).replace('\'', r"'\''")) }
 }
 
 fn choose<'d>(deployments: &'d [Deployment], name: Option<&str>) -> Result<&'d Deployment> {

@@ -1,6 +1,6 @@
 //! cluster-autoscaler's status, which is the only ConfigMap that the policy reads.
 
-use super::{Descriptor, Kind, LIST, ObjectName, Query};
+use super::{Descriptor, Kind, LIST, ObjectName};
 use crate::json::{Pairs, view};
 
 pub const STATUS_NAMESPACE: &str = "kube-system";
@@ -10,11 +10,8 @@ pub const STATUS_NAME: &str = "cluster-autoscaler-status";
 pub const CONFIG_MAP: Kind = &Descriptor {
     namespaced: true,
     only_name: Some(STATUS_NAME),
-    query: Query {
-        masks: &["data", "metadata.name", "metadata.namespace"],
-        field_selector: Some("metadata.name=cluster-autoscaler-status,metadata.namespace=kube-system"),
-    },
-    ..Descriptor::new("v1", "ConfigMap", "configmaps", LIST, &[])
+    field_selector: Some("metadata.name=cluster-autoscaler-status,metadata.namespace=kube-system"),
+    ..Descriptor::new("v1", "ConfigMap", "configmaps", LIST, &["data", "metadata.name", "metadata.namespace"])
 };
 
 view! {

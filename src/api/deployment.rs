@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Descriptor, GET, Kind, LabelSelector, Metadata, PodSpec, Query};
+use super::{Descriptor, GET, Kind, LabelSelector, Metadata, PodSpec};
 use crate::json::{Pairs, Text, view};
 
 /// Only ever fetched by name, for a scale request, which has no template.
 pub const DEPLOYMENT: Kind = &Descriptor {
     namespaced: true,
-    first_query: Some(Query::of(&["metadata", "spec", "status.replicas"])),
     ..Descriptor::new("apps/v1", "Deployment", "deployments", GET, &["metadata", "spec", "status"])
 };
 

@@ -14,15 +14,9 @@ pub struct Descriptor {
     pub only_name: Option<&'static str>,
     /// A cluster need not serve it, and then has none.
     pub optional: bool,
-    pub query: Query,
-    /// The query of version 1, for the kinds that it had. Saved replays hold it, so it can never change.
-    pub first_query: Option<Query>,
-}
-
-/// Queries are constants, because the policy server keeps a watch for ever for each distinct one.
-#[derive(Clone, Copy)]
-pub struct Query {
     /// The fields to keep. Today's hosts keep all of `metadata` whatever these say.
+    ///
+    /// Masks and selectors are constants, because the policy server keeps a watch for ever for each distinct query.
     pub masks: &'static [&'static str],
     pub field_selector: Option<&'static str>,
 }
@@ -30,12 +24,6 @@ pub struct Query {
 pub const GET: &[&str] = &["get"];
 pub const LIST: &[&str] = &["list", "watch"];
 pub const GET_AND_LIST: &[&str] = &["get", "list", "watch"];
-
-impl Query {
-    pub const fn of(masks: &'static [&'static str]) -> Self {
-        Self { masks, field_selector: None }
-    }
-}
 
 impl Descriptor {
     /// A cluster-scoped kind that every cluster serves.
@@ -46,7 +34,6 @@ impl Descriptor {
         verbs: &'static [&'static str],
         masks: &'static [&'static str],
     ) -> Self {
-        let query = Query::of(masks);
         Self {
             name,
             api_version,
@@ -55,8 +42,8 @@ impl Descriptor {
             verbs,
             only_name: None,
             optional: false,
-            query,
-            first_query: None,
+            masks,
+            field_selector: None,
         }
     }
 

@@ -2,26 +2,22 @@
 
 use serde_json::value::RawValue;
 
-use super::{Descriptor, GET_AND_LIST, Kind, Quantity, Query};
+use super::{Descriptor, GET_AND_LIST, Kind, Quantity};
 use crate::json::{Pairs, Text, view};
 
 const MASKS: &[&str] = &[
-    "status.capacity",
-    "status.volumesAttached.name",
-    // Version 1 asked only for those below.
     "metadata.labels",
     "metadata.name",
     "spec.taints",
     "spec.unschedulable",
     "status.allocatable",
+    "status.capacity",
     "status.conditions.status",
     "status.conditions.type",
+    "status.volumesAttached.name",
 ];
 
-pub const NODE: Kind = &Descriptor {
-    first_query: Some(Query::of(MASKS.split_at(2).1)),
-    ..Descriptor::new("v1", "Node", "nodes", GET_AND_LIST, MASKS)
-};
+pub const NODE: Kind = &Descriptor::new("v1", "Node", "nodes", GET_AND_LIST, MASKS);
 
 view! {
     struct Node<'a> {

@@ -2,33 +2,31 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Descriptor, GET_AND_LIST, Kind, LabelSelector, Owner, Quantity, Query, Requirement, controller};
+use super::{Descriptor, GET_AND_LIST, Kind, LabelSelector, Owner, Quantity, Requirement, controller};
 use crate::json::{Pairs, Text, TextSet, view};
 
 const MASKS: &[&str] = &[
     "metadata.deletionTimestamp",
+    "metadata.finalizers",
     "metadata.labels",
     "metadata.namespace",
     "metadata.ownerReferences",
+    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution",
     "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+    "spec.containers.name",
     "spec.containers.ports",
     "spec.containers.resources",
     "spec.hostNetwork",
+    "spec.initContainers.name",
     "spec.initContainers.ports",
     "spec.initContainers.resources",
     "spec.initContainers.restartPolicy",
     "spec.nodeName",
-    "spec.overhead",
-    "spec.resources",
-    "status.phase",
-    // Version 1 asked only for those above.
-    "metadata.finalizers",
-    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution",
-    "spec.containers.name",
-    "spec.initContainers.name",
     "spec.nodeSelector",
+    "spec.overhead",
     "spec.priority",
     "spec.resourceClaims",
+    "spec.resources",
     "spec.schedulerName",
     "spec.schedulingGates",
     "spec.tolerations",
@@ -37,17 +35,11 @@ const MASKS: &[&str] = &[
     "status.containerStatuses.resources.requests",
     "status.initContainerStatuses.name",
     "status.initContainerStatuses.resources.requests",
+    "status.phase",
 ];
 
 /// Pods that have ended are listed too, because they hold up a `Recreate`.
-pub const POD: Kind = &Descriptor {
-    namespaced: true,
-    first_query: Some(Query {
-        masks: MASKS.split_at(15).0,
-        field_selector: Some("status.phase!=Succeeded,status.phase!=Failed"),
-    }),
-    ..Descriptor::new("v1", "Pod", "pods", GET_AND_LIST, MASKS)
-};
+pub const POD: Kind = &Descriptor { namespaced: true, ..Descriptor::new("v1", "Pod", "pods", GET_AND_LIST, MASKS) };
 
 view! {
     struct Pod<'a> {

@@ -1,15 +1,12 @@
 //! ResourceQuotas.
 
-use super::{Descriptor, GET_AND_LIST, Kind, ObjectName, Quantity, Query};
+use super::{Descriptor, GET_AND_LIST, Kind, ObjectName, Quantity};
 use crate::json::{Pairs, Text, TextSet, view};
 
 const MASKS: &[&str] = &["metadata.name", "metadata.namespace", "spec", "status"];
 
-pub const QUOTA: Kind = &Descriptor {
-    namespaced: true,
-    first_query: Some(Query::of(MASKS)),
-    ..Descriptor::new("v1", "ResourceQuota", "resourcequotas", GET_AND_LIST, MASKS)
-};
+pub const QUOTA: Kind =
+    &Descriptor { namespaced: true, ..Descriptor::new("v1", "ResourceQuota", "resourcequotas", GET_AND_LIST, MASKS) };
 
 view! {
     struct Quota<'a> {

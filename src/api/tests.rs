@@ -34,8 +34,7 @@ fn is_field<R: DeserializeOwned>(path: &str) -> bool {
 fn check<R: Resource + DeserializeOwned, View: Paths>(kind: Kind) {
     assert_eq!((kind.api_version, kind.name, kind.plural), (R::API_VERSION, R::KIND, R::URL_PATH_SEGMENT));
     assert_eq!(kind.namespaced, std::any::type_name::<R::Scope>().contains("Namespace"), "{kind:?}");
-    let masks = kind.query.masks.iter().chain(kind.first_query.iter().flat_map(|query| query.masks));
-    for path in masks.map(|mask| (*mask).to_owned()).chain(View::paths()) {
+    for path in kind.masks.iter().map(|mask| (*mask).to_owned()).chain(View::paths()) {
         assert!(is_field::<R>(&path), "{kind:?} has no field {path}");
     }
 }

@@ -1,11 +1,10 @@
 //! Persistent volumes and their claims.
 
-use super::{Descriptor, DiskSource, GET, GET_AND_LIST, Kind, Metadata, NodeSelector, Query};
+use super::{Descriptor, DiskSource, GET, GET_AND_LIST, Kind, Metadata, NodeSelector};
 use crate::json::{Text, TextSet, view};
 
 pub const CLAIM: Kind = &Descriptor {
     namespaced: true,
-    first_query: Some(Query::of(&["metadata.annotations", "metadata.name", "metadata.namespace", "spec.accessModes"])),
     ..Descriptor::new(
         "v1",
         "PersistentVolumeClaim",

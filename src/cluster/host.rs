@@ -8,7 +8,7 @@ use kubewarden_policy_sdk::host_capabilities::kubernetes::{
 
 use super::{Cluster, Found, Unavailable, Visit};
 use crate::{
-    api::{CLUSTER_ROLE, ClusterRole, DEPLOYMENT, Kind, LIST, NODE, POD, Query},
+    api::{CLUSTER_ROLE, ClusterRole, DEPLOYMENT, Kind, LIST, NODE, POD},
     capacity::pod_index::{Listed, PodIndex},
     finding::shown,
     json::{Cursor, for_each_item, items, value_at},
@@ -56,18 +56,10 @@ impl<'h> HostCluster<'h> {
         exchange.reply.as_deref().map_err(String::as_str)
     }
 
-    fn query(&self, kind: Kind) -> (Option<String>, Option<BTreeSet<String>>) {
-        let Query { masks, field_selector } =
-            kind.first_query.filter(|_| self.settings.is_version_1()).unwrap_or(kind.query);
-        let mut set = BTreeSet::new();
-        set.extend(masks.iter().map(|mask| (*mask).to_owned()));
-        (field_selector.map(String::from), Some(set))
-    }
-
     /// The whole list, as JSON.
     fn reply(&self, kind: Kind) -> Found<&str> {
         self.make_sure_list_works(kind)?;
-        let (field_selector, field_masks) = self.query(kind);
+        let (field_selector, field_masks) = (kind.field_selector.map(String::from), masks(kind));
         let (api_version, name) = (kind.api_version.into(), kind.name.into());
         let request =
             ListAllResourcesRequest { api_version, kind: name, label_selector: None, field_selector, field_masks };
@@ -103,8 +95,7 @@ impl<'h> HostCluster<'h> {
     /// Without a role, all that can be asked is what `cluster.serviceAccount` may do.
     fn ask_about_account(&self, kind: Kind) -> Found<()> {
         if self.may("list", kind)? {
-            let may_watch = self.settings.is_version_1() || self.may("watch", kind)?;
-            return may_watch.then_some(()).ok_or_else(|| self.forbidden(kind));
+            return self.may("watch", kind)?.then_some(()).ok_or_else(|| self.forbidden(kind));
         }
         if self.may("get", kind)? {
             return Err(self.forbidden(kind));
@@ -146,7 +137,7 @@ impl<'h> HostCluster<'h> {
             name: name.into(),
             namespace: namespace.map(String::from),
             disable_cache,
-            field_masks: self.query(kind).1,
+            field_masks: masks(kind),
         };
         // An unknown kind also gives "Cannot find", but names nothing.
         let is_absent =
@@ -184,6 +175,12 @@ impl<'h> HostCluster<'h> {
         };
         Unavailable { cause, fix }
     }
+}
+
+fn masks(kind: Kind) -> Option<BTreeSet<String>> {
+    let mut set = BTreeSet::new();
+    set.extend(kind.masks.iter().map(|mask| (*mask).to_owned()));
+    Some(set)
 }
 
 /// The API server knows the group but not the kind, or neither.

@@ -59,8 +59,7 @@ impl<'a> Census<'a> {
             let namespaces = by_label.then(|| lookups.list::<Namespace>(NAMESPACE, None).noting(&mut rollout.missing));
             let neighbours = Neighbours::find(&index, &rollout, workload, &namespaces.flatten().unwrap_or_default());
             let pods: Vec<_> = neighbours.old_pods().collect();
-            let is_whole = lookups.is_at_hand() || !settings.cluster.is_version_1();
-            if let Some(difference) = Difference::between(&admitted.old, &pods, is_sure, is_whole) {
+            if let Some(difference) = Difference::between(&admitted.old, &pods, is_sure) {
                 rollout.new.learn(&difference, &admitted.old);
                 rollout.old.learn(&difference, &admitted.old);
                 rollout.missing = rollout.missing.take().or(difference.has_hard_spread.then_some(Missing::Admission));

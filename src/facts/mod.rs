@@ -1,7 +1,6 @@
 //! The one layer that fetches. A fact is looked up when a rule first needs it, the cheap ones before the dear.
 //!
-//! An answer is the same whichever rule asks first. Under the settings of version 1 the calls also come in that
-//! version's order: claims, nodes, pods, quotas.
+//! An answer is the same whichever rule asks first.
 
 mod admitted;
 mod autoscalers;
@@ -97,11 +96,6 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Whether a create may look up more than version 1 did.
-    pub fn may_look_further(&self) -> bool {
-        self.lookups.is_at_hand() || !self.settings.cluster.is_version_1()
-    }
-
     fn claims(&self) -> Known<&[Claim<'a>]> {
         if self.workload.pod.volumes.iter().all(|volume| volume.claim.is_none()) {
             return Known::Yes(&[]);
@@ -185,7 +179,7 @@ impl<'a> Facts<'a> {
         let (elastic, is_pinned) = (self.settings.cluster.elastic, matches!(sharing, Sharing::OneNode { .. }));
         let needs_no_node = elastic && !is_pinned && !admitted.new.names_its_nodes() && admitted.repels_only_by_node();
         let census = match with_pods {
-            _ if !self.lookups.is_enabled(POD) || (needs_no_node && !self.may_look_further()) => Known::Disabled,
+            _ if !self.lookups.is_enabled(POD) => Known::Disabled,
             true => self.census(),
             false if self.lookups.is_enabled(NODE) => Known::Failed(Missing::TooManyNodes(0)),
             false => Known::Disabled,
@@ -231,7 +225,7 @@ impl<'a> Facts<'a> {
 
     /// Lists pods only where that is affordable, and nothing cheaper settles the question.
     pub fn outlook(&self, replicas: i32) -> Outlook {
-        let is_thrifty = !self.lookups.is_at_hand() && !self.settings.cluster.is_version_1();
+        let is_thrifty = !self.lookups.is_at_hand();
         let may_list = || self.settings.cluster.elastic || self.pods_are_affordable().is_yes();
         let cheap = (is_thrifty && may_list()).then(|| self.estimate(replicas, false));
         cheap.filter(|outlook| self.settles_it(outlook)).unwrap_or_else(|| self.estimate(replicas, true))
@@ -285,7 +279,7 @@ impl<'a> Facts<'a> {
 
     /// A pod of the workload's that `Recreate` would wait for.
     pub fn lingering(&self) -> Option<Lingering> {
-        if self.written.same_template && !(self.written.running.pods > 0 && self.may_look_further()) {
+        if self.written.same_template && self.written.running.pods == 0 {
             return None;
         }
         let own = self.census().yes().map(|census| &census.neighbours.own[..]);

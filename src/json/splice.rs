@@ -6,7 +6,6 @@ use super::cursor::Cursor;
 
 /// One field to set or remove.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Edit {
     /// The keys that lead to the field, from the top of the object. Missing parents are created.
     pub path: &'static [&'static str],

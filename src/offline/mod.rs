@@ -41,7 +41,6 @@ pub fn rules() -> impl Iterator<Item = &'static str> {
 
 /// A field that does not hold what Kubernetes allows there.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct BadField {
     /// Such as `spec.template.spec.containers[0].ports`.
     pub path: String,
@@ -57,7 +56,6 @@ impl From<json::Unreadable> for BadField {
 
 /// One thing that the policy has to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Finding {
     /// One of [`crate::FINDING_CODES`].
     pub code: &'static str,
@@ -75,7 +73,6 @@ pub struct Finding {
 
 /// The edits that make a manifest what the policy wants.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Fix {
     /// Without the policy's record, and without fields that only repeat the API server's defaults.
     pub edits: Vec<Edit>,

@@ -27,7 +27,6 @@ type Named<'a> = (Text<'a>, &'a str);
 
 /// A kind that the policy can look up, and what that takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Resource {
     /// As in `cluster.lookups`.
     pub kind: &'static str,
@@ -56,7 +55,7 @@ pub fn resources() -> impl Iterator<Item = Resource> {
         namespaced: kind.namespaced,
         verbs: kind.verbs,
         only_name: kind.only_name,
-        field_selector: kind.query.field_selector,
+        field_selector: kind.field_selector,
         optional: kind.optional,
     })
 }
@@ -73,7 +72,7 @@ impl<'a> Snapshot<'a> {
 
     /// Drops the fields of an object of `kind` that the policy never asks for, such as a pod's environment.
     pub fn prune(kind: &str, object: &mut Value) {
-        keep(object, kind_named(kind).map_or(&[], |kind| kind.query.masks));
+        keep(object, kind_named(kind).map_or(&[], |kind| kind.masks));
     }
 
     /// Adds objects of `kind`, each as JSON. An error comes with the index of the object.

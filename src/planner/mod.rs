@@ -5,7 +5,7 @@ mod plan;
 pub use plan::{Plan, Step};
 
 use crate::{
-    api::{Kind, NODE, POD},
+    api::{Kind, POD},
     cluster::Cluster,
     facts::{Facts, Lookups, Question},
     finding::{Code, Demand, Finding},
@@ -161,8 +161,7 @@ pub fn plan_scale(
         most_replicas: asked,
         needs_device: false,
     };
-    let is_used = |kind: &Kind| if settings.cluster.is_version_1() { *kind == NODE } else { *kind != POD };
-    let kinds: Vec<Kind> = settings.cluster.lookups.iter().copied().filter(is_used).collect();
+    let kinds: Vec<Kind> = settings.cluster.lookups.iter().copied().filter(|kind| *kind != POD).collect();
     let (facts, accelerator) = (&Facts::new(question, settings, Lookups::new(cluster, &kinds)), accelerator.as_deref());
     let context = Context { facts, scope: &scope, history: Some(&history), accelerator, from_autoscaler };
     let decision = rules::replicas::decide(&context, asked, Some(before));

@@ -16,8 +16,7 @@ pub fn choose(case: &Case, device: &str) -> Choice {
     let adaptive = case.context.scope.gpu_strategy == GpuStrategy::Adaptive;
     if case.author.chose_to_stop(1, case.replicas) {
         // It frees its own device, which is enough unless something else blocks it too.
-        let may_check = adaptive || case.context.history.is_some() || case.context.facts.may_look_further();
-        let is_blocked = may_check && case.outlook().may_fit() && case.outlook().is_stuck(case.author);
+        let is_blocked = case.outlook().may_fit() && case.outlook().is_stuck(case.author);
         return if is_blocked { adapt(case, device) } else { Choice::authors(case.author) };
     }
     if adaptive { adapt(case, device) } else { recreate(case, device) }

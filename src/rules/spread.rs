@@ -122,10 +122,9 @@ fn wanted(context: &Context, authors: &[Value], replicas: i32, strategy: Strateg
     // A node that lacks one soft constraint's key is left out of all soft scoring.
     let wants_zone = settings.zones && authors.is_empty() && settings.topology_key != ZONE_LABEL;
     let all_have_zones = || {
-        let may_look = facts.may_look_further() || !(settings.hard && facts.settings.cluster.elastic);
         let were_both_soft =
             || context.history.is_some_and(|it| matches!(&it.record.spread[..], [first, _] if !first.hard));
-        may_look.then(|| facts.survey(true).yes()).flatten().map_or_else(were_both_soft, |survey| survey.all_zoned)
+        facts.survey(true).yes().map_or_else(were_both_soft, |survey| survey.all_zoned)
     };
     if wants_zone && (hard || all_have_zones()) {
         placed.push(SpreadKey { key: ZONE_LABEL.into(), hard: false });

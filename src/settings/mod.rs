@@ -126,16 +126,6 @@ pub struct Cluster {
     pub pools: Vec<Pool>,
 }
 
-impl Cluster {
-    /// Whether version 1 knew all of these settings. The host calls are then that version's, in its order, because a
-    /// saved replay answers no others.
-    pub fn is_version_1(&self) -> bool {
-        self.role.is_none()
-            && self.max_nodes_for_pods.is_none()
-            && self.lookups.iter().all(|it| it.first_query.is_some())
-    }
-}
-
 /// Nodes that an autoscaler can add.
 #[derive(Clone, Debug)]
 pub struct Pool {

@@ -24,14 +24,12 @@ pub struct Difference<'a> {
     pub has_hard_spread: bool,
     /// The pods are known to be of that template. If not, a difference may be the author's own doing.
     is_sure: bool,
-    /// The pods were listed with their selectors and tolerations, so what they lack was not added.
-    is_whole: bool,
     has_sidecar: bool,
 }
 
 impl<'a> Difference<'a> {
     /// `None` if there is no pod.
-    pub fn between(template: &PodInfo<'a>, pods: &[&Pod<'a>], is_sure: bool, is_whole: bool) -> Option<Self> {
+    pub fn between(template: &PodInfo<'a>, pods: &[&Pod<'a>], is_sure: bool) -> Option<Self> {
         let spec = &template.spec;
         let mut names: Vec<&str> = Vec::new();
         pods.iter()
@@ -89,7 +87,6 @@ impl<'a> Difference<'a> {
             node_affinity,
             tolerations,
             is_sure: is_sure && agree,
-            is_whole,
             has_sidecar: pods.iter().all(|pod| pod.spec.all_containers().count() > spec.all_containers().count()),
         })
     }
@@ -108,8 +105,7 @@ fn has_same_affinity(one: &PodSpec, other: &PodSpec) -> bool {
 impl<'a> PodInfo<'a> {
     /// Takes over what was done to the pods of `template`.
     pub fn learn(&mut self, difference: &Difference<'a>, template: &Self) {
-        let Difference { added, node_selector, node_affinity, tolerations, is_sure, is_whole, has_sidecar, .. } =
-            difference;
+        let Difference { added, node_selector, node_affinity, tolerations, is_sure, has_sidecar, .. } = difference;
         self.added.clone_from(added);
         // The running pods show only the sidecar that their own template asked for.
         let asks_for_another = self.sidecar != template.sidecar;
@@ -127,12 +123,10 @@ impl<'a> PodInfo<'a> {
             self.perhaps.tolerations.extend(tolerations.iter().cloned());
             return;
         }
-        if *is_whole {
-            // The running pods show whether the plugins are on.
-            let asked_before = |it: &Toleration| template.request(&it.key, Side::AtLeast) > 0;
-            self.perhaps.tolerations.retain(|it| !asked_before(it));
-            self.perhaps.any_toleration &= self.spec.runtime_class != template.spec.runtime_class;
-        }
+        // The running pods show whether the plugins are on.
+        let asked_before = |it: &Toleration| template.request(&it.key, Side::AtLeast) > 0;
+        self.perhaps.tolerations.retain(|it| !asked_before(it));
+        self.perhaps.any_toleration &= self.spec.runtime_class != template.spec.runtime_class;
         self.spec.containers.iter_mut().take(1).for_each(|it| it.ports.extend(difference.ports.iter().cloned()));
         if let Some(priority) = difference.priority.filter(|_| self.spec.priority_class == template.spec.priority_class)
         {

@@ -31,7 +31,7 @@ fn none_is_made_when_the_answer_cannot_matter() {
 fn each_kind_is_fetched_once_with_a_constant_masked_query() {
     let world = nodes(3).lookups(&ALL_LOOKUPS).with([claim("ReadWriteMany"), other_pod(&app(1).one_per("rack"), 0)]);
     let one = world.create(&app(3).claim());
-    assert_eq!(one.listed(), ["Node", "PersistentVolumeClaim", "Pod", "ResourceQuota"]);
+    assert_eq!(one.listed(), ["Node", "PersistentVolumeClaim", "ResourceQuota", "Pod"]);
     let other = merged(
         app(2).claim().pod(json!({"nodeSelector": {ZONE: "a"}})),
         json!({"metadata": {"name": "b", "namespace": "c"}}),
@@ -52,7 +52,8 @@ fn a_list_is_made_only_once_it_is_known_to_return() {
         })
     };
     for (world, expected) in [
-        (account(&["list"], None), &["can_i", "list_resources_all"][..]),
+        (account(&["list", "watch"], None), &["can_i", "can_i", "list_resources_all"][..]),
+        (account(&["list"], None), &["can_i", "can_i"]),
         (account(&["get"], None), &["can_i", "can_i"]),
         (account(&[], None), &["can_i", "can_i", "get_resource", "list_resources_all"]),
         (account(&[], Some("ApiError: no: Forbidden")), &["can_i", "can_i", "get_resource"]),
