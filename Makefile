@@ -6,7 +6,7 @@ PROGRAMS := $(TARGET_DIR)/debug
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 KWCTL ?= $(shell command -v kwctl)
 KUBERNETES_VERSIONS ?= 1.29.4 1.32.3 1.34.3
-SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock Makefile scripts/wasm-cargo
+SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Cargo.lock Makefile scripts/wasm-cargo
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -59,7 +59,7 @@ unit-tests: programs
 wasm-tests:
 	scripts/install-tools node wasm-bindgen-test-runner
 	NODE_PATH=$(CURDIR)/tests/node CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER=wasm-bindgen-test-runner \
-		scripts/wasm-cargo wasm32-unknown-unknown test --locked --package rollout-guard --lib --test policy
+		scripts/wasm-cargo wasm32-unknown-unknown test --locked --package rollout-guard --package rollout-guard-core --tests
 
 e2e-tests: programs annotated-policy.wasm
 	scripts/install-tools bats jq

@@ -1,13 +1,18 @@
 //! The command line.
 
-use std::{path::PathBuf, str::FromStr};
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
+use rollout_guard_core::{Code, Rule};
 
 use crate::{
-    gate::Gate,
-    repository::Exclusion,
-    severity::{Severity, Trouble},
+    analysis::{
+        gate::Gate,
+        severity::{Severity, Trouble},
+    },
+    output::Grouping,
+    source::connection::Connection,
+    source::repository::Exclusion,
 };
 
 /// See and fix Deployment rollouts before they reach admission
@@ -98,8 +103,8 @@ Examples:
 }
 
 /// How to reach a cluster, as kubectl would.
-#[derive(Args, Clone, Default)]
-pub struct Connection {
+#[derive(Args)]
+pub struct Kubeconfig {
     /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -107,6 +112,12 @@ pub struct Connection {
     /// The kubeconfig context
     #[arg(long)]
     pub context: Option<String>,
+}
+
+impl Kubeconfig {
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -130,7 +141,7 @@ pub struct Explain {
     pub all_namespaces: bool,
 
     #[command(flatten)]
-    pub connection: Connection,
+    pub kubeconfig: Kubeconfig,
 
     /// Read a saved cluster that has the Deployments, ReplicaSets and pods; may be repeated
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context", "installed"])]
@@ -160,7 +171,7 @@ pub struct Doctor {
     pub policy: Option<String>,
 
     #[command(flatten)]
-    pub connection: Connection,
+    pub kubeconfig: Kubeconfig,
 
     /// The form of the report
     #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
@@ -206,13 +217,7 @@ pub struct Sources {
     pub exclude: Vec<Exclusion>,
 }
 
-impl Sources {
-    pub fn connection(&self) -> Connection {
-        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
-    }
-}
-
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Rendering {
     /// Render charts and kustomizations with your helm, and your kustomize or kubectl
     #[arg(long)]
@@ -228,7 +233,7 @@ pub struct Rendering {
 }
 
 fn codes() -> PossibleValuesParser {
-    PossibleValuesParser::new(rollout_guard::FINDING_CODES.iter().copied().chain(Trouble::ALL.map(Trouble::code)))
+    PossibleValuesParser::new(Code::ALL.iter().map(|it| it.name()).chain(Trouble::ALL.map(Trouble::code)))
 }
 
 #[derive(Args)]
@@ -268,24 +273,6 @@ pub struct Check {
     pub write_baseline: Option<PathBuf>,
 }
 
-#[derive(Clone)]
-pub enum Grouping {
-    Namespace,
-    Label(String),
-}
-
-impl FromStr for Grouping {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.strip_prefix("label:") {
-            Some(key) if !key.is_empty() => Ok(Self::Label(key.into())),
-            None if text == "namespace" => Ok(Self::Namespace),
-            _ => Err("expected namespace, or label:KEY as in label:team"),
-        }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     Text,
@@ -308,7 +295,7 @@ pub struct Fix {
     pub write: bool,
 
     /// Apply only these rules, separated by commas
-    #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = PossibleValuesParser::new(rollout_guard::offline::rules()))]
+    #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = PossibleValuesParser::new(Rule::ALL.map(Rule::name)))]
     pub only: Vec<String>,
 
     /// Make no change for these codes, separated by commas

@@ -2,27 +2,13 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod analysis;
 mod arguments;
-mod baseline;
-mod check;
-mod cluster;
-mod companions;
-mod doctor;
+mod commands;
 mod edit;
-mod explain;
-mod fix;
-mod gate;
-mod input;
-mod installed;
-mod live;
-mod object;
-mod policy;
-mod remedy;
-mod replay;
-mod report;
-mod repository;
-mod severity;
+mod output;
 mod shell;
+mod source;
 mod terminal;
 
 use std::{env, io::Write, path::PathBuf, process::ExitCode};
@@ -30,18 +16,11 @@ use std::{env, io::Write, path::PathBuf, process::ExitCode};
 use clap::{CommandFactory, FromArgMatches};
 
 use arguments::{Arguments, Check, Command, Fix, Replay};
+use commands::{Status, check, doctor, explain, fix, replay};
 
 // Planning makes many small allocations for each node, where the system's allocator takes a fifth of the time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// The exit code. A later one outranks an earlier one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Status {
-    Clean = 0,
-    Findings = 1,
-    BadInput = 2,
-}
 
 fn main() -> ExitCode {
     let mut command = parse().command;
@@ -49,7 +28,7 @@ fn main() -> ExitCode {
     | Command::Fix(Fix { sources, .. })
     | Command::Replay(Replay { sources, .. }) = &mut command
     {
-        cluster::reclaim_paths(sources);
+        sources.reclaim_paths();
     }
     let status = match command {
         Command::Explain(arguments) => explain::run(&arguments),

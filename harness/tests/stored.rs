@@ -7,7 +7,7 @@ use harness::{
     objects::{create_request, merged},
     project,
 };
-use rollout_guard::FINDING_CODES;
+use rollout_guard_core::Code;
 use serde_json::{Value, json};
 
 fn path(name: &str) -> std::path::PathBuf {
@@ -22,7 +22,7 @@ fn module() -> Module {
 fn settings_with_every_key_are_valid_and_every_finding_code_remains() {
     module().check_settings(&project::object(&path("settings.json")).unwrap()).unwrap();
     for code in project::read(&path("codes.txt")).unwrap().lines() {
-        assert!(FINDING_CODES.contains(&code), "{code}");
+        assert!(Code::ALL.iter().any(|it| it.name() == code), "{code}");
     }
 }
 

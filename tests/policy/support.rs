@@ -382,7 +382,7 @@ impl Build for Value {
 }
 
 pub fn every_kind() -> Vec<&'static str> {
-    rollout_guard::offline::resources().map(|it| it.kind).collect()
+    rollout_guard_core::KINDS.map(|it| it.name).into()
 }
 
 /// A Deployment whose pod needs one GPU.

@@ -13,13 +13,13 @@ use std::collections::BTreeMap;
 
 pub use diff::unified_diff;
 pub use render::Layout;
-use rollout_guard::offline::Edit;
+use rollout_guard_core::json::Edit;
 pub use save::{replace_file, save};
 use serde_json::Value;
 use splices::{Splice, Splicer};
 pub use stream::Stream;
 
-use crate::input::{Deployment, Part, Problem, documents, parsable};
+use crate::source::input::{Deployment, Part, Problem, documents, parsable};
 
 /// A Deployment, and the edits to make in it.
 pub type Change<'c> = (&'c Deployment, &'c [Edit]);

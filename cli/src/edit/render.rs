@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{input::is_plain_text, terminal::is_active};
+use crate::{source::input::is_plain_text, terminal::is_active};
 
 /// The order in which people write these keys. Others follow alphabetically.
 const ORDER: &[&str] = &["type", "maxSurge", "maxSkew", "topologyKey", "whenUnsatisfiable", "key", "matchLabels"];

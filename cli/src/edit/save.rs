@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::input::{Problem, Source};
+use crate::source::input::{Problem, Source};
 
 /// Writes `text` over the file of `source`, in its encoding and with its permissions.
 pub fn save(source: &Source, text: &str) -> Result<(), Problem> {

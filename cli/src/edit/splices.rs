@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::render::{Layout, members};
-use crate::input::{Lines, Member, Part};
+use crate::source::input::{Lines, Member, Part};
 
 /// A new key goes before one of these, where they are its siblings: they are long, and usually come last.
 const GOES_BEFORE: [&str; 2] = ["template", "containers"];

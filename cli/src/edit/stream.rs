@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::input::{documents, is_manifest};
+use crate::source::input::{documents, is_manifest};
 
 pub struct Stream {
     pub text: String,

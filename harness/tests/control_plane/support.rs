@@ -185,7 +185,11 @@ impl Bench<'_> {
 
 /// The code of each finding in what kubectl printed, once.
 pub fn codes(said: &str) -> Vec<&str> {
-    rollout_guard::FINDING_CODES.iter().copied().filter(|code| said.contains(&format!("[{code}]"))).collect()
+    rollout_guard_core::Code::ALL
+        .iter()
+        .map(|it| it.name())
+        .filter(|code| said.contains(&format!("[{code}]")))
+        .collect()
 }
 
 pub fn with_gpu() -> Value {

@@ -6,7 +6,7 @@ use harness::{
     plane::{PROGRAMS, Plane, credentials::RANCHER_POLICY_SERVER, process::eventually},
     project,
 };
-use rollout_guard::offline::resources;
+use rollout_guard_core::KINDS;
 use serde_json::{Value, json};
 
 use crate::{
@@ -92,7 +92,7 @@ fn it_passes_on_the_chart_and_gives_the_fix_for_each_right_that_is_taken_away() 
     assert!(said.contains(RANCHER_POLICY_SERVER) && said.contains("the policy changed a Deployment"), "{said}");
     assert!(said.ends_with("8 checks: 0 failed, 0 unknown, 0 warnings.\n"), "{said}");
 
-    let rights = resources().flat_map(|it| it.verbs.iter().map(move |verb| (it.plural, *verb)));
+    let rights = KINDS.iter().flat_map(|it| it.verbs.iter().map(move |verb| (it.plural, *verb)));
     // Kubewarden's own role allows these two as well.
     let rights = rights.filter(|right| !matches!(right, ("pods" | "namespaces", "get")));
     for (plural, verb) in rights.chain([("clusterroles", "get")]) {
@@ -113,7 +113,7 @@ fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
     fault(&plane, "installed", "no ClusterAdmissionPolicy");
     kubewarden.install_chart(&[]).unwrap();
 
-    for kind in resources().map(|it| it.kind).chain(["ClusterRole"]) {
+    for kind in KINDS.iter().map(|it| it.name).chain(["ClusterRole"]) {
         let mut grants =
             plane.api.get(&format!("{POLICIES}/rollout-guard")).unwrap()["spec"]["contextAwareResources"].take();
         grants.as_array_mut().unwrap().retain(|it| it["kind"] != kind);

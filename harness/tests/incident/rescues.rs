@@ -29,7 +29,7 @@ fn a_sample_of_generated_rollouts_is_freed_or_has_its_cause_named() {
     let conditions = Conditions { parallel: 15, age: None, limit: PATIENT * 5 };
     let trials = trial::run_all(&stage, &Vec::from_iter(0..15), conditions, |_, _| {}).unwrap();
     trials.iter().for_each(|trial| assert!(trial.miss.is_none(), "{trial}"));
-    let count = |kind| trials.iter().filter(|it| it.kind == kind).count();
+    let count = |kind| trials.iter().filter(|it| it.name == kind).count();
     assert!(count(Kind::Room) >= 5 && count(Kind::Fault) == 3, "{} were stuck for room", count(Kind::Room));
 }
 

@@ -1,28 +1,12 @@
-//! The policy's source can be read from the bottom up.
+//! The source can be read from the bottom up.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use harness::project;
 
-const LAYERS: [&str; 17] = [
-    "finding",
-    "pattern",
-    "json",
-    "api",
-    "known",
-    "predicates",
-    "settings",
-    "workload",
-    "history",
-    "capacity",
-    "cluster",
-    "facts",
-    "rules",
-    "planner",
-    "admission",
-    "offline",
-    "guest",
-];
+const CORE: &str = "finding pattern json api known predicates settings workload history capacity cluster facts rules \
+                    planner analysis";
+const COMMAND: &str = "terminal shell source edit analysis output arguments commands";
 
 /// The first name of each path that starts with `root`, such as `a` and `c` of `root{a::{b}, c}`.
 fn used(source: &str, root: &str) -> Vec<String> {
@@ -42,10 +26,22 @@ fn used(source: &str, root: &str) -> Vec<String> {
     names
 }
 
-fn assert_in_order(order: &[&str], root: &str, source: impl Fn(&str) -> String) {
+/// All of a module: its file, or the files in and under its folder.
+fn source(module: &Path) -> String {
+    match fs::read_dir(module) {
+        Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
+        Err(_) => project::read(&module.with_extension("rs")).unwrap(),
+    }
+}
+
+/// `order` has every module of `folder`, and none names a later one after any of `roots`.
+fn assert_in_order(folder: &str, order: &[&str], roots: &[&str]) {
+    let folder = project::path(folder);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), order.len() + 1, "a module of {folder:?} has no place");
     for (at, name) in order.iter().enumerate() {
-        let later: Vec<_> =
-            used(&source(name), root).into_iter().filter(|it| order[at + 1..].contains(&&**it)).collect();
+        let source = source(&folder.join(name));
+        let used = roots.iter().flat_map(|root| used(&source, root));
+        let later: Vec<_> = used.filter(|it| order[at + 1..].contains(&&**it)).collect();
         assert!(later.is_empty(), "{name} uses {later:?}");
     }
 }
@@ -53,19 +49,16 @@ fn assert_in_order(order: &[&str], root: &str, source: impl Fn(&str) -> String) 
 #[test]
 fn each_layer_uses_only_those_before_it() {
     assert_eq!(used("use crate::{a::{b, c}, d};\ncrate::e::f(g, h)", "crate::"), ["a", "d", "e"]);
-    assert_eq!(fs::read_dir(project::path("src")).unwrap().count(), LAYERS.len() + 1, "a layer has no place");
-    assert_in_order(&LAYERS, "crate::", |layer| match fs::read_dir(project::path("src").join(layer)) {
-        Ok(files) => files.map(|file| project::read(&file.unwrap().path()).unwrap()).collect(),
-        Err(_) => crate::text(&format!("src/{layer}.rs")),
-    });
+    for (folder, order) in [("core/src", CORE), ("cli/src", COMMAND)] {
+        assert_in_order(folder, &Vec::from_iter(order.split(' ')), &["crate::"]);
+    }
 }
 
 #[test]
 fn so_does_each_module_of_the_arithmetic_and_of_the_rules() {
     for layer in ["capacity", "rules"] {
-        let index = crate::text(&format!("src/{layer}/mod.rs"));
+        let index = crate::text(&format!("core/src/{layer}/mod.rs"));
         let order: Vec<&str> = index.lines().filter_map(|line| line.split_once("mod ")?.1.strip_suffix(';')).collect();
-        assert!(order.len() > 5, "{order:?}");
-        assert_in_order(&order, "super::", |name| crate::text(&format!("src/{layer}/{name}.rs")));
+        assert_in_order(&format!("core/src/{layer}"), &order, &["super::", &format!("{layer}::")]);
     }
 }

@@ -7,7 +7,7 @@ use harness::{
     objects::{create_request, merged, node},
     project,
 };
-use rollout_guard::{Settings, offline::resources};
+use rollout_guard_core::{KINDS, Settings};
 use serde_json::{Value, json};
 
 use crate::{file, items, text};
@@ -77,7 +77,7 @@ fn each_profile_builds_with_valid_settings_and_just_the_grants_and_rights_it_nee
 
 fn looks_up_everything(settings: &Value) -> bool {
     let (cluster, shipped) = (&settings["cluster"], &project::shipped_settings().unwrap()["cluster"]);
-    Settings::from_json(&settings.to_string()).unwrap().lookups().eq(resources().map(|it| it.kind))
+    Settings::from_json(&settings.to_string()).unwrap().lookups() == KINDS
         && cluster["role"].is_string()
         && cluster["maxNodesForPods"] == shipped["maxNodesForPods"]
 }
@@ -100,7 +100,7 @@ fn needed_rights(role: &str) -> BTreeSet<String> {
         format!("get rbac.authorization.k8s.io/clusterroles {role}"),
         "create authorization.k8s.io/subjectaccessreviews ".into(),
     ]);
-    for it in resources() {
+    for it in KINDS.iter() {
         let (group, name) = (it.api_version.split_once('/').map_or("", |(group, _)| group), it.only_name.unwrap_or(""));
         rights.extend(it.verbs.iter().map(|verb| format!("{verb} {group}/{} {name}", it.plural)));
     }

@@ -1,5 +1,5 @@
 use harness::{host::Module, project};
-use rollout_guard::offline::resources;
+use rollout_guard_core::KINDS;
 use serde_json::{Value, json};
 
 use crate::{file, text};
@@ -16,9 +16,9 @@ fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
     assert_eq!((&embedded["protocolVersion"], &embedded["rules"]), (&json!("v1"), &metadata["rules"]));
     assert_eq!(embedded["annotations"]["io.kubewarden.policy.version"], VERSION);
     let lookups = &file("settings.schema.json")["properties"]["cluster"]["properties"]["lookups"]["items"]["enum"];
-    assert_eq!(resources().map(|it| it.kind).collect::<Value>(), *lookups);
+    assert_eq!(KINDS.iter().map(|it| it.name).collect::<Value>(), *lookups);
     let kinds =
-        resources().map(|it| (it.api_version, it.kind)).chain([("rbac.authorization.k8s.io/v1", "ClusterRole")]);
+        KINDS.iter().map(|it| (it.api_version, it.name)).chain([("rbac.authorization.k8s.io/v1", "ClusterRole")]);
     let grants: Value = kinds.map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();
     assert_eq!(metadata["contextAwareResources"], grants);
 }
@@ -58,7 +58,7 @@ fn the_manual_has_each_finding_code_and_no_other() {
     let manual = text("docs/findings.md");
     let mut documented: Vec<&str> =
         manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    let mut codes = rollout_guard::FINDING_CODES.to_vec();
+    let mut codes = Vec::from_iter(rollout_guard_core::Code::ALL.iter().map(|it| it.name()));
     documented.sort_unstable();
     codes.sort_unstable();
     assert_eq!(documented, codes);

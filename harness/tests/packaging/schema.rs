@@ -1,6 +1,6 @@
 //! The JSON Schema, the form and the manual, against the parser.
 
-use rollout_guard::Settings;
+use rollout_guard_core::Settings;
 use serde_json::{Value, json};
 
 use crate::{file, items, text};

@@ -1,0 +1,177 @@
+//! Whether a rollout is stuck, and on what. A fault of the new pods comes before a lack of room, for then stopping
+//! old pods would gain nothing.
+
+use anyhow::{Result, anyhow};
+use k8s_openapi::jiff::Timestamp;
+use rollout_guard_core::{Manifest, Pace};
+use serde_json::Value;
+
+use super::{
+    explanation::{Advice, Cause, Code, Explanation, State},
+    faults::{self, Fault},
+    managers::Managers,
+    room,
+};
+use crate::{
+    shell::word,
+    source::{
+        connection::Connection,
+        object::{condition, items, name, namespace, text, time},
+        policy::Policy,
+        rollout::{Rollout, is_finished, is_observed, is_ready, node},
+        rollouts::Source,
+    },
+};
+
+/// How long a pod may outlast its grace period.
+const OVERSTAY: i64 = 60;
+
+/// All that is known of one rollout.
+pub struct Case<'c> {
+    pub rollout: &'c Rollout,
+    pub manifest: &'c Manifest<'c>,
+    pub pace: Pace,
+    pub managers: Managers<'c>,
+    pub source: &'c Source,
+    pub policy: &'c Policy,
+    pub connection: &'c Connection,
+}
+
+pub type Diagnosis = (Cause, Advice);
+
+pub fn explain(rollout: &Rollout, source: &Source, policy: &Policy, connection: &Connection) -> Result<Explanation> {
+    let deployment = &rollout.deployment;
+    let (json, namespace, name) = (deployment.to_string(), namespace(deployment), name(deployment));
+    let manifest =
+        &Manifest::read(&json, namespace).map_err(|bad| anyhow!("{namespace}/{name}: {}", bad.to_string()))?;
+    let (pace, managers) = (manifest.pace(), Managers::of(deployment));
+    let case = Case { rollout, manifest, pace, managers, source, policy, connection };
+    let (cause, advice) = (!is_finished(deployment)).then(|| case.diagnose()).transpose()?.unzip();
+    let state = match &cause {
+        None => State::Finished,
+        Some(Cause { code: Code::Waiting, .. }) => State::Progressing,
+        Some(_) => State::Stuck,
+    };
+    let since = cause.as_ref().and_then(|it| it.since).or(rollout.last_progress());
+    Ok(Explanation {
+        namespace: namespace.into(),
+        name: name.into(),
+        state,
+        since: since.and_then(|it| Timestamp::from_second(it).ok()).map(|it| it.to_string()),
+        seconds: since.map(|it| (rollout.clock.now - it).max(0)),
+        pods: rollout.pods(),
+        cause,
+        advice: advice.unwrap_or_default(),
+        managed_by: case.managers.names(),
+        policy: manifest.changes(),
+        strategy: manifest.strategy(),
+    })
+}
+
+pub fn waiting(what: impl Into<String>) -> Diagnosis {
+    (Cause::new(Code::Waiting, what), Advice::default())
+}
+
+impl Case<'_> {
+    fn diagnose(&self) -> Result<Diagnosis> {
+        let (rollout, deployment) = (self.rollout, &self.rollout.deployment);
+        let progress = condition(deployment, "Progressing");
+        if !is_observed(deployment) {
+            return Ok(waiting("the controller has not seen the latest change yet"));
+        }
+        let is_paused = deployment["spec"]["paused"] == true;
+        if let Some(fault) = faults::find(rollout, self.source)? {
+            return self.of_fault(fault, is_paused);
+        }
+        if is_paused && rollout.pods().old > 0 {
+            let cause = Cause::new(Code::Paused, "the Deployment is paused").since(time(&progress["lastUpdateTime"]));
+            return Ok((cause, Advice { way_out: Some(self.resume()), ..Advice::default() }));
+        }
+        let is_over_quota = text(&rollout.refusal()["message"]).contains("exceeded quota");
+        if progress["reason"] == "ReplicaSetCreateError" {
+            return Ok(self.refused("ReplicaSet", progress));
+        } else if !rollout.refusal().is_null() && !is_over_quota {
+            return Ok(self.refused("pods", rollout.refusal()));
+        }
+        if let Some(what) = self.in_motion() {
+            return Ok(waiting(what));
+        }
+        if is_over_quota || rollout.unschedulable().is_some() {
+            return room::diagnose(self, is_over_quota);
+        }
+        let has_stalled = deployment["spec"]["strategy"]["type"] == "Recreate" && rollout.pods().new == 0;
+        let ended = || rollout.ended.first().filter(|_| rollout.has_lasted(rollout.last_progress(), OVERSTAY));
+        if let Some(pod) = rollout.terminating.first().or_else(ended).filter(|_| has_stalled) {
+            return Ok(self.lingering(pod));
+        }
+        if !rollout.is_past_deadline() {
+            return Ok(waiting("nothing that can be seen is in the way, and the progress deadline has not passed"));
+        }
+        let cause =
+            Cause::new(Code::Unknown, "the progress deadline has passed, and nothing that can be seen says why");
+        let ended =
+            rollout.ended.last().map(|it| format!("pod {} ended: {}", name(it), text(&it["status"]["message"])));
+        let inspect = vec![format!("{} describe {}", self.kubectl(), self.target())];
+        Ok((cause.with(ended), Advice { inspect, ..Advice::default() }))
+    }
+
+    /// What will move the rollout on by itself.
+    fn in_motion(&self) -> Option<String> {
+        let (rollout, pods) = (self.rollout, self.rollout.pods());
+        let is_leaving = |pod: &&Value| !rollout.has_lasted(time(&pod["metadata"]["deletionTimestamp"]), OVERSTAY);
+        let available = rollout.status("availableReplicas");
+        if let Some(pod) = rollout.new_pods.iter().find(|pod| node(pod).is_some() && !is_ready(pod)) {
+            Some(format!("pod {} is starting", name(pod)))
+        } else if let Some(pod) = rollout.terminating.iter().find(is_leaving) {
+            Some(format!("pod {} is stopping", name(pod)))
+        } else if pods.ready > available {
+            Some("a Ready pod does not count as available yet".into())
+        } else {
+            (pods.old > 0 && available > pods.replicas - self.pace.unavailable && !rollout.is_past_deadline())
+                .then(|| "the controller is about to stop an old pod".into())
+        }
+    }
+
+    fn of_fault(&self, fault: Fault, is_paused: bool) -> Result<Diagnosis> {
+        let Fault { cause, pod, container, fix } = fault;
+        let holder = self.rollout.old_pods.iter().any(|old| node(old).is_some() && node(old) != node(pod));
+        if holder && !is_paused && cause.details.iter().any(|it| it.contains("Multi-Attach")) {
+            return Ok(room::volume_in_use(self, cause));
+        }
+        let target = word(&format!("pod/{}", name(pod)));
+        let previous = if cause.code == Code::CrashLoop { " --previous" } else { "" };
+        let log = container.map(|it| format!("{} logs {target} -c {}{previous}", self.kubectl(), word(it)));
+        let inspect = log.into_iter().chain([format!("{} describe {target}", self.kubectl())]).collect();
+        let cause = cause.with(is_paused.then(|| "the Deployment is also paused, so it cannot be rolled back".into()));
+        let way_out = self.roll_back().filter(|_| !is_paused);
+        Ok((cause, Advice { way_out, lasting_fix: vec![fix.into()], inspect, ..Advice::default() }))
+    }
+
+    fn refused(&self, what: &str, complaint: &Value) -> Diagnosis {
+        let cause = Cause::new(Code::Refused, format!("the API server refuses the new {what}"));
+        let cause = cause.with([text(&complaint["message"]).into()]).since(time(&complaint["lastTransitionTime"]));
+        let lasting_fix = vec!["change the template to what that rule allows, or ask the rule's administrator".into()];
+        (cause, Advice { way_out: self.roll_back(), lasting_fix, ..Advice::default() })
+    }
+
+    /// An old pod that the rollout waits for, and that will not go by itself.
+    pub fn lingering(&self, pod: &Value) -> Diagnosis {
+        let finalizer = items(&pod["metadata"]["finalizers"]).first().map(text);
+        let due = time(&pod["metadata"]["deletionTimestamp"]);
+        let (why, fix) = match (finalizer, due) {
+            (Some(it), _) => (format!("finalizer {it} holds it"), Some("have the finalizer's controller release it")),
+            (None, None) => ("it has ended, and was never deleted".into(), None),
+            (None, Some(_)) => (
+                format!("node {} has not stopped it", node(pod).unwrap_or_default()),
+                Some("repair that node, or delete it from the cluster"),
+            ),
+        };
+        let summary = format!("the rollout waits for old pod {} to go, but {why}", name(pod));
+        let advice = Advice {
+            way_out: finalizer.is_none().then(|| self.delete(pod, due.is_some())),
+            lasting_fix: fix.into_iter().map(String::from).collect(),
+            ..Advice::default()
+        };
+        (Cause::new(Code::OldPodLingers, summary).since(due), advice)
+    }
+}

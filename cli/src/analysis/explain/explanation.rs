@@ -1,0 +1,152 @@
+//! What `explain` has to say. This is its JSON too, to which later releases only add.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::source::rollout::Pods;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub version: u32,
+    pub deployments: Vec<Explanation>,
+    /// The Deployments that were left out as finished. `None` where one was asked for by name.
+    pub finished: Option<usize>,
+    /// Where the settings are from.
+    pub settings: String,
+    /// What could not be read.
+    pub unseen: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub namespace: String,
+    pub name: String,
+    pub state: State,
+    pub since: Option<String>,
+    /// From then until the cluster was read.
+    pub seconds: Option<i64>,
+    pub pods: Pods,
+    pub strategy: String,
+    /// Why it is stuck, or what it is waiting for.
+    pub cause: Option<Cause>,
+    #[serde(flatten)]
+    pub advice: Advice,
+    pub managed_by: Vec<String>,
+    /// What the policy changed.
+    pub policy: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Finished,
+    Progressing,
+    Stuck,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub code: Code,
+    pub summary: String,
+    pub details: Vec<String>,
+    /// When it began, if the objects tell.
+    #[serde(skip)]
+    pub since: Option<i64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Code {
+    /// The only one that is not stuck.
+    Waiting,
+    NoRoom,
+    Quota,
+    BackingOff,
+    VolumeInUse,
+    NodesOut,
+    DoesNotFit,
+    Unschedulable,
+    OldPodLingers,
+    ImagePull,
+    CrashLoop,
+    BadConfig,
+    NotReady,
+    NotStarting,
+    Gated,
+    Refused,
+    Paused,
+    Unknown,
+}
+
+impl Cause {
+    pub fn new(code: Code, summary: impl Into<String>) -> Self {
+        Self { code, summary: summary.into(), details: Vec::new(), since: None }
+    }
+
+    /// Adds those that are not empty.
+    pub fn with(mut self, details: impl IntoIterator<Item = String>) -> Self {
+        self.details.extend(details.into_iter().filter(|it| !it.is_empty()));
+        self
+    }
+
+    pub fn since(self, since: Option<i64>) -> Self {
+        Self { since, ..self }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Advice {
+    pub nodes: Vec<Node>,
+    /// The nodes that the table leaves out.
+    pub other_nodes: Vec<String>,
+    pub way_out: Option<Way>,
+    pub lasting_fix: Vec<String>,
+    /// Commands that only read, and tell more.
+    pub inspect: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Node {
+    pub name: String,
+    pub free: BTreeMap<String, String>,
+    pub old_pods: usize,
+    pub new_pods: usize,
+    pub obstacles: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Way {
+    pub action: Action,
+    pub summary: String,
+    pub commands: Vec<String>,
+    /// The fewest Ready pods from now on, where that can be told.
+    pub fewest_ready: Option<i64>,
+    /// Why it may not work.
+    pub doubt: Option<String>,
+    pub notes: Vec<String>,
+    /// For when the lasting fix is in.
+    pub afterwards: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    ChangeStrategy,
+    Retry,
+    Uncordon,
+    DeletePod,
+    Resume,
+    RollBack,
+}
+
+impl Way {
+    pub fn new(action: Action, summary: impl Into<String>, commands: Vec<String>, fewest_ready: Option<i64>) -> Self {
+        let summary = summary.into();
+        Self { action, summary, commands, fewest_ready, doubt: None, notes: Vec::new(), afterwards: Vec::new() }
+    }
+}

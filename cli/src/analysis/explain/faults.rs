@@ -1,0 +1,127 @@
+//! What is wrong with a new pod that is not for lack of room.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::explanation::{Cause, Code};
+use crate::source::{
+    object::{condition, items, name, number, text, time},
+    rollout::{Rollout, is_ready, node},
+    rollouts::Source,
+};
+
+/// How long a container may take to become Ready, beyond what its probes allow.
+const GRACE: i64 = 60;
+/// How long a pod may take from getting a node to running, which includes pulling its images.
+const SETTING_UP: i64 = 300;
+
+pub struct Fault<'r> {
+    pub cause: Cause,
+    pub pod: &'r Value,
+    /// The container whose log tells more.
+    pub container: Option<&'r str>,
+    pub fix: &'static str,
+}
+
+/// The fault of the first new pod that has one.
+pub fn find<'r>(rollout: &'r Rollout, source: &Source) -> Result<Option<Fault<'r>>> {
+    let unready = || rollout.new_pods.iter().filter(|pod| !is_ready(pod));
+    let plain = |pod| statuses(pod).find_map(|status| of_container(pod, status)).or_else(|| gated(pod));
+    let mut fault = unready().find_map(plain);
+    let mut placed = unready().filter(|pod| node(pod).is_some());
+    while let Some(pod) = placed.next().filter(|_| fault.is_none()) {
+        fault = overdue(pod, rollout, source)?;
+    }
+    Ok(fault.map(|fault| {
+        let since = time(&condition(fault.pod, "Ready")["lastTransitionTime"]);
+        let since = since.or(time(&fault.pod["metadata"]["creationTimestamp"]));
+        Fault { cause: fault.cause.since(since), ..fault }
+    }))
+}
+
+fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]))
+}
+
+fn spec<'p>(pod: &'p Value, status: &Value) -> &'p Value {
+    let mut containers = items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]));
+    containers.find(|it| it["name"] == status["name"]).unwrap_or(&Value::Null)
+}
+
+fn of_container<'p>(pod: &'p Value, status: &'p Value) -> Option<Fault<'p>> {
+    let (container, waiting) = (text(&status["name"]), &status["state"]["waiting"]);
+    let (who, reason) = (format!("container {container} of pod {}", name(pod)), text(&waiting["reason"]));
+    let message = [text(&waiting["message"]).to_owned()];
+    let restarts = number(&status["restartCount"]);
+    let keeps_ending = restarts >= 2 && status["ready"] != true && status["state"]["terminated"]["exitCode"] != 0;
+    match reason {
+        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => {
+            let summary = format!("image {} cannot be pulled for {who} ({reason})", text(&spec(pod, status)["image"]));
+            let fix = "correct the image's name and tag, or the pod's imagePullSecrets";
+            Some(Fault { cause: Cause::new(Code::ImagePull, summary).with(message), pod, container: None, fix })
+        }
+        "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
+            let cause = Cause::new(Code::BadConfig, format!("{who} cannot be created ({reason})")).with(message);
+            Some(Fault { cause, pod, container: None, fix: "create what the pod refers to, or correct its spec" })
+        }
+        _ if reason == "CrashLoopBackOff" || keeps_ending => {
+            let ends = [&status["state"]["terminated"], &status["lastState"]["terminated"]];
+            let last = ends.into_iter().find(|it| it.is_object());
+            let fix = match last.is_some_and(|it| it["reason"] == "OOMKilled") {
+                true => "raise the container's memory limit, or have it use less",
+                false => "correct what the container's log shows, or its liveness probe",
+            };
+            let last = last.map(|it| format!("it last ended with code {} ({})", it["exitCode"], text(&it["reason"])));
+            let cause = Cause::new(Code::CrashLoop, format!("{who} keeps crashing (restarts: {restarts})")).with(last);
+            Some(Fault { cause, pod, container: Some(container), fix })
+        }
+        _ => None,
+    }
+}
+
+fn gated(pod: &Value) -> Option<Fault<'_>> {
+    let gate = text(&items(&pod["spec"]["schedulingGates"]).first()?["name"]);
+    let cause = Cause::new(Code::Gated, format!("scheduling gate {gate} holds pod {}", name(pod)));
+    Some(Fault { cause, pod, container: None, fix: "have the gate's controller release the pod, or remove the gate" })
+}
+
+/// A pod that has a node and shows no error, but should be Ready by now.
+fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source) -> Result<Option<Fault<'p>>> {
+    let unready_since = time(&condition(pod, "Ready")["lastTransitionTime"]);
+    let started = |status: &Value| time(&status["state"]["running"]["startedAt"]);
+    if pod["status"]["phase"] != "Running" {
+        let placed = time(&condition(pod, "PodScheduled")["lastTransitionTime"]);
+        if !rollout.has_lasted(placed, GRACE) {
+            return Ok(None);
+        }
+        let warning = source.warning(pod, &["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"])?;
+        let is_stuck = warning.is_some() || rollout.has_lasted(placed, SETTING_UP);
+        let container = statuses(pod).find(|it| started(it).is_some()).map(|it| text(&it["name"]));
+        let step = container.map(|it| format!("init container {it} is still running"));
+        let summary = format!("pod {} does not start on node {}", name(pod), node(pod).unwrap_or_default());
+        let cause = Cause::new(Code::NotStarting, summary).with(warning).with(step);
+        return Ok(is_stuck.then_some(Fault { cause, pod, container, fix: "correct what the pod's events show" }));
+    }
+    let Some(status) = statuses(pod).find(|it| it["ready"] != true && started(it).is_some()) else {
+        let summary = format!("pod {} is not Ready, though no running container is failing a probe", name(pod));
+        let cause = Cause::new(Code::NotReady, summary).with([text(&condition(pod, "Ready")["message"]).into()]);
+        let fault = Fault { cause, pod, container: None, fix: "check the pod's readiness gates, and its node" };
+        let since = statuses(pod).filter_map(started).max().max(unready_since);
+        return Ok(rollout.has_lasted(since, SETTING_UP).then_some(fault));
+    };
+    let (container, spec) = (text(&status["name"]), spec(pod, status));
+    let allowed = allowance(&spec["startupProbe"]) + allowance(&spec["readinessProbe"]) + GRACE;
+    if !rollout.has_lasted(started(status).max(unready_since), allowed) {
+        return Ok(None);
+    }
+    let probe = if status["started"] == false { "startup" } else { "readiness" };
+    let summary = format!("container {container} of pod {} fails its {probe} probe", name(pod));
+    let cause = Cause::new(Code::NotReady, summary).with(source.warning(pod, &["Unhealthy"])?);
+    let fix = "correct the probe or what it checks; give a slow starter a startupProbe";
+    Ok(Some(Fault { cause, pod, container: Some(container), fix }))
+}
+
+/// The seconds after which a probe that keeps failing has failed.
+fn allowance(probe: &Value) -> i64 {
+    number(&probe["initialDelaySeconds"]) + number(&probe["periodSeconds"]) * number(&probe["failureThreshold"])
+}

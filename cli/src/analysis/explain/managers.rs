@@ -1,0 +1,206 @@
+//! The tools that write a Deployment, and what keeps them from undoing a command.
+
+use serde_json::{Value, json};
+
+use super::explanation::Way;
+use crate::{
+    shell::word,
+    source::{
+        connection::Connection,
+        object::{controller, is_name, items, namespace, text, time},
+    },
+};
+
+/// The field manager of a rescue that is released again. The API server lists updates by time and then by name, and
+/// this name comes before `kube-controller-manager`, whose update of the status follows.
+pub const RESCUER: &str = "explain-rescue";
+
+/// What a command changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Edit {
+    Strategy,
+    Pause,
+    Template,
+}
+
+pub struct Managers<'d> {
+    deployment: &'d Value,
+    tools: Vec<Tool<'d>>,
+}
+
+enum Tool<'d> {
+    /// `None` where the object does not say which Application.
+    Argo(Option<Named<'d>>),
+    /// With the kind, and its resource.
+    Flux(&'static str, &'static str, Named<'d>),
+    Helm(Named<'d>),
+    /// The kind and name of the owner.
+    Operator(&'d str, &'d str),
+}
+
+#[derive(Clone, Copy)]
+struct Named<'d> {
+    namespace: &'d str,
+    name: &'d str,
+}
+
+/// Anyone who can write the Deployment can write these names, so only real ones go into a command.
+fn named<'d>(namespace: &'d str, name: &'d str) -> Option<Named<'d>> {
+    (is_name(namespace) && is_name(name)).then_some(Named { namespace, name })
+}
+
+impl<'d> Managers<'d> {
+    pub fn of(deployment: &'d Value) -> Self {
+        let label = |key: &str| text(&deployment["metadata"]["labels"][key]);
+        let annotation = |key: &str| text(&deployment["metadata"]["annotations"][key]);
+        let mut this = Self { deployment, tools: Vec::new() };
+
+        let tracked = annotation("argocd.argoproj.io/tracking-id").split(':').next().unwrap_or_default();
+        let is_argos = this.entries().iter().any(|it| text(&it["manager"]).starts_with("argocd"));
+        let by_label = if is_argos { label("app.kubernetes.io/instance") } else { "" };
+        let app = [tracked, label("argocd.argoproj.io/instance"), by_label].into_iter().find(|it| !it.is_empty());
+        if is_argos || app.is_some() {
+            let app = app.map(|app| app.split_once('_').unwrap_or(("argocd", app)));
+            this.tools.push(Tool::Argo(app.and_then(|(namespace, name)| named(namespace, name))));
+        }
+        for (kind, resource, group) in [
+            ("Kustomization", "kustomizations.kustomize.toolkit.fluxcd.io", "kustomize.toolkit.fluxcd.io"),
+            ("HelmRelease", "helmreleases.helm.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"),
+        ] {
+            let found = named(label(&format!("{group}/namespace")), label(&format!("{group}/name")));
+            this.tools.extend(found.map(|it| Tool::Flux(kind, resource, it)));
+        }
+        let home = Some(annotation("meta.helm.sh/release-namespace")).filter(|it| !it.is_empty());
+        let release = named(home.unwrap_or(namespace(deployment)), annotation("meta.helm.sh/release-name"));
+        let release = release.filter(|_| this.tools.is_empty());
+        this.tools.extend(release.map(Tool::Helm));
+        this.tools.extend(controller(deployment).map(|it| Tool::Operator(text(&it["kind"]), text(&it["name"]))));
+        this
+    }
+
+    fn entries(&self) -> &'d [Value] {
+        items(&self.deployment["metadata"]["managedFields"])
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.tools.iter().map(Tool::name).collect()
+    }
+
+    /// Where a lasting change goes.
+    pub fn source(&self) -> String {
+        match self.tools.last() {
+            Some(Tool::Argo(_) | Tool::Flux(..)) => "Git".into(),
+            Some(Tool::Helm(_)) => "the chart or its values".into(),
+            Some(Tool::Operator(kind, name)) => format!("{kind} {name}"),
+            None => "the manifest".into(),
+        }
+    }
+
+    /// Where a later apply could conflict with [`RESCUER`], its place among the field managers once the controller has
+    /// answered the rescue.
+    ///
+    /// Writing under the applier's own name would not do: an update and an apply are two managers, whatever their names.
+    pub fn rescuers_place(&self) -> Option<usize> {
+        let forces = self.tools.iter().any(|it| matches!(it, Tool::Argo(_) | Tool::Flux(..) | Tool::Operator(..)));
+        if forces || !self.entries().iter().any(|it| it["operation"] == "Apply") {
+            return None;
+        }
+        // An entry that loses its last field to the rescue goes.
+        let stays = |entry: &&Value| !owns_only_rescued_fields(&entry["fieldsV1"]);
+        let is_later = |it: &Value| it["manager"] == "kube-controller-manager" && it["subresource"] == "status";
+        let earlier = self.entries().iter().filter(|it| !is_later(it) && it["manager"] != RESCUER).filter(stays);
+        Some(earlier.count())
+    }
+
+    /// `None` unless Helm wrote the template last.
+    pub fn helm_rollback(&self, connection: &Connection) -> Option<String> {
+        let [Tool::Helm(release)] = &self.tools[..] else { return None };
+        let writers = self.entries().iter().filter(|it| it["fieldsV1"]["f:spec"]["f:template"].is_object());
+        let is_helms = writers.max_by_key(|it| time(&it["time"])).is_none_or(|it| it["manager"] == "helm");
+        is_helms.then(|| format!("{} rollback {}", connection.helm(release.namespace), release.name))
+    }
+
+    /// Whether what was last applied names the field. Where nothing tells, it may.
+    fn may_name(&self, edit: Edit) -> bool {
+        let last =
+            text(&self.deployment["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]);
+        let applied = serde_json::from_str::<Value>(last).ok();
+        let path: &[&str] = match edit {
+            Edit::Strategy => &["spec", "strategy", "rollingUpdate"],
+            Edit::Pause => &["spec", "paused"],
+            Edit::Template => return true,
+        };
+        let has = |value: &Value, prefix: &str| {
+            path.iter().fold(value, |it, key| &it[format!("{prefix}{key}")]) != &Value::Null
+        };
+        let mut appliers = self.entries().iter().filter(|it| it["operation"] == "Apply").peekable();
+        match applied {
+            None if appliers.peek().is_none() => true,
+            _ => applied.is_some_and(|it| has(&it, "")) || appliers.any(|it| has(&it["fieldsV1"], "f:")),
+        }
+    }
+
+    /// Adds to `way` what keeps each tool from undoing it.
+    pub fn protect(&self, mut way: Way, edit: Edit, connection: &Connection) -> Way {
+        for tool in &self.tools {
+            let name = tool.name();
+            let mut hold = |it: &Named, verb: &str, resource: &str, [on, off]: [&str; 2]| {
+                let start = format!("{} {verb} {resource}/{}", connection.kubectl(Some(it.namespace)), it.name);
+                way.commands.insert(0, format!("{start} {on}"));
+                way.afterwards.push(format!("{start} {off}"));
+            };
+            let note = match tool {
+                Tool::Argo(_) | Tool::Helm(_) if !self.may_name(edit) => {
+                    format!("{name} does not set this field, and will leave it alone.")
+                }
+                Tool::Argo(Some(app)) => {
+                    // Without the refresh, Argo CD would not look again before its next poll.
+                    let switch = [
+                        "argocd.argoproj.io/skip-reconcile=true --overwrite",
+                        "argocd.argoproj.io/skip-reconcile- argocd.argoproj.io/refresh=normal --overwrite",
+                    ];
+                    hold(app, "annotate", "applications.argoproj.io", switch);
+                    format!(
+                        "Self-heal would undo this within seconds, so {name} is paused first. It is taken to be in \
+                         namespace {}.",
+                        app.namespace
+                    )
+                }
+                Tool::Argo(None) => "Argo CD's self-heal would undo this within seconds: turn it off first.".into(),
+                Tool::Flux(_, resource, it) => {
+                    let patch = |on| format!("--type=merge -p {}", word(&json!({"spec": {"suspend": on}}).to_string()));
+                    hold(it, "patch", resource, [&patch(true), &patch(false)]);
+                    format!("{name} may undo this at its next interval, so it is suspended first.")
+                }
+                Tool::Helm(_) if edit == Edit::Strategy && !self.entries().is_empty() => {
+                    format!("The next upgrade or rollback of {name} brings the chart's values back.")
+                }
+                Tool::Helm(_) => format!("The next upgrade of {name} undoes this; Helm 4 may need --force-conflicts."),
+                Tool::Operator(..) => {
+                    format!(
+                        "The operator of {name} may undo this. If so, make the change there, or pause the operator."
+                    )
+                }
+            };
+            way.notes.push(note);
+        }
+        way
+    }
+}
+
+/// Whether a manager's fields are only what every rescue sets.
+fn owns_only_rescued_fields(fields: &Value) -> bool {
+    *fields == json!({"f:spec": {"f:strategy": {"f:rollingUpdate": {"f:maxUnavailable": {}}}}})
+}
+
+impl Tool<'_> {
+    fn name(&self) -> String {
+        match self {
+            Self::Argo(Some(app)) => format!("Argo CD Application {}", app.name),
+            Self::Argo(None) => "Argo CD".into(),
+            Self::Flux(kind, _, it) => format!("Flux {kind} {}/{}", it.namespace, it.name),
+            Self::Helm(release) => format!("Helm release {}", release.name),
+            Self::Operator(kind, name) => format!("{kind} {name}"),
+        }
+    }
+}

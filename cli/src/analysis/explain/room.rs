@@ -1,0 +1,233 @@
+//! A rollout that waits for room: what the planner makes of the rest of it, held against what the scheduler says.
+
+use std::cmp::Reverse;
+
+use anyhow::{Result, anyhow};
+use rollout_guard_core::{Manifest, NodeTable, POD, QUOTA, Remainder, Snapshot, Stall, Underway, counted};
+use serde_json::Value;
+
+use super::{
+    diagnosis::{Case, Diagnosis, waiting},
+    explanation::{Advice, Cause, Code, Node, Way},
+};
+use crate::source::{
+    object::{condition, name, namespace, text},
+    rollout::{hash, node},
+};
+
+const MOST_ROWS: usize = 8;
+/// The scheduler tries a pod again within this many seconds of a change.
+const RETRY: i64 = 10;
+/// How long an autoscaler gets to bring a node.
+const SCALE_UP: i64 = 600;
+/// The scheduler's words for what an old pod can hold.
+const HELD: [&str; 8] = [
+    "Insufficient ",
+    "Too many pods",
+    "anti-affinity",
+    "free ports",
+    "topology spread constraints",
+    "ReadWriteOncePod",
+    "cannot allocate all claims",
+    "max volume count",
+];
+/// Its words for a pod that only other pods' anti-affinity keeps out. That of Kubernetes 1.34 misses that those have
+/// gone, and tries the pod again only after five minutes.
+const REPELLED: &str = "existing pods anti-affinity";
+
+struct Shortage<'s> {
+    case: &'s Case<'s>,
+    plan: &'s Remainder,
+    /// The kinds that the planner would have needed all of.
+    lacks: &'s [&'static str],
+    is_over_quota: bool,
+    /// What the scheduler said of a new pod.
+    verdict: Option<&'s str>,
+}
+
+pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
+    let (rollout, surroundings) = (case.rollout, case.source.surroundings()?);
+    if case.source.has_moved(rollout)? {
+        return Ok(waiting("its pods changed while the cluster was being read"));
+    }
+    let serving = rollout.serving();
+    let old = serving.first().map(|(set, _)| (name(set), set.to_string()));
+    let old = match &old {
+        Some((name, json)) => Some(
+            Manifest::read(json, namespace(&rollout.deployment))
+                .map_err(|bad| anyhow!("ReplicaSet {name}: {}", bad.to_string()))?,
+        ),
+        None => None,
+    };
+    let underway = Underway {
+        new: case.manifest,
+        hash: rollout.new_set.as_ref().map_or("unknown", hash),
+        old: old.as_ref(),
+        has_one_old_revision: serving.len() == 1,
+        placed: rollout.new_pods.iter().filter_map(node).count().try_into()?,
+        sees_all: surroundings.lacks.is_empty(),
+    };
+    let verdict = rollout.unschedulable().map(|pod| text(&condition(pod, "PodScheduled")["message"]));
+    // What follows is about taking room from others, which a Deployment's own pods are safe from.
+    let verdict = verdict.and_then(|it| it.split(" preemption:").next()?.split(" no new claims to deallocate").next());
+    let plan = underway.remainder(&case.policy.settings, &Snapshot::of(&surroundings.cluster));
+    let (cause, mut advice) = match plan.as_ref().filter(|_| rollout.sees_pods) {
+        Some(plan) => Shortage { case, plan, lacks: &surroundings.lacks, is_over_quota, verdict }.diagnose(),
+        None if is_over_quota => (Cause::new(Code::Quota, "a quota has no room for a new pod"), Advice::default()),
+        None => (Cause::new(Code::Unschedulable, "no node takes the new pod"), Advice::default()),
+    };
+    if let Some(plan) = plan.filter(|_| verdict.is_some()) {
+        (advice.nodes, advice.other_nodes) = table(case, plan.nodes);
+    }
+    let refusal = is_over_quota.then(|| format!("the API server says: {}", text(&rollout.refusal()["message"])));
+    Ok((cause.with(verdict.map(|it| format!("the scheduler says: {it}"))).with(refusal), advice))
+}
+
+impl Shortage<'_> {
+    fn diagnose(&self) -> Diagnosis {
+        let (Self { case, plan, .. }, rollout) = (self, self.case.rollout);
+        let (replicas, allowed) = (rollout.replicas(), case.pace.unavailable);
+        let is_held = self.is_over_quota || self.verdict.is_some_and(|it| HELD.iter().any(|words| it.contains(words)));
+        let may_be_growing = !rollout.has_lasted(rollout.last_progress(), SCALE_UP) && !rollout.is_past_deadline();
+        if plan.can_grow && !self.is_over_quota && plan.fit >= replicas && may_be_growing {
+            return waiting("a new pod waits for an autoscaler to add a node");
+        }
+        match plan.stall {
+            Some(Stall::NodesUnavailable) => return self.nodes_out(),
+            Some(Stall::DoesNotFit) => return self.does_not_fit(),
+            _ => {}
+        }
+        let has_old_pods = rollout.old_pods.iter().any(|pod| node(pod).is_some());
+        let Remainder { is_proven, unavailable: needed, surge, .. } = **plan;
+        let doubt = match self.lacks {
+            [] => plan.doubt.clone(),
+            kinds => format!("not all {} could be read", kinds.join(" and ")),
+        };
+        let is_blocked = plan.stall == Some(Stall::NoRoom) || (is_held && needed > allowed);
+        if has_old_pods && (is_blocked || (self.is_over_quota && surge.is_some())) {
+            return self.make_room(surge, needed.max(allowed), (!is_proven).then_some(doubt));
+        }
+        // The planner sees nothing in the way.
+        let is_fresh = rollout.clock.is_exact && !rollout.has_lasted(rollout.last_progress(), RETRY);
+        let has_a_node = plan.nodes.rows.iter().any(|it| it.obstacles.is_empty());
+        let sees_quotas = || case.source.surroundings().is_ok_and(|it| it.cluster.knows(QUOTA));
+        if let Some(pod) = rollout.terminating.first().filter(|_| is_held && !self.is_over_quota) {
+            case.lingering(pod)
+        } else if is_fresh {
+            waiting("a new pod was turned away a moment ago, and will be tried again")
+        } else if self.verdict.is_none() && sees_quotas() {
+            let summary = "the quota has room now, but the new ReplicaSet waits up to 1,000 s between tries";
+            (Cause::new(Code::BackingOff, summary), Advice { way_out: case.retry(), ..Advice::default() })
+        } else if let Some(pod) = rollout.unschedulable().filter(|_| is_proven && self.is_repelled() && has_a_node) {
+            let summary = "a node has room now, but the scheduler waits up to 5 minutes to try the new pod again";
+            let way = Way { summary: "replace the Pending pod".into(), ..case.delete(pod, false) };
+            (Cause::new(Code::BackingOff, summary), Advice { way_out: Some(way), ..Advice::default() })
+        } else if is_held && has_old_pods && (!is_proven || plan.can_grow || self.is_over_quota) {
+            let down = (replicas - rollout.status("availableReplicas")).max(allowed);
+            let doubt = if plan.can_grow { "the autoscaler has brought no node".into() } else { doubt };
+            self.make_room(self.is_over_quota.then_some(0), (down + 1).min(replicas), Some(doubt))
+        } else {
+            let lasting_fix = vec!["correct what the message names".into()];
+            let cause =
+                Cause::new(self.code(Code::Unschedulable), "the new pod is turned away, and not for an old one");
+            (cause, Advice { way_out: case.roll_back(), lasting_fix, ..Advice::default() })
+        }
+    }
+
+    fn is_repelled(&self) -> bool {
+        self.verdict.is_some_and(|it| it.contains(REPELLED))
+    }
+
+    fn code(&self, on_nodes: Code) -> Code {
+        if self.verdict.is_none() { Code::Quota } else { on_nodes }
+    }
+
+    fn make_room(&self, surge: Option<i64>, unavailable: i64, doubt: Option<String>) -> Diagnosis {
+        let (case, plan) = (self.case, self.plan);
+        let summary = match case.pace.unavailable {
+            allowed if unavailable <= allowed => {
+                "the rollout asks for more pods than the quota allows, and each refusal doubles its wait".into()
+            }
+            0 => "a new pod has no room until an old one stops, and the strategy lets none stop".into(),
+            allowed => format!("a new pod has no room until more old ones stop, and the strategy lets only {allowed}"),
+        };
+        let mut way = case.change_strategy(surge, unavailable, self.is_over_quota);
+        way.doubt = doubt;
+        let stall = "On Kubernetes 1.34 each step may take 5 minutes. Run explain again to shorten that.";
+        way.notes.extend(self.is_repelled().then(|| stall.into()));
+        let mut lasting_fix = Vec::from_iter(plan.remedy.clone());
+        if plan.remedy.is_some() || plan.problem.is_empty() {
+            let surge = surge.map(|pods| format!("maxSurge: {pods}, ")).unwrap_or_default();
+            let or = if lasting_fix.is_empty() { "" } else { "or " };
+            lasting_fix.push(format!("{or}put {surge}maxUnavailable: {unavailable} in {}", case.managers.source()));
+        }
+        lasting_fix.extend(self.missing_lookup());
+        let cause = Cause::new(self.code(Code::NoRoom), summary).with(plan.problem.iter().cloned());
+        (cause, Advice { way_out: Some(way), lasting_fix, ..Advice::default() })
+    }
+
+    /// Where the policy tightened the strategy without the lookup that shows this blocker.
+    fn missing_lookup(&self) -> Option<String> {
+        let (kind, Case { manifest, policy, .. }) = (if self.is_over_quota { QUOTA } else { POD }, self.case);
+        (manifest.is_tightened() && !policy.settings.lookups().contains(&kind)).then(|| {
+            format!("an administrator can add {} to the policy's cluster.lookups, so that it sees this", kind.name)
+        })
+    }
+
+    fn nodes_out(&self) -> Diagnosis {
+        let (case, plan) = (self.case, self.plan);
+        let (fit, replicas) = (plan.fit, case.rollout.replicas());
+        let summary = format!("only {fit} of {replicas} new pods fit while nodes are cordoned or not ready");
+        let mut cordoned: Vec<&str> = plan.nodes.rows.iter().filter(|it| it.is_cordoned).map(|it| &*it.name).collect();
+        cordoned.sort_unstable();
+        let way_out = (!cordoned.is_empty()).then(|| {
+            let surge = plan.surge;
+            let is_enough = plan.unavailable <= case.pace.unavailable && surge.is_none();
+            let unavailable = plan.unavailable.max(case.pace.unavailable);
+            case.uncordon(&cordoned, (!is_enough).then(|| case.change_strategy(surge, unavailable, self.is_over_quota)))
+        });
+        let lasting_fix = vec!["bring those nodes back, or add others".into()];
+        let cause = Cause::new(Code::NodesOut, summary).with(plan.problem.iter().cloned());
+        (cause, Advice { way_out: way_out.or_else(|| case.roll_back()), lasting_fix, ..Advice::default() })
+    }
+
+    fn does_not_fit(&self) -> Diagnosis {
+        let (case, plan) = (self.case, self.plan);
+        let (fit, pods) = (plan.fit, case.rollout.pods());
+        let rest = if pods.old > 0 { ", even with the old ones gone, so no strategy can help" } else { "" };
+        let cause = Cause::new(Code::DoesNotFit, format!("only {fit} of {} new pods fit{rest}", pods.replicas));
+        let lasting_fix = Vec::from_iter(plan.remedy.clone());
+        (
+            cause.with(plan.problem.iter().cloned()),
+            Advice { way_out: case.roll_back(), lasting_fix, ..Advice::default() },
+        )
+    }
+}
+
+/// A new pod has a node, but not the volume that old pods have attached to another.
+pub fn volume_in_use(case: &Case, fault: Cause) -> Diagnosis {
+    let summary = "a new pod waits for a volume that stays attached to another node until the old pods stop";
+    let mut way = case.change_strategy(None, case.rollout.replicas(), false);
+    way.doubt = (case.rollout.replicas() > 1).then(|| "the new pods must all be on one node".into());
+    let lasting_fix = vec![format!("put strategy Recreate in {}, or use ReadWriteMany", case.managers.source())];
+    let cause = Cause { code: Code::VolumeInUse, summary: summary.into(), ..fault };
+    (cause, Advice { way_out: Some(way), lasting_fix, ..Advice::default() })
+}
+
+/// The nodes with the workload's pods come first, and then those with the least in the way.
+fn table(case: &Case, NodeTable { rows, mut ruled_out }: NodeTable) -> (Vec<Node>, Vec<String>) {
+    let on = |pods: &[Value], name: &str| pods.iter().filter(|pod| node(pod) == Some(name)).count();
+    let mut nodes: Vec<Node> = Vec::from_iter(rows.into_iter().map(|row| Node {
+        old_pods: on(&case.rollout.old_pods, &row.name),
+        new_pods: on(&case.rollout.new_pods, &row.name),
+        name: row.name,
+        free: row.free.into_iter().collect(),
+        obstacles: row.obstacles,
+    }));
+    nodes.sort_by_cached_key(|it| (Reverse((it.old_pods > 0, it.new_pods > 0)), it.obstacles.len(), it.name.clone()));
+    if nodes.len() > MOST_ROWS {
+        ruled_out.insert(0, format!("{} not shown", counted(nodes.len() - MOST_ROWS, "more node")));
+        nodes.truncate(MOST_ROWS);
+    }
+    (nodes, ruled_out)
+}

@@ -1,0 +1,149 @@
+//! The ways out, as commands.
+
+use serde_json::{Value, json};
+
+use rollout_guard_core::counted;
+
+use super::{
+    diagnosis::Case,
+    explanation::{Action, Way},
+    managers::{Edit, RESCUER},
+};
+use crate::{
+    shell::word,
+    source::{
+        object::{name, namespace},
+        rollout::revision,
+    },
+};
+
+impl Case<'_> {
+    pub fn kubectl(&self) -> String {
+        self.connection.kubectl(Some(namespace(&self.rollout.deployment)))
+    }
+
+    pub fn target(&self) -> String {
+        word(&format!("deployment/{}", name(&self.rollout.deployment)))
+    }
+
+    /// The controller stops no Ready pod that would leave fewer than this.
+    fn fewest_ready(&self, unavailable: i64) -> Option<i64> {
+        Some(self.rollout.pods().ready.min(self.rollout.replicas() - unavailable).max(0))
+    }
+
+    /// `surge` is `None` to leave `maxSurge` as it is.
+    pub fn change_strategy(&self, surge: Option<i64>, unavailable: i64, is_backing_off: bool) -> Way {
+        let mut fields = json!({"maxUnavailable": unavailable});
+        if let Some(surge) = surge {
+            fields["maxSurge"] = surge.into();
+        }
+        let (patch, place) = (json!({"spec": {"strategy": {"rollingUpdate": fields}}}), self.managers.rescuers_place());
+        let patching = format!("{} patch {}", self.kubectl(), self.target());
+        let manager = place.map(|_| format!(" --field-manager={RESCUER}")).unwrap_or_default();
+        let summary = match surge.filter(|_| unavailable <= self.pace.unavailable) {
+            Some(surge) => format!("ask for no more than {} at a time", counted(surge, "extra pod")),
+            None if unavailable >= self.rollout.replicas() => "stop every old pod first".into(),
+            None => format!("let {} stop first", counted(unavailable, "old pod")),
+        };
+        let commands = vec![format!("{patching}{manager} -p {}", word(&patch.to_string()))];
+        let mut way = Way::new(Action::ChangeStrategy, summary, commands, self.fewest_ready(unavailable));
+        if let Some(wake) = self.wake().filter(|_| is_backing_off) {
+            way.commands.push(wake);
+            way.notes.push("The scale command stops no pod. It ends the ReplicaSet's wait of up to 1,000 s.".into());
+        }
+        if let Some(place) = place {
+            way.commands.extend(self.release(place));
+            way.notes.push(
+                "The last two give up ownership of the fields, or the next server-side apply, as by Helm 4, \
+                 would fail with a conflict."
+                    .into(),
+            );
+        }
+        if surge == Some(0) {
+            way.notes.push("While maxSurge is 0, a manifest that names only maxUnavailable: 0 is invalid.".into());
+        }
+        if self.rollout.pods().new_ready == Some(0) {
+            way.notes.push("No new pod has run yet. If it turns out to be broken, run explain again.".into());
+        }
+        self.managers.protect(way, Edit::Strategy, self.connection)
+    }
+
+    /// Takes [`RESCUER`] off the list of field managers. A patch can name it only by its place, which it has to reach first.
+    fn release(&self, place: usize) -> [String; 2] {
+        let (kubectl, target, path) = (self.kubectl(), self.target(), format!("/metadata/managedFields/{place}"));
+        let is_there = format!("jsonpath={{.metadata.managedFields[{place}].manager}}={RESCUER}");
+        let patch = json!([{"op": "test", "path": format!("{path}/manager"), "value": RESCUER}, {"op": "remove", "path": path}]);
+        [
+            format!("{kubectl} wait {target} --for={}", word(&is_there)),
+            format!("{kubectl} patch {target} --type=json -p {}", word(&patch.to_string())),
+        ]
+    }
+
+    /// A ReplicaSet forgets its failures once it has all the pods that it wants. The Deployment then raises it again.
+    ///
+    /// The count is read when the command runs, so that it stops no pod however late that is.
+    fn wake(&self) -> Option<String> {
+        let (kubectl, set) = (self.kubectl(), word(&format!("replicaset/{}", name(self.rollout.new_set.as_ref()?))));
+        Some(format!("{kubectl} scale {set} --replicas=\"$({kubectl} get {set} -o 'jsonpath={{.status.replicas}}')\""))
+    }
+
+    pub fn retry(&self) -> Option<Way> {
+        let (summary, cost) = ("have the ReplicaSet try again now", self.fewest_ready(self.pace.unavailable));
+        Some(Way::new(Action::Retry, summary, vec![self.wake()?], cost))
+    }
+
+    /// `then` is what it takes beyond those nodes.
+    pub fn uncordon(&self, nodes: &[&str], then: Option<Way>) -> Way {
+        let names: Vec<String> = nodes.iter().map(|it| word(&format!("node/{it}"))).collect();
+        let summary = format!("uncordon {}", counted(nodes.len(), "node"));
+        let mut way = match then {
+            Some(way) => Way { summary: format!("{summary}, and {}", way.summary), ..way },
+            None => Way::new(Action::Uncordon, summary, Vec::new(), self.fewest_ready(self.pace.unavailable)),
+        };
+        let kubectl = self.connection.kubectl(None);
+        way.commands.splice(..0, names.iter().map(|name| format!("{kubectl} uncordon {name}")));
+        way.notes.insert(0, "First make sure that the work for which they were cordoned is over.".into());
+        way
+    }
+
+    pub fn delete(&self, pod: &Value, by_force: bool) -> Way {
+        let force = if by_force { " --force --grace-period=0" } else { "" };
+        let command = format!("{} delete {}{force}", self.kubectl(), word(&format!("pod/{}", name(pod))));
+        let cost = self.fewest_ready(self.pace.unavailable);
+        let mut way = Way::new(Action::DeletePod, "delete that pod", vec![command], cost);
+        way.notes
+            .extend(by_force.then(|| "First make sure that its node is off, or it runs on beside the new.".into()));
+        way
+    }
+
+    pub fn resume(&self) -> Way {
+        let command = format!("{} rollout resume {}", self.kubectl(), self.target());
+        let way = Way::new(Action::Resume, "resume it", vec![command], self.fewest_ready(self.pace.unavailable));
+        self.managers.protect(way, Edit::Pause, self.connection)
+    }
+
+    /// To the revision that has the most Ready pods, or else the last. `None` if this template has run in full.
+    pub fn roll_back(&self) -> Option<Way> {
+        let rollout = Some(self.rollout).filter(|it| !it.was_complete())?;
+        let last = rollout.old_sets.iter().max_by_key(|set| revision(set))?;
+        let (set, ready) = rollout.serving().first().copied().filter(|(_, ready)| *ready > 0).unwrap_or((last, 0));
+        let (number, missing) = (revision(set)?, rollout.replicas() - ready);
+        let summary = format!("go back to revision {number}");
+        // That revision's Ready pods stay, whatever the strategy. Of the others, that cannot be told.
+        let cost = (ready > 0 || rollout.pods().ready == 0).then_some(ready.min(rollout.replicas()));
+        let mut way = match self.managers.helm_rollback(self.connection).filter(|_| name(set) == name(last)) {
+            Some(command) => Way {
+                notes: vec!["That takes the whole Helm release back by one; helm history lists the others.".into()],
+                ..Way::new(Action::RollBack, summary, vec![command], cost)
+            },
+            None => {
+                let command = format!("{} rollout undo {} --to-revision={number}", self.kubectl(), self.target());
+                let way = Way::new(Action::RollBack, summary, vec![command], cost);
+                self.managers.protect(way, Edit::Template, self.connection)
+            }
+        };
+        let restarts = || format!("It has to start {} again, as any rollout does.", counted(missing, "pod"));
+        way.notes.extend((missing > 0).then(restarts));
+        Some(way)
+    }
+}

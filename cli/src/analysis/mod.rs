@@ -1,0 +1,10 @@
+//! What there is to say of them.
+
+pub mod baseline;
+pub mod doctor;
+pub mod entry;
+pub mod explain;
+pub mod gate;
+pub mod remedy;
+pub mod report;
+pub mod severity;

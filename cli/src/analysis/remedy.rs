@@ -1,0 +1,115 @@
+//! The policy's edits for one Deployment, without those that would do harm.
+
+use rollout_guard_core::{Finding, Forecast, Manifest, Outcome, Rule, Snapshot, Verdict, json::Edit};
+use serde_json::Value;
+
+use super::entry::forecast_sentence;
+use crate::{
+    edit::made,
+    source::{input::Deployment, policy::Policy, repository::Kustomizations},
+};
+
+#[derive(Default)]
+pub struct Remedy {
+    pub edits: Vec<Edit>,
+    /// The reasons for the edits, and what no edit can put right.
+    pub findings: Vec<Finding>,
+    /// The changes that are not among the edits, each with the harm that it would do.
+    pub withheld: Vec<(Finding, String)>,
+}
+
+pub struct Advisor<'d, 's> {
+    pub policy: &'d Policy,
+    pub snapshot: &'d Snapshot<'s>,
+    pub overlays: &'d Kustomizations,
+}
+
+impl Advisor<'_, '_> {
+    /// Applies `rules`, but for those whose changes are not `wanted` or would do harm.
+    pub fn remedy(&self, deployment: &Deployment, rules: &[Rule], wanted: &dyn Fn(&Finding) -> bool) -> Remedy {
+        let Some(manifest) = deployment.manifest().ok().filter(|manifest| self.policy.sees(manifest)) else {
+            return Remedy::default();
+        };
+        let (mut rules, mut withheld) = (rules.to_vec(), Vec::new());
+        // Each rule builds on those before it, so the plan is made anew whenever one drops out.
+        loop {
+            let fix = manifest.fix(&self.policy.settings, self.snapshot, &rules);
+            let changes_of =
+                |rule| fix.findings.iter().filter(move |it| it.outcome == Outcome::Changed && it.rule == Some(rule));
+            let changing: Vec<_> = rules.iter().copied().filter(|rule| changes_of(*rule).next().is_some()).collect();
+            let dropped = if let Some(rule) = changing.iter().find(|rule| !changes_of(**rule).any(wanted)) {
+                *rule
+            } else if let Some(harm) = self.harm(deployment, &fix) {
+                let alone = |rule: &Rule| {
+                    let fix = manifest.fix(&self.policy.settings, self.snapshot, &[*rule]);
+                    Some((*rule, self.harm(deployment, &fix)?))
+                };
+                let culprit = changing.iter().find_map(alone).or_else(|| Some((*changing.last()?, harm)));
+                let Some((rule, harm)) = culprit else { return Remedy { withheld, ..Remedy::default() } };
+                withheld.extend(changes_of(rule).map(|finding| (finding.clone(), harm.clone())));
+                rule
+            } else {
+                return Remedy { edits: fix.edits, findings: fix.findings, withheld };
+            };
+            rules.retain(|rule| *rule != dropped);
+        }
+    }
+
+    fn harm(&self, deployment: &Deployment, fix: &Verdict) -> Option<String> {
+        if fix.edits.is_empty() {
+            return None;
+        }
+        let before: Value = serde_json::from_str(&deployment.json).ok()?;
+        let after = made(&before, &fix.edits);
+        let compare = |before: &Value, after: &Value| self.compare(before, after, &deployment.namespace);
+        compare(&before, &after).or_else(|| {
+            let place = deployment.place.as_ref().filter(|place| place.is_on_disk)?;
+            self.overlays.clash(&place.home, &before, &after, &compare)
+        })
+    }
+
+    /// What is wrong with `after` that was not with `before`.
+    fn compare(&self, before: &Value, after: &Value, namespace: &str) -> Option<String> {
+        if let Some(refusal) = refusal(after).filter(|_| refusal(before).is_none()) {
+            return Some(format!("the API server would refuse {refusal}"));
+        }
+        let forecast = |object: &Value| {
+            Manifest::read(&object.to_string(), namespace).map(|it| it.forecast(&self.policy.settings, self.snapshot))
+        };
+        let has_same_count = before["spec"]["replicas"] == after["spec"]["replicas"];
+        match forecast(after) {
+            // Nothing is better than that.
+            Ok(Forecast::Finishes { fewest_ready, replicas }) if fewest_ready >= replicas => None,
+            Ok(after) => is_worse(&forecast(before).ok()?, &after, has_same_count)
+                .then(|| format!("then {}", forecast_sentence(&after))),
+            Err(bad) => {
+                forecast(before).is_ok().then(|| format!("the API server would refuse it: {}", bad.to_string()))
+            }
+        }
+    }
+}
+
+/// What the API server refuses in the fields that the rules edit, beyond what reading a manifest refuses.
+fn refusal(deployment: &Value) -> Option<&'static str> {
+    let strategy = &deployment["spec"]["strategy"];
+    if strategy["type"] == "Recreate" && !strategy["rollingUpdate"].is_null() {
+        return Some("rollingUpdate beside Recreate");
+    }
+    let spreads = deployment["spec"]["template"]["spec"]["topologySpreadConstraints"].as_array()?;
+    let is_twin = |a: &Value, b: &Value| ["topologyKey", "whenUnsatisfiable"].iter().all(|key| a[key] == b[key]);
+    let has_twins = spreads.iter().enumerate().any(|(at, a)| spreads[..at].iter().any(|b| is_twin(a, b)));
+    has_twins.then_some("two spread constraints on one key")
+}
+
+/// Finishing is better than a doubt, and a doubt better than being stuck, whatever it costs in Ready pods.
+fn is_worse(before: &Forecast, after: &Forecast, has_same_count: bool) -> bool {
+    match (before, after) {
+        (Forecast::Finishes { fewest_ready: was, replicas: of }, Forecast::Finishes { fewest_ready, replicas }) => {
+            fewest_ready < was && replicas - fewest_ready > of - was
+        }
+        (Forecast::Finishes { .. }, _) | (Forecast::Unknown(_), Forecast::Stuck(_)) => true,
+        // A new reason is one more obstacle. With another count, only its numbers may be new.
+        (Forecast::Stuck(was), Forecast::Stuck(why)) => has_same_count && was != why,
+        _ => false,
+    }
+}

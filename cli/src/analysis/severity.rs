@@ -1,0 +1,97 @@
+//! How much a forecast or a finding matters.
+
+use clap::ValueEnum;
+use rollout_guard_core::{Code, Finding, Forecast, Outcome};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+/// What is wrong with a forecast.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    Unknown,
+    Dip,
+    Outage,
+    Stuck,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+            Self::Critical => "critical",
+        }
+    }
+
+    pub fn of_forecast(forecast: &Forecast) -> Self {
+        match Trouble::of(forecast) {
+            None => Self::Info,
+            Some(Trouble::Unknown) => Self::Low,
+            Some(Trouble::Dip) => Self::Medium,
+            Some(Trouble::Outage) => Self::High,
+            Some(Trouble::Stuck) => Self::Critical,
+        }
+    }
+
+    /// `forecast` and `replicas` are those of the finding's Deployment.
+    pub fn of_finding(finding: &Finding, forecast: &Forecast, replicas: i64) -> Self {
+        let trouble = Trouble::of(forecast);
+        let may_stall = matches!(trouble, Some(Trouble::Stuck | Trouble::Unknown));
+        match finding.code {
+            // Whatever the reason, the write would fail.
+            _ if finding.outcome == Outcome::Rejected => Self::High,
+            Code::ReplicasExceeded | Code::NoEligibleNode | Code::LimitExceeded | Code::StrategyLeftover => Self::High,
+            _ if replicas == 0 => Self::Info,
+            Code::SurgeFirst if trouble.is_none() => Self::Info,
+            Code::SpreadAdded | Code::SpreadSoft | Code::SpreadMisses | Code::EmptySelector if replicas == 1 => {
+                Self::Info
+            }
+            Code::GpuRecreate | Code::StopFirst | Code::VolumeRecreate | Code::KeepServing | Code::RecreateWaits
+                if may_stall =>
+            {
+                Self::High
+            }
+            Code::NeedsRecreate | Code::PodsDoNotFit | Code::GpuShortage | Code::SpreadStrands => Self::High,
+            Code::SurgeFirst | Code::GpuDowntime | Code::ReplicasClamped => Self::Medium,
+            Code::SpreadAdded | Code::ReplicasAuto => Self::Low,
+            _ if finding.outcome == Outcome::Changed => Self::Medium,
+            // A note that predicts no stall.
+            _ => Self::Low,
+        }
+    }
+}
+
+impl Trouble {
+    pub const ALL: [Self; 4] = [Self::Stuck, Self::Outage, Self::Dip, Self::Unknown];
+
+    pub fn of(forecast: &Forecast) -> Option<Self> {
+        match forecast {
+            Forecast::Finishes { fewest_ready, replicas } if fewest_ready >= replicas => None,
+            Forecast::Finishes { fewest_ready: ..=0, .. } => Some(Self::Outage),
+            Forecast::Finishes { .. } => Some(Self::Dip),
+            Forecast::Stuck(_) => Some(Self::Stuck),
+            Forecast::Unknown(_) => Some(Self::Unknown),
+        }
+    }
+
+    /// What it goes by in `--ignore`, a baseline and SARIF, beside the findings' codes.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Stuck => "rollout-stuck",
+            Self::Outage => "rollout-outage",
+            Self::Dip => "rollout-dip",
+            Self::Unknown => "rollout-unknown",
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! `rollout-guard explain`.
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::Status;
+use crate::{
+    analysis::explain::{
+        diagnosis,
+        explanation::{Report, State},
+    },
+    arguments::{Explain, PlainFormat},
+    output,
+    source::policy::Policy,
+    source::{live::Live, object::is_name, rollout, rollouts::Source},
+    terminal,
+};
+
+pub fn run(arguments: &Explain) -> Result<Status> {
+    let name = arguments.name.as_deref().map(deployment_name).transpose()?;
+    let connection = arguments.kubeconfig.connection();
+    let live = arguments.cluster.is_empty().then(|| Live::connect(&connection)).transpose()?;
+    let namespace = arguments.namespace.as_deref().or(live.as_ref().map(Live::namespace)).unwrap_or("default");
+    let scope = (!arguments.all_namespaces).then(|| namespace.to_owned());
+    let source = match live {
+        Some(live) => Source::of_live(live, scope),
+        None => Source::of_files(&arguments.cluster, scope)?,
+    };
+    let policy = Policy::load(source.live().filter(|_| arguments.installed), arguments.settings.as_deref())?;
+    let is_left_out = |deployment: &Value| name.is_none() && rollout::is_finished(deployment);
+    let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
+    // All of them before the nodes and other pods, so that each can be seen to have stood still while those were read.
+    let rollouts = wanted.into_iter().map(|it| source.rollout(it)).collect::<Result<Vec<_>>>()?;
+    let explain = |rollout| diagnosis::explain(rollout, &source, &policy, &connection);
+    let mut deployments = rollouts.iter().map(explain).collect::<Result<Vec<_>>>()?;
+    deployments.sort_by_key(|it| it.state != State::Stuck);
+    let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);
+    let finished = name.is_none().then_some(finished.len());
+    let report = Report { version: 1, deployments, finished, settings: policy.origin, unseen: source.unseen() };
+    terminal::print(|out| match arguments.format {
+        PlainFormat::Text => output::explanation::write(&report, out),
+        PlainFormat::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
+    })?;
+    Ok(if is_stuck { Status::Findings } else { Status::Clean })
+}
+
+/// The name in `web`, `deploy/web` or `deployment.apps/web`.
+fn deployment_name(argument: &str) -> Result<&str> {
+    let (kind, name) = argument.split_once('/').unwrap_or(("deploy", argument));
+    if !matches!(kind.to_lowercase().trim_end_matches(".apps"), "deploy" | "deployment" | "deployments") {
+        bail!("{argument:?} names no Deployment; write NAME or deploy/NAME, and give the namespace with -n");
+    }
+    if !is_name(name) {
+        bail!("{name:?} cannot be the name of a Deployment");
+    }
+    Ok(name)
+}

@@ -1,0 +1,16 @@
+//! One module for each command: it reads, has that analysed, and prints.
+
+pub mod check;
+pub mod doctor;
+pub mod explain;
+pub mod fix;
+pub mod replay;
+mod sources;
+
+/// The exit code. A later one outranks an earlier one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Clean = 0,
+    Findings = 1,
+    BadInput = 2,
+}

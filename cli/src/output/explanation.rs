@@ -1,0 +1,132 @@
+//! The explanation for people.
+
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use rollout_guard_core::counted;
+
+use crate::{
+    analysis::explain::explanation::{Action, Explanation, Node, Report, State, Way},
+    shell::comment,
+    source::rollout::Pods,
+    terminal::plain,
+};
+
+const BOLD: Style = Style::new().bold();
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+    let mut page = Page { lines: Vec::new(), coloured };
+    report.deployments.iter().for_each(|it| page.explanation(it));
+    if let Some(finished) = report.finished {
+        let count = |state| report.deployments.iter().filter(|it| it.state == state).count();
+        let (stuck, progressing) = (count(State::Stuck), count(State::Progressing));
+        let all = counted(report.deployments.len() + finished, "Deployment");
+        page.line(0, &format!("{all}: {stuck} stuck, {progressing} progressing, {finished} finished."));
+    }
+    if !report.unseen.is_empty() {
+        page.line(0, &format!("Could not see: {}.", report.unseen.join(", ")));
+    }
+    page.line(0, &format!("Settings: {}.", report.settings));
+    page.lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+struct Page {
+    lines: Vec<String>,
+    coloured: bool,
+}
+
+impl Page {
+    fn line(&mut self, indent: usize, text: &str) {
+        self.lines.push(format!("{:indent$}{}", "", plain(text)));
+    }
+
+    fn paint(&self, style: Style, text: &str) -> String {
+        if self.coloured { format!("{style}{}{style:#}", plain(text)) } else { plain(text) }
+    }
+
+    /// A paragraph, unless it has nothing in it.
+    fn section(&mut self, title: &str, lead: &str, lines: &[String]) {
+        if !lead.is_empty() || !lines.is_empty() {
+            let heading = format!("{} {}", self.paint(BOLD, &format!("{title}:")), plain(lead));
+            self.lines.extend([String::new(), heading.trim_end().into()]);
+            lines.iter().for_each(|it| self.line(2, it));
+        }
+    }
+
+    fn explanation(&mut self, it: &Explanation) {
+        let (colour, state, joint) = match it.state {
+            State::Finished => (AnsiColor::Green, "finished", "since"),
+            State::Progressing => (AnsiColor::Yellow, "progressing", "last step at"),
+            State::Stuck => (AnsiColor::Red, "stuck", "since"),
+        };
+        let since = it.since.as_ref().zip(it.seconds);
+        let since =
+            since.map(|(time, seconds)| format!(", {joint} {time} ({})", duration(seconds))).unwrap_or_default();
+        let name = self.paint(BOLD, &format!("{}/{}", it.namespace, it.name));
+        self.lines.push(format!("{name} is {}{since}", self.paint(colour.on_default().bold(), state)));
+        self.line(2, &pods(&it.pods));
+        self.line(2, &format!("strategy {}", it.strategy));
+        it.managed_by.iter().for_each(|tool| self.line(2, &format!("managed by {tool}")));
+        if let Some(cause) = &it.cause {
+            self.section(if it.state == State::Stuck { "Cause" } else { "Now" }, &cause.summary, &cause.details);
+        }
+        let advice = &it.advice;
+        self.section("Nodes", "", &[table(&advice.nodes), advice.other_nodes.clone()].concat());
+        self.section("To see more", "", &advice.inspect);
+        if let Some(way) = &advice.way_out {
+            self.way(way, &it.pods);
+        }
+        self.section("Lasting fix", "", &advice.lasting_fix);
+        self.section("Once that is in", "", advice.way_out.as_ref().map_or(&[], |way| &way.afterwards));
+        self.section("The policy", if it.policy.is_empty() { "has no change on record" } else { "" }, &it.policy);
+        self.lines.push(String::new());
+    }
+
+    fn way(&mut self, way: &Way, Pods { replicas, ready, .. }: &Pods) {
+        let cost = match way.fewest_ready {
+            Some(fewest) if fewest >= *ready.min(replicas) => "; no Ready pod is lost".into(),
+            Some(0) => "; that is an outage until a new pod is Ready".into(),
+            Some(fewest) => format!("; at least {fewest} of {replicas} pods stay Ready"),
+            None => String::new(),
+        };
+        self.section("Way out", &format!("{}{cost}", way.summary), &way.commands);
+        // As comments, so that the whole paragraph can be pasted.
+        let doubt = way.doubt.iter().map(|why| format!("This is not proven to finish: {why}."));
+        let warning = (way.action == Action::RollBack).then(|| "A change of strategy would not help.".to_owned());
+        doubt.chain(warning).chain(way.notes.iter().cloned()).for_each(|note| self.line(2, &comment(&note)));
+    }
+}
+
+fn pods(&Pods { replicas, ready, old, new, old_ready, new_ready }: &Pods) -> String {
+    let of = |ready: Option<i64>, all: i64| ready.map_or(all.to_string(), |ready| format!("{ready} of {all}"));
+    format!("{ready} of {replicas} pods Ready: {} old, {} new", of(old_ready, old), of(new_ready, new))
+}
+
+fn duration(seconds: i64) -> String {
+    match seconds {
+        ..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86400),
+    }
+}
+
+fn table(nodes: &[Node]) -> Vec<String> {
+    let or = |parts: Vec<String>, none: &str| plain(&if parts.is_empty() { none.into() } else { parts.join(", ") });
+    let row = |it: &Node| {
+        let pods = [(it.old_pods, "old"), (it.new_pods, "new")].into_iter().filter(|(count, _)| *count > 0);
+        [
+            plain(&it.name),
+            or(it.free.iter().map(|(resource, amount)| format!("{amount} {resource}")).collect(), "-"),
+            or(pods.map(|(count, age)| format!("{count} {age}")).collect(), "-"),
+            or(it.obstacles.clone(), "nothing known"),
+        ]
+    };
+    let header = nodes.first().map(|_| ["NODE", "FREE", "ITS PODS", "IN THE NEXT POD'S WAY"].map(String::from));
+    let rows: Vec<[String; 4]> = header.into_iter().chain(nodes.iter().map(row)).collect();
+    // Far past any real name, and within what a format string takes.
+    let [a, b, c] = [0, 1, 2].map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(256));
+    rows.iter().map(|[name, free, pods, why]| format!("{name:a$}  {free:b$}  {pods:c$}  {why}")).collect()
+}

@@ -1,0 +1,75 @@
+//! Fills a store from a live cluster, or from a saved one.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use rollout_guard_core::{DEPLOYMENT, KINDS, Kind, POD, RESOURCE_CLAIM, Store};
+use serde_json::Value;
+
+use super::{
+    input::{self, documents},
+    live::{Filter, Live},
+    object::name,
+};
+
+/// The kinds that a Deployment is judged against.
+pub fn kinds() -> impl Iterator<Item = Kind> {
+    KINDS.into_iter().filter(|kind| *kind != DEPLOYMENT)
+}
+
+/// As much of `live` as the user may list, and the kinds of which that is not all. Of those it has what is in
+/// `namespace`, if that much is allowed.
+pub fn live(live: &Live, namespace: Option<&str>) -> Result<(Store, Vec<Kind>)> {
+    let (mut store, mut hidden) = (Store::default(), Vec::new());
+    for kind in kinds() {
+        if Live::if_allowed(list(live, kind, None, &mut store))?.is_none() {
+            if kind.namespaced && kind.only_name.is_none() && namespace.is_some() {
+                Live::if_allowed(list(live, kind, namespace, &mut store))?;
+            }
+            // Of these two, those of other namespaces matter too.
+            hidden.extend((!store.knows(kind) || [POD, RESOURCE_CLAIM].contains(&kind)).then_some(kind));
+        }
+    }
+    Ok((store, hidden))
+}
+
+fn list(live: &Live, kind: Kind, namespace: Option<&str>, store: &mut Store) -> Result<()> {
+    let (path, mut added) = (Live::path(kind.api_version, namespace, kind.plural)?, Ok(()));
+    let mut take = |object| _ = added.is_ok().then(|| added = add(store, kind, object, "the cluster"));
+    match live.list_matching(&path, kind.plural, Filter { fields: kind.field_selector, labels: None }, &mut take) {
+        Err(error) if !(kind.optional && Live::is_not_found(&error)) => Err(error),
+        _ => added.map(|()| store.know(kind)),
+    }
+}
+
+/// The cluster in `files`. `see` gets each of their objects, whole, with its file's name.
+pub fn saved(files: &[PathBuf], see: &mut dyn FnMut(&str, &Value)) -> Result<Store> {
+    let mut store = Store::default();
+    for source in input::sources(files) {
+        let (source, mut added) = (source?, Ok(()));
+        let faults = documents(&source.text, &mut |_, found| {
+            see(&source.name, &found.value);
+            if let Some(kind) = kinds().find(|kind| added.is_ok() && is_of(&found.value, kind)) {
+                added = add(&mut store, kind, found.value, &format!("{}:{}", source.name, found.line));
+            }
+        });
+        faults.into_iter().next().map_or(added, |fault| Err(fault.in_file(&source.name).into()))?;
+    }
+    Ok(store)
+}
+
+fn add(store: &mut Store, kind: Kind, mut object: Value, origin: &str) -> Result<()> {
+    // An object without a name is still one of its own.
+    if name(&object).is_empty() && (object["metadata"].is_object() || object["metadata"].is_null()) {
+        object["metadata"]["name"] = origin.into();
+    }
+    let place = object["metadata"]["namespace"].as_str().map(|it| format!("{it}/")).unwrap_or_default();
+    let name = format!("{} {place}{}", kind.name, name(&object));
+    store.apply(kind, object).map_err(|bad| anyhow!("{origin}: {name}: {bad}"))
+}
+
+fn is_of(object: &Value, kind: Kind) -> bool {
+    object["kind"] == kind.name
+        && object["apiVersion"].as_str().is_none_or(|version| version == kind.api_version)
+        && kind.only_name.is_none_or(|name| object["metadata"]["name"] == name)
+}

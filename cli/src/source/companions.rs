@@ -1,0 +1,48 @@
+//! The cluster as each Deployment will find it, once the manifests around it have been applied.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::Result;
+use rollout_guard_core::{Kind, Snapshot, Store};
+
+use super::input::{Companion, Deployment};
+
+/// With what it will be in the cluster, as JSON.
+type Applied = (Companion, String);
+
+pub struct Surroundings {
+    store: Store,
+    /// By namespace and kind, and then by name. Two overlays may each have one of a name.
+    companions: BTreeMap<(String, &'static str), BTreeMap<String, Vec<Applied>>>,
+}
+
+impl Surroundings {
+    pub fn new(mut store: Store, companions: Vec<Companion>) -> Result<Self> {
+        let mut all: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+        for it in companions {
+            store.know(it.kind);
+            let json = it.applied_to(store.object(it.kind, &it.namespace, &it.name))?;
+            all.entry((it.namespace.clone(), it.kind.name))
+                .or_default()
+                .entry(it.name.clone())
+                .or_default()
+                .push((it, json));
+        }
+        Ok(Self { store, companions: all })
+    }
+
+    pub fn of<T>(&self, deployment: &Deployment, judge: impl FnOnce(&Snapshot) -> T) -> T {
+        let home = deployment.place.as_ref().map_or(Path::new(""), |place| &place.home);
+        let applied = |kind: Kind| {
+            let by_name = self.companions.get(&(deployment.namespace.clone(), kind.name)).into_iter().flatten();
+            by_name.filter_map(|(name, namesakes)| Some((&**name, &*nearest(namesakes, home)?.1))).collect()
+        };
+        judge(&Snapshot { store: &self.store, applied: &applied })
+    }
+}
+
+/// Of those that are for a Deployment from `home`, the one that shares most of its path; and of equals the last.
+fn nearest<'c>(namesakes: &'c [Applied], home: &Path) -> Option<&'c Applied> {
+    let in_scope = namesakes.iter().filter(|(it, _)| it.scope.as_ref().is_none_or(|scope| home.starts_with(scope)));
+    in_scope.max_by_key(|(it, _)| it.home.iter().zip(home).take_while(|(own, other)| own == other).count())
+}

@@ -1,0 +1,212 @@
+//! The kubeconfig's cluster. Nothing that is sent to it is stored.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::{
+    Client, Config,
+    api::{GetParams, ListParams, PostParams},
+    config::{KubeConfigOptions, Kubeconfig},
+    core::Request,
+};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::{
+    connection::Connection,
+    object::{is_name, text},
+};
+use crate::terminal::say;
+
+const PAGE: u32 = 500;
+/// Reading for longer than this shows what is being read.
+const QUICK: Duration = Duration::from_millis(500);
+
+pub struct Live {
+    client: Client,
+    server: String,
+    runtime: Runtime,
+    since: Instant,
+}
+
+/// The selectors of a list.
+#[derive(Clone, Copy, Default)]
+pub struct Filter<'f> {
+    pub fields: Option<&'f str>,
+    pub labels: Option<&'f str>,
+}
+
+/// The answer to a dry run.
+pub struct Reply {
+    pub is_accepted: bool,
+    /// The object, or else the status.
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<Value>>,
+}
+
+impl Live {
+    pub fn connect(connection: &Connection) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
+        let file = connection.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let config = file.and_then(|file| runtime.block_on(Config::from_custom_kubeconfig(file, &options)));
+        let mut config = config.context("cannot use the kubeconfig")?;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config.read_timeout = Some(Duration::from_secs(90));
+        let server = config.cluster_url.to_string();
+        let client = runtime.block_on(async { Client::try_from(config) }).context("cannot use the kubeconfig")?;
+        Ok(Self { client, server, runtime, since: Instant::now() })
+    }
+
+    /// The context's namespace.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The part of a path that keeps a list to one namespace.
+    pub fn namespace_path(name: &str) -> Result<String> {
+        ensure!(is_name(name) && !name.contains('.'), "{name:?} cannot be the name of a namespace");
+        Ok(format!("/namespaces/{name}"))
+    }
+
+    /// The path of a kind's objects in one namespace, or in all.
+    pub fn path(api_version: &str, namespace: Option<&str>, plural: &str) -> Result<String> {
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        let scope = namespace.map(Self::namespace_path).transpose()?.unwrap_or_default();
+        Ok(format!("/{root}/{api_version}{scope}/{plural}"))
+    }
+
+    /// Fails if the namespace is known not to exist.
+    pub fn require_namespace(&self, name: &str) -> Result<()> {
+        match Self::if_allowed(self.get("/api/v1/namespaces", name))? {
+            Some(None) => bail!("there is no namespace {name:?} at {}", self.server),
+            _ => Ok(()),
+        }
+    }
+
+    /// The object of that name under `path`, if there is one.
+    pub fn get(&self, path: &str, name: &str) -> Result<Option<Value>> {
+        let plural = path.rsplit('/').next().unwrap_or(path);
+        let name_in_path = percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC).to_string();
+        let request = Request::new(path).get(&name_in_path, &GetParams::default())?;
+        let found = self.runtime.block_on(self.client.request(request));
+        match found.with_context(|| format!("cannot get {name:?} among the {plural} at {}", self.server)) {
+            Err(error) if Self::is_not_found(&error) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    /// Calls `take` with each object under `path`. A list of more than one page reports its progress.
+    pub fn list(&self, path: &str, plural: &str, take: &mut dyn FnMut(Value)) -> Result<()> {
+        self.list_matching(path, plural, Filter::default(), take)
+    }
+
+    /// The same, with selectors.
+    pub fn list_matching(&self, path: &str, plural: &str, filter: Filter, take: &mut dyn FnMut(Value)) -> Result<()> {
+        let [field_selector, label_selector] = [filter.fields, filter.labels].map(|it| it.map(String::from));
+        let mut parameters = ListParams { field_selector, label_selector, ..ListParams::default() }.limit(PAGE);
+        let (mut count, mut progress) = (0, format!("listing {plural}"));
+        for page_number in 0.. {
+            let Page { metadata, items } = self.showing(&progress, || self.page(path, plural, &parameters))?;
+            let items = items.unwrap_or_default();
+            count += items.len();
+            items.into_iter().for_each(&mut *take);
+            let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else { break };
+            let left = metadata.remaining_item_count.map(|left| format!(", {left} to go")).unwrap_or_default();
+            progress = format!("listing {plural}: {count} read{left}");
+            if page_number % 10 == 0 && !io::stderr().is_terminal() {
+                say(&progress);
+            }
+            parameters = parameters.continue_token(&token);
+        }
+        Ok(())
+    }
+
+    /// All the objects of a short list.
+    pub fn all(&self, api_version: &str, namespace: Option<&str>, plural: &str, filter: Filter) -> Result<Vec<Value>> {
+        let mut found = Vec::new();
+        self.list_matching(&Self::path(api_version, namespace, plural)?, plural, filter, &mut |it| found.push(it))?;
+        Ok(found)
+    }
+
+    /// How many objects of a core kind there are.
+    pub fn count(&self, plural: &str) -> Result<u64> {
+        let path = Self::path("v1", None, plural)?;
+        let Page { metadata, items } = self.page(&path, plural, &ListParams::default().limit(1))?;
+        let mut count = 0;
+        match (metadata.remaining_item_count, metadata.continue_.filter(|token| !token.is_empty())) {
+            (None, Some(_)) => self.list(&path, plural, &mut |_| count += 1)?,
+            (left, _) => count = left.unwrap_or(0).unsigned_abs() + items.unwrap_or_default().len() as u64,
+        }
+        Ok(count)
+    }
+
+    /// The answer to a review under `path`, which is a question and no object.
+    pub fn review(&self, path: &str, review: &Value) -> Result<Value> {
+        let request = Request::new(path).create(&PostParams::default(), review.to_string().into_bytes())?;
+        let answer = self.runtime.block_on(self.client.request(request));
+        answer.with_context(|| format!("cannot create a {} at {}", text(&review["kind"]), self.server))
+    }
+
+    /// Has the API server judge `object` as a create under `path`.
+    pub fn dry_run(&self, path: &str, object: &Value) -> Result<Reply> {
+        let parameters = PostParams { dry_run: true, ..PostParams::default() };
+        let request = Request::new(path).create(&parameters, object.to_string().into_bytes())?;
+        let reply = self.runtime.block_on(async {
+            let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+            let unquoted = |header: &str| {
+                let quoted = header.find('"').and_then(|at| header.get(at..));
+                quoted.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_else(|| header.to_owned())
+            };
+            let headers = head.headers.get_all("warning").iter();
+            anyhow::Ok(Reply {
+                is_accepted: head.status.is_success(),
+                warnings: headers.map(|it| unquoted(&String::from_utf8_lossy(it.as_bytes()))).collect(),
+                body: serde_json::from_slice(&body.collect_bytes().await?)?,
+            })
+        });
+        reply.with_context(|| format!("cannot make a dry run at {}", self.server))
+    }
+
+    fn page(&self, path: &str, plural: &str, parameters: &ListParams) -> Result<Page> {
+        let page = self.runtime.block_on(self.client.request(Request::new(path).list(parameters)?));
+        page.with_context(|| format!("cannot list {plural} at {}", self.server))
+    }
+
+    /// Keeps `progress` on a terminal's last line while `work` lasts.
+    fn showing<T>(&self, progress: &str, work: impl FnOnce() -> T) -> T {
+        if !io::stderr().is_terminal() || self.since.elapsed() < QUICK {
+            return work();
+        }
+        let _ = write!(io::stderr(), "{progress}");
+        let result = work();
+        let _ = write!(io::stderr(), "\r{}\r", " ".repeat(progress.len()));
+        result
+    }
+
+    /// `None` where the user lacks the right.
+    pub fn if_allowed<T>(result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if Self::is_forbidden(&error) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub fn is_forbidden(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
+    }
+
+    pub fn is_not_found(error: &anyhow::Error) -> bool {
+        matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404)
+    }
+}

@@ -1,0 +1,13 @@
+//! Where objects come from: files, a saved cluster or a live one.
+
+pub mod cluster;
+pub mod companions;
+pub mod connection;
+pub mod input;
+pub mod installed;
+pub mod live;
+pub mod object;
+pub mod policy;
+pub mod repository;
+pub mod rollout;
+pub mod rollouts;

@@ -1,0 +1,10 @@
+//! Questions about a Deployment outside admission: what the policy would do, and how its rollout will go.
+
+mod applied;
+mod forecast;
+mod manifest;
+mod underway;
+
+pub use forecast::Forecast;
+pub use manifest::Manifest;
+pub use underway::{Remainder, Underway};

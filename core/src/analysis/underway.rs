@@ -1,0 +1,104 @@
+//! The room for what is left of a rollout that is under way.
+//!
+//! The planner weighs whole rollouts. Half of one is a smaller one: the new pods that have a node stay where they are,
+//! like another workload's, and only the rest have to take the place of the old.
+
+use std::ops::ControlFlow;
+
+use super::Manifest;
+use crate::{
+    api::KINDS,
+    capacity::{
+        blocker::Obstacle,
+        estimate::{NodeTable, Progress, Stall},
+    },
+    cluster::Snapshot,
+    facts::{Depth, Facts, Lookups, Question, Stage},
+    known::{Missing, Side},
+    planner,
+    settings::Settings,
+};
+
+/// A Deployment between two revisions.
+pub struct Underway<'a> {
+    /// The Deployment.
+    pub new: &'a Manifest<'a>,
+    /// The `pod-template-hash` of its template.
+    pub hash: &'a str,
+    /// The ReplicaSet that has the most old pods.
+    pub old: Option<&'a Manifest<'a>>,
+    /// No other ReplicaSet has any.
+    pub has_one_old_revision: bool,
+    /// The new pods that have a node.
+    pub placed: i32,
+    /// All nodes and pods of the cluster are known. Otherwise nothing is proven.
+    pub sees_all: bool,
+}
+
+/// The planner's answer. Its numbers are proven, or else are the best that cannot be ruled out.
+pub struct Remainder {
+    /// Why the rollout cannot go on, if the planner can tell.
+    pub stall: Option<Stall>,
+    /// The new pods that fit in the end, on the nodes that take pods today.
+    pub fit: i64,
+    /// The least `maxUnavailable` that finishes whichever old pods go first, once the nodes that it needs are back.
+    pub unavailable: i64,
+    /// The most extra pods that the quotas allow, if the strategy asks for more.
+    pub surge: Option<i64>,
+    /// Whether those two are sure to finish it.
+    pub is_proven: bool,
+    /// Why they may not be.
+    pub doubt: String,
+    /// What is in the way, with the numbers.
+    pub problem: Vec<String>,
+    /// What would take it away for good.
+    pub remedy: Option<String>,
+    /// An autoscaler can add a node for the pod.
+    pub can_grow: bool,
+    /// The nodes, one by one.
+    pub nodes: NodeTable,
+}
+
+impl Underway<'_> {
+    /// `None` for a pod that is past the planner's limits.
+    pub fn remainder(&self, settings: &Settings, cluster: &Snapshot) -> Option<Remainder> {
+        let (new, old, pace) = (&self.new.0, self.old.map(|it| &it.0), self.new.pace());
+        if old.into_iter().chain([new]).any(|it| planner::over_limit(it).is_some()) {
+            return None;
+        }
+        let (fetch, left) = (cluster.fetch(&KINDS, None), (new.replicas - self.placed).max(1));
+        let stage = Stage::Underway { hash: self.hash, has_one_old_revision: self.has_one_old_revision };
+        let question =
+            Question { new, old, stage, ours: &[], candidate: None, most_replicas: left, needs_device: true };
+        let facts = Facts::new(question, settings, Lookups::new(cluster, &fetch));
+        let (estimate, state, left) = (facts.estimate(left, Depth::Pods), facts.state(Depth::Pods), i64::from(left));
+        let is_proven = self.sees_all && estimate.fit.at_least.fit_today >= left;
+        let room = estimate.fit.on(if is_proven { Side::AtLeast } else { Side::AtMost });
+        let side = if estimate.fit.at_most.blocker.is_some() { Side::AtMost } else { Side::AtLeast };
+        let blocker = estimate.fit.on(side).blocker.as_ref();
+        // The old pods' anti-affinity goes with them.
+        let lasting = blocker.filter(|it| !matches!(it.obstacle, Obstacle::AntiAffinity { among_new: false, .. }));
+        Some(Remainder {
+            stall: match estimate.progress(pace) {
+                Progress::Stuck(stall) => Some(stall),
+                // It has stopped, so the order was an unlucky one.
+                Progress::Unknown(Missing::OrderOfRemoval(_)) => Some(Stall::NoRoom),
+                _ => None,
+            },
+            fit: room.fit_today.min(left) + i64::from(self.placed),
+            unavailable: if room.fit_today < room.fit.min(left) && room.surges_when_back { 0 } else { room.needed },
+            surge: Some(room.surge_limit).filter(|limit| *limit < pace.surge),
+            is_proven,
+            doubt: estimate.missing.reason(),
+            problem: blocker.map(|it| it.words().clauses()).unwrap_or_default(),
+            remedy: lasting.map(|it| it.words().remedy),
+            can_grow: settings.cluster.elastic || facts.all_scale_up(&state).can_grow,
+            nodes: NodeTable::of(&state, side, |visit| {
+                facts.lookups.each_node(&mut |node| {
+                    visit(node);
+                    ControlFlow::Continue(())
+                });
+            }),
+        })
+    }
+}

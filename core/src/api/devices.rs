@@ -1,0 +1,129 @@
+//! Dynamic resource allocation: who asks for devices, which there are, and which are taken.
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Descriptor, GET, Kind, LIST};
+use crate::json::{Pairs, Text, view};
+
+const fn kind(
+    name: &'static str,
+    plural: &'static str,
+    verbs: &'static [&'static str],
+    masks: &'static [&'static str],
+) -> Descriptor {
+    Descriptor { optional: true, ..Descriptor::new("resource.k8s.io/v1", name, plural, verbs, masks) }
+}
+
+pub const CLAIM_TEMPLATE: Kind = &Descriptor {
+    namespaced: true,
+    ..kind(
+        "ResourceClaimTemplate",
+        "resourceclaimtemplates",
+        GET,
+        &["metadata.name", "metadata.namespace", "spec.spec"],
+    )
+};
+/// The claims that hold devices.
+pub const RESOURCE_CLAIM: Kind = &Descriptor {
+    namespaced: true,
+    ..kind("ResourceClaim", "resourceclaims", LIST, &["status.allocation.devices.results"])
+};
+pub const RESOURCE_SLICE: Kind = &kind("ResourceSlice", "resourceslices", LIST, &["spec"]);
+pub const DEVICE_CLASS: Kind = &kind("DeviceClass", "deviceclasses", GET, &["metadata.name", "spec.selectors"]);
+
+view! {
+    struct ClaimTemplate<'a> {
+        "spec" spec: ClaimTemplateSpec<'a>,
+    }
+
+    struct ClaimTemplateSpec<'a> {
+        "spec" claim: ResourceClaimSpec<'a>,
+    }
+
+    struct ResourceClaimSpec<'a> {
+        "devices" devices: DeviceClaim<'a>,
+    }
+
+    struct DeviceClaim<'a> {
+        "requests" requests: Vec<DeviceRequest<'a>>,
+        "constraints" constraints: Vec<IgnoredAny>,
+    }
+
+    struct DeviceRequest<'a> {
+        "exactly" exactly: Option<ExactRequest<'a>>,
+    }
+
+    struct ExactRequest<'a> {
+        "deviceClassName" class: Text<'a>,
+        "count" count: Option<i64>,
+        "allocationMode" mode: Text<'a>,
+        "adminAccess" admin_access: bool,
+        "selectors" selectors: Vec<IgnoredAny>,
+        "capacity" capacity: Option<IgnoredAny>,
+    }
+
+    struct ResourceClaim<'a> {
+        "status" status: ResourceClaimStatus<'a>,
+    }
+
+    struct ResourceClaimStatus<'a> {
+        "allocation" allocation: Allocation<'a>,
+    }
+
+    struct Allocation<'a> {
+        "devices" devices: AllocatedDevices<'a>,
+    }
+
+    struct AllocatedDevices<'a> {
+        "results" results: Vec<AllocatedDevice<'a>>,
+    }
+
+    struct AllocatedDevice<'a> {
+        "driver" driver: Text<'a>,
+        "pool" pool: Text<'a>,
+        "device" name: Text<'a>,
+        "adminAccess" admin_access: bool,
+    }
+
+    struct ResourceSlice<'a> {
+        "spec" spec: SliceSpec<'a>,
+    }
+
+    struct SliceSpec<'a> {
+        "driver" driver: Text<'a>,
+        "nodeName" node_name: Text<'a>,
+        "pool" pool: DevicePool<'a>,
+        "devices" devices: Vec<Device<'a>>,
+    }
+
+    struct DevicePool<'a> {
+        "name" name: Text<'a>,
+        "generation" generation: i64,
+        "resourceSliceCount" slices: i64,
+    }
+
+    struct Device<'a> {
+        "name" name: Text<'a>,
+        "attributes" attributes: Pairs<'a, Value>,
+        "consumesCounters" counters: Vec<IgnoredAny>,
+        "taints" taints: Vec<IgnoredAny>,
+        "allowMultipleAllocations" shared: bool,
+    }
+
+    struct DeviceClass<'a> {
+        "spec" spec: DeviceClassSpec<'a>,
+    }
+
+    struct DeviceClassSpec<'a> {
+        "selectors" selectors: Vec<DeviceSelector<'a>>,
+    }
+
+    struct DeviceSelector<'a> {
+        "cel" cel: Cel<'a>,
+    }
+
+    struct Cel<'a> {
+        "expression" expression: Text<'a>,
+    }
+}

@@ -1,0 +1,67 @@
+//! Persistent volumes and their claims.
+
+use super::{Descriptor, DiskSource, GET, GET_AND_LIST, Kind, Metadata, NodeSelector};
+use crate::json::{Text, TextSet, view};
+
+/// PersistentVolumeClaims.
+pub const CLAIM: Kind = &Descriptor {
+    namespaced: true,
+    ..Descriptor::new(
+        "v1",
+        "PersistentVolumeClaim",
+        "persistentvolumeclaims",
+        GET_AND_LIST,
+        &[
+            "metadata.annotations",
+            "metadata.name",
+            "metadata.namespace",
+            "spec.accessModes",
+            "spec.volumeName",
+            "status.phase",
+        ],
+    )
+};
+
+pub const VOLUME: Kind = &Descriptor::new(
+    "v1",
+    "PersistentVolume",
+    "persistentvolumes",
+    GET,
+    &["metadata.name", "spec.csi.driver", "spec.csi.volumeHandle", "spec.gcePersistentDisk", "spec.nodeAffinity"],
+);
+
+view! {
+    struct Claim<'a> {
+        "metadata" metadata: Metadata<'a>,
+        "spec" spec: ClaimSpec<'a>,
+        "status" status: ClaimStatus<'a>,
+    }
+
+    struct ClaimStatus<'a> {
+        "phase" phase: Text<'a>,
+    }
+
+    struct ClaimSpec<'a> {
+        "accessModes" access_modes: TextSet<'a>,
+        "volumeName" volume_name: Text<'a>,
+    }
+
+    struct PersistentVolume<'a> {
+        "spec" spec: PersistentVolumeSpec<'a>,
+    }
+
+    struct PersistentVolumeSpec<'a> {
+        "nodeAffinity" affinity: VolumeAffinity<'a>,
+        "csi" csi: Option<CsiSource<'a>>,
+        "gcePersistentDisk" gce_disk: Option<DiskSource<'a>>,
+    }
+
+    struct CsiSource<'a> {
+        "driver" driver: Text<'a>,
+        "volumeHandle" handle: Text<'a>,
+    }
+
+    struct VolumeAffinity<'a> {
+        "required" required: Option<NodeSelector<'a>>,
+    }
+}

@@ -1,0 +1,6 @@
+//! What the pods that exist take, attract and keep out.
+
+pub mod index;
+pub mod lingering;
+pub mod related;
+pub mod usage;

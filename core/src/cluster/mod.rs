@@ -1,0 +1,66 @@
+//! Where a cluster's objects come from.
+
+mod lists;
+mod pod_list;
+mod pod_store;
+mod store;
+
+use std::ops::ControlFlow;
+
+pub use lists::{Listing, Lists};
+pub use store::{Snapshot, Store};
+
+use crate::{
+    api::{Kind, Node},
+    capacity::pods::index::PodIndex,
+};
+
+/// Takes the nodes one by one, in no set order, and may stop early.
+pub type Visit<'v, 'n> = &'v mut dyn FnMut(&Node<'n>) -> ControlFlow<()>;
+
+/// The answer to a lookup.
+pub type Found<T> = Result<T, Unavailable>;
+
+/// Why a lookup gave no answer, and what would make it work.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unavailable {
+    /// What happened.
+    pub cause: String,
+    /// What an administrator can do.
+    pub fix: String,
+}
+
+impl Unavailable {
+    /// An answer that cannot be read.
+    pub fn garbled() -> Self {
+        Self { cause: "the host's reply is unreadable".into(), fix: "check the policy server's log".into() }
+    }
+}
+
+/// A source of cluster objects. Nodes and pods are many, and so have ways of their own.
+pub trait Cluster {
+    /// The objects of one namespace, or of all, each as JSON.
+    fn list(&self, kind: Kind, namespace: Option<&str>) -> Found<Vec<&str>>;
+    fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>>;
+    /// Returns how many nodes were skipped as unreadable.
+    fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize>;
+    fn has_more_nodes_than(&self, count: usize) -> Found<bool>;
+    fn pods(&self) -> Found<&dyn PodIndex>;
+}
+
+/// What the planner may fetch for one question. The caller chooses.
+pub struct Fetch {
+    /// Any other kind is taken to hold nothing in the way.
+    pub kinds: Vec<Kind>,
+    /// In a larger cluster, what only pods show is unknown.
+    pub max_nodes_for_pods: Option<usize>,
+    pub effort: Effort,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Each list is a call: pods only if the rules still need them, and one pass over the nodes.
+    Least,
+    /// All is in memory: whatever may help.
+    Most,
+}

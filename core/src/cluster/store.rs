@@ -1,0 +1,171 @@
+//! A cluster's objects in memory. They come and go one by one, so that a watch can keep them current.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+
+use super::{Cluster, Effort, Fetch, Found, Visit, pod_store::PodStore};
+use crate::{
+    api::{self, CONFIG_MAP, HOSTNAME_LABEL, Kind, NODE, NODE_POOL, Node, POD, ZONE_LABEL},
+    capacity::pods::index::{self, PodIndex},
+    json::{self, Unreadable},
+    predicates::{joint_id, taints},
+};
+
+self_cell::self_cell!(
+    struct StoredNode {
+        owner: Arc<str>,
+        #[covariant]
+        dependent: Node,
+    }
+);
+
+/// The objects of one cluster. A kind that it was never told of is unknown, not empty.
+#[derive(Default)]
+pub struct Store {
+    /// As JSON, by kind, namespace and name.
+    objects: BTreeMap<&'static str, BTreeMap<String, BTreeMap<String, Arc<str>>>>,
+    nodes: BTreeMap<String, StoredNode>,
+    pods: PodStore,
+}
+
+impl Store {
+    /// From now on it has all objects of `kind`, though there may be none.
+    pub fn know(&mut self, kind: Kind) {
+        self.objects.entry(kind.name).or_default();
+    }
+
+    /// Whether it has all objects of `kind`.
+    pub fn knows(&self, kind: Kind) -> bool {
+        self.objects.contains_key(kind.name)
+    }
+
+    /// Adds an object, or replaces the one of that name. Only the fields that the planner reads are kept.
+    pub fn apply(&mut self, kind: Kind, mut object: Value) -> Result<(), Unreadable> {
+        let part = |path| object.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
+        let (namespace, name) = (part("/metadata/namespace"), part("/metadata/name"));
+        keep(&mut object, kind.masks);
+        let text: Arc<str> = object.to_string().into();
+        self.delete(kind, &namespace, &name);
+        if kind == NODE {
+            self.nodes.insert(name.clone(), StoredNode::try_new(Arc::clone(&text), |text| read_node(text))?);
+        } else if kind == POD {
+            self.pods.insert(joint_id(&[&namespace, &name]), &json::read(&text)?, &text);
+        } else {
+            check(kind, &text)?;
+        }
+        self.objects.entry(kind.name).or_default().entry(namespace).or_default().insert(name, text);
+        Ok(())
+    }
+
+    /// `namespace` is empty for a cluster-scoped kind.
+    pub fn delete(&mut self, kind: Kind, namespace: &str, name: &str) {
+        let text = self.objects.get_mut(kind.name).and_then(|all| all.get_mut(namespace)?.remove(name));
+        if kind == NODE {
+            self.nodes.remove(name);
+        } else if let Some(pod) = text.as_deref().filter(|_| kind == POD).and_then(index::read) {
+            self.pods.remove(joint_id(&[namespace, name]), &pod);
+        }
+    }
+
+    /// The name and the JSON of each object in one namespace, or in all.
+    pub fn objects(&self, kind: Kind, namespace: Option<&str>) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.objects.get(kind.name);
+        let one = all.zip(namespace).and_then(|(all, namespace)| all.get(namespace));
+        let each = all.filter(|_| namespace.is_none()).into_iter().flat_map(BTreeMap::values);
+        each.chain(one).flatten().map(|(name, text)| (&**name, &**text))
+    }
+
+    /// The JSON of one object.
+    pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Option<&str> {
+        Some(self.objects.get(kind.name)?.get(namespace)?.get(name)?)
+    }
+}
+
+/// A store as one Deployment will find it.
+pub struct Snapshot<'s> {
+    /// What is there now.
+    pub store: &'s Store,
+    /// The objects of a kind that will be applied to the Deployment's namespace first, as JSON by name.
+    pub applied: &'s dyn Fn(Kind) -> BTreeMap<&'s str, &'s str>,
+}
+
+impl<'s> Snapshot<'s> {
+    /// With nothing applied first.
+    pub fn of(store: &'s Store) -> Self {
+        Self { store, applied: &|_| BTreeMap::new() }
+    }
+
+    /// Those of `kinds` that it can answer for.
+    pub(crate) fn fetch(&self, kinds: &[Kind], max_nodes_for_pods: Option<usize>) -> Fetch {
+        // Looking for an autoscaler takes a pass over all nodes.
+        let is_idle = |kind| [NODE_POOL, CONFIG_MAP].contains(&kind) && self.store.objects(kind, None).next().is_none();
+        let kinds = kinds.iter().copied().filter(|kind| self.store.knows(kind) && !is_idle(kind)).collect();
+        Fetch { kinds, max_nodes_for_pods, effort: Effort::Most }
+    }
+}
+
+impl Cluster for Snapshot<'_> {
+    fn list(&self, kind: Kind, namespace: Option<&str>) -> Found<Vec<&str>> {
+        let applied = (self.applied)(kind);
+        let others = self.store.objects(kind, namespace).filter(|(name, _)| !applied.contains_key(name));
+        Ok(others.map(|(_, object)| object).chain(applied.values().copied()).collect())
+    }
+
+    fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
+        Ok(self.store.object(kind, namespace.unwrap_or_default(), name))
+    }
+
+    fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize> {
+        let _ = self.store.nodes.values().map(StoredNode::borrow_dependent).try_for_each(visit);
+        Ok(0)
+    }
+
+    fn has_more_nodes_than(&self, count: usize) -> Found<bool> {
+        Ok(self.store.nodes.len() > count)
+    }
+
+    fn pods(&self) -> Found<&dyn PodIndex> {
+        Ok(&self.store.pods)
+    }
+}
+
+/// Reads the object now, so that a bad field is named here rather than taken for a failed lookup later.
+fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
+    match kind.name {
+        "PersistentVolumeClaim" => json::read::<api::Claim>(object).map(drop),
+        "ResourceQuota" => json::read::<api::Quota>(object).map(drop),
+        "LimitRange" => json::read::<api::LimitRange>(object).map(drop),
+        "RuntimeClass" => json::read::<api::RuntimeClass>(object).map(drop),
+        "Namespace" => json::read::<api::Namespace>(object).map(drop),
+        "PriorityClass" => json::read::<api::PriorityClass>(object).map(drop),
+        "PersistentVolume" => json::read::<api::PersistentVolume>(object).map(drop),
+        "NodePool" => json::read::<api::NodePool>(object).map(drop),
+        "ConfigMap" => json::read::<api::ConfigMap>(object).map(drop),
+        "ResourceClaimTemplate" => json::read::<api::ClaimTemplate>(object).map(drop),
+        "ResourceClaim" => json::read::<api::ResourceClaim>(object).map(drop),
+        "ResourceSlice" => json::read::<api::ResourceSlice>(object).map(drop),
+        _ => json::read::<api::DeviceClass>(object).map(drop),
+    }
+}
+
+/// Arranges the node so that a pass over all of them touches little memory, which is what its time depends on.
+fn read_node(text: &str) -> Result<Node<'_>, Unreadable> {
+    let mut node: Node = json::read(text)?;
+    node.status.conditions.retain(|condition| taints::taint_for(condition).is_some());
+    // Labels are searched from the end.
+    node.metadata.labels.0.sort_by_key(|(key, _)| *key == HOSTNAME_LABEL || *key == ZONE_LABEL);
+    Ok(node)
+}
+
+fn keep(value: &mut Value, paths: &[&str]) {
+    if let Some(items) = value.as_array_mut() {
+        items.iter_mut().for_each(|item| keep(item, paths));
+    } else if let Some(members) = value.as_object_mut() {
+        members.retain(|key, _| paths.iter().any(|path| path.split('.').next() == Some(key)));
+        for (key, member) in members.iter_mut().filter(|(key, _)| !paths.contains(&key.as_str())) {
+            let split = paths.iter().filter_map(|path| path.split_once('.'));
+            keep(member, &split.filter(|(head, _)| head == key).map(|(_, rest)| rest).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Looks up what makes a template into the pod that will really run.
+
+use super::lookups::Lookups;
+use crate::{
+    api::{
+        CLAIM_TEMPLATE, Claim, ClaimTemplate, DEVICE_CLASS, DeviceClass, LIMIT_RANGE, LimitRange, NAMESPACE, Namespace,
+        PRIORITY_CLASS, PersistentVolume, PriorityClass, RESOURCE_CLAIM, RESOURCE_SLICE, RUNTIME_CLASS, ResourceClaim,
+        ResourceSlice, VOLUME,
+    },
+    capacity::{
+        limits::{devices, volumes},
+        rollout::{Devices, Rollout},
+    },
+    json::Pairs,
+    known::{Known, Missing},
+    predicates::disks::Disk,
+    workload::PodInfo,
+};
+
+/// Each is a call to the API server.
+const MOST_GETS: usize = 16;
+
+/// `annotations` are the new and the old template's. `claims` are the namespace's.
+pub fn admit<'a>(
+    written: &Rollout<'a>,
+    annotations: [&Pairs; 2],
+    claims: &[Claim],
+    lookups: &Lookups<'a>,
+) -> Rollout<'a> {
+    let mut rollout = written.clone();
+    let (name, missing) = (written.new.namespace, &mut rollout.missing);
+    let namespace = lookups.get::<Namespace>(NAMESPACE, None, name).noting(missing).flatten();
+    let ranges = lookups.list::<LimitRange>(LIMIT_RANGE, Some(name)).noting(missing);
+    let classes = lookups.list::<PriorityClass>(PRIORITY_CLASS, None);
+    *missing = missing.take().or(classes.failure());
+    for (pod, annotations) in [&mut rollout.new, &mut rollout.old].into_iter().zip(annotations) {
+        if let Some(ranges) = &ranges {
+            pod.apply_limit_ranges(ranges);
+        }
+        match &classes {
+            Known::Yes(classes) => pod.apply_priority(classes),
+            // It may outrank any other pod.
+            Known::Failed(_) => pod.spec.priority = i32::MAX,
+            Known::Disabled => {}
+        }
+        if !pod.spec.runtime_class.is_empty() {
+            match lookups.get(RUNTIME_CLASS, None, &pod.spec.runtime_class).noting(missing) {
+                Some(class) => pod.apply_runtime_class(class),
+                None => pod.perhaps.any_toleration = true,
+            }
+        }
+        pod.apply_extended_resource_tolerations();
+        if let Some(namespace) = &namespace {
+            pod.apply_namespace(namespace);
+        }
+        let labels = pod.labels.clone();
+        let of_namespace = namespace.iter().flat_map(|it| [&it.metadata.labels, &it.metadata.annotations]);
+        pod.expect_sidecar(&[annotations, &labels].into_iter().chain(of_namespace).collect::<Vec<_>>());
+        reach_volumes(pod, claims, lookups, missing);
+    }
+    if lookups.is_enabled(VOLUME) {
+        rollout.unmade_volume = volumes::unmade(&rollout.new.spec, claims).map(String::from);
+    }
+    if !rollout.new.spec.resource_claims.is_empty() {
+        rollout.devices = count_devices(&rollout, lookups).noting(&mut rollout.missing);
+    }
+    rollout
+}
+
+fn reach_volumes<'a>(pod: &mut PodInfo<'a>, claims: &[Claim], lookups: &Lookups<'a>, missing: &mut Option<Missing>) {
+    let mounted = pod.spec.volumes.iter().filter_map(|volume| volume.claim.as_ref());
+    let bound = mounted.filter_map(|source| claims.iter().find(|claim| claim.metadata.name == source.name));
+    for (count, claim) in bound.filter(|claim| !claim.spec.volume_name.is_empty()).enumerate() {
+        if count == MOST_GETS {
+            missing.get_or_insert(Missing::TooManyVolumes);
+            return;
+        }
+        let volume = lookups.get::<PersistentVolume>(VOLUME, None, &claim.spec.volume_name).noting(missing).flatten();
+        pod.disks.extend(volume.as_ref().and_then(Disk::of));
+        pod.reach.extend(volume.and_then(|volume| volume.spec.affinity.required));
+    }
+}
+
+fn count_devices(rollout: &Rollout, lookups: &Lookups) -> Known<Devices> {
+    let uncounted = |why| Known::Failed(Missing::UncountedDevice(why));
+    let known = |result: Result<_, Missing>| result.map_or_else(Known::Failed, Known::Yes);
+    templates(&rollout.new, lookups).and_then(|new| {
+        let (class, count) = match devices::demand(&new) {
+            Ok(demand) => demand,
+            Err(why) => return Known::Failed(why),
+        };
+        let old = templates(&rollout.old, lookups).yes().unwrap_or_default();
+        let old = devices::demand(&old).ok().filter(|(other, _)| *other == class).map_or(0, |(_, count)| count);
+        lookups.get::<DeviceClass>(DEVICE_CLASS, None, class).and_then(|found| {
+            let Some(found) = found else { return uncounted("their DeviceClass does not exist") };
+            lookups.list::<ResourceSlice>(RESOURCE_SLICE, None).and_then(|slices| {
+                let claims = lookups.list::<ResourceClaim>(RESOURCE_CLAIM, None);
+                let nodes = claims.and_then(|claims| known(devices::stock(&found, &slices, &claims)));
+                nodes.map(|nodes| Devices { class: class.into(), new: count, old, nodes })
+            })
+        })
+    })
+}
+
+fn templates<'a>(pod: &PodInfo, lookups: &Lookups<'a>) -> Known<Vec<ClaimTemplate<'a>>> {
+    let uncounted = |why| Known::Failed(Missing::UncountedDevice(why));
+    let mut templates = Vec::new();
+    for claim in &pod.spec.resource_claims {
+        match lookups.get(CLAIM_TEMPLATE, Some(pod.namespace), &claim.template) {
+            Known::Yes(_) if claim.shared_claim.is_some() => return uncounted("its replicas share a claim"),
+            Known::Yes(_) if templates.len() == MOST_GETS => return uncounted("it has too many claims"),
+            Known::Yes(Some(template)) => templates.push(template),
+            other => return other.and_then(|_| uncounted("a ResourceClaimTemplate does not exist")),
+        }
+    }
+    Known::Yes(templates)
+}

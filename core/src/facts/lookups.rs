@@ -1,0 +1,110 @@
+//! A cluster as the caller lets the planner see it.
+
+use std::{
+    cell::{Cell, RefCell},
+    ops::ControlFlow,
+};
+
+use serde::Deserialize;
+
+use crate::{
+    api::{Kind, NODE, Node},
+    capacity::{
+        nodes::{
+            scan::NodeScan,
+            scanner::{NodeScanner, ScanOptions},
+        },
+        rollout::Rollout,
+    },
+    cluster::{Cluster, Effort, Fetch, Found, Unavailable},
+    json::Cursor,
+    known::{Known, Missing},
+    predicates::id,
+    settings::Settings,
+};
+
+/// Makes only the enabled lookups, and logs the ones that failed. No answer depends on that log.
+pub struct Lookups<'c> {
+    cluster: &'c dyn Cluster,
+    pub fetch: &'c Fetch,
+    failures: RefCell<Vec<(Kind, Unavailable)>>,
+    was_consulted: Cell<bool>,
+}
+
+impl<'c> Lookups<'c> {
+    pub fn new(cluster: &'c dyn Cluster, fetch: &'c Fetch) -> Self {
+        Self { cluster, fetch, failures: RefCell::default(), was_consulted: Cell::new(false) }
+    }
+
+    pub fn is_enabled(&self, kind: Kind) -> bool {
+        self.fetch.kinds.contains(&kind)
+    }
+
+    pub fn ask<T>(&self, kind: Kind, ask: impl FnOnce(&'c dyn Cluster) -> Found<T>) -> Known<T> {
+        if !self.is_enabled(kind) {
+            return Known::Disabled;
+        }
+        ask(self.cluster).map_or_else(|why| Known::Failed(self.log(kind, why)), Known::Yes)
+    }
+
+    fn log(&self, kind: Kind, why: Unavailable) -> Missing {
+        self.failures.borrow_mut().push((kind, why));
+        Missing::Lookup(kind)
+    }
+
+    /// In an order that does not depend on the cluster's.
+    pub fn list<T: Deserialize<'c>>(&self, kind: Kind, namespace: Option<&str>) -> Known<Vec<T>> {
+        self.ask(kind, |cluster| by_name(cluster.list(kind, namespace)?).into_iter().map(read).collect())
+    }
+
+    pub fn get<T: Deserialize<'c>>(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Known<Option<T>> {
+        // The host puts the name into a URL as it is. No object has any other.
+        let is_name = name.starts_with(char::is_alphanumeric)
+            && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it));
+        self.ask(
+            kind,
+            |cluster| if is_name { cluster.get(kind, namespace, name)?.map(read).transpose() } else { Ok(None) },
+        )
+    }
+
+    /// Returns how many nodes were skipped as unreadable.
+    pub fn each_node(&self, visit: &mut dyn FnMut(&Node<'c>) -> ControlFlow<()>) -> Known<usize> {
+        self.ask(NODE, |cluster| cluster.nodes(visit))
+    }
+
+    pub fn scan(&self, rollout: &Rollout, settings: &Settings, options: &ScanOptions) -> Known<NodeScan> {
+        if !self.is_enabled(NODE) {
+            return Known::Disabled;
+        }
+        let mut scanner = NodeScanner::new(rollout, settings, options);
+        if self.fetch.effort == Effort::Most && !options.read_all {
+            scanner.look_ahead(|note| self.each_node(&mut |node| note(node)).is_yes());
+        }
+        self.each_node(&mut |node| scanner.visit(node)).map(|unreadable| scanner.finish(unreadable))
+    }
+
+    /// Notes that the rule now running rests on the cluster, even if an earlier rule did the lookups.
+    pub fn consult(&self) {
+        self.was_consulted.set(true);
+    }
+
+    /// The failures so far, if the cluster was consulted since the last call.
+    pub fn take_missed(&self) -> Vec<(Kind, Unavailable)> {
+        if self.was_consulted.take() { self.failures.borrow().clone() } else { Vec::new() }
+    }
+}
+
+fn read<'c, T: Deserialize<'c>>(text: &'c str) -> Found<T> {
+    Cursor::new(text).read().ok_or_else(Unavailable::garbled)
+}
+
+/// Sorts by a hash of the name.
+fn by_name(items: Vec<&str>) -> Vec<&str> {
+    let key = |item: &str| {
+        let name = Cursor::at(item, &["metadata", "name"]).and_then(|mut cursor| cursor.text()).unwrap_or_default();
+        id(&name)
+    };
+    let mut order: Vec<(u64, usize)> = items.iter().map(|item| key(item)).zip(0..).collect();
+    order.sort_unstable();
+    order.iter().filter_map(|(_, at)| items.get(*at).copied()).collect()
+}

@@ -1,0 +1,282 @@
+//! The one layer that fetches. A fact is looked up when a rule first needs it, the cheap ones first.
+//!
+//! An answer is the same whichever rule asks first.
+
+mod admitted;
+mod autoscalers;
+mod lookups;
+mod pod_scan;
+
+use std::cell::OnceCell;
+
+pub use lookups::Lookups;
+
+use crate::{
+    api::{CLAIM, Claim, NODE, POD, QUOTA, Quota, RESOURCE_SLICE, ResourceSlice, SpreadConstraint, VOLUME},
+    capacity::{
+        autoscaling::scale_up::ScaleUp,
+        estimate::{Estimate, state::ClusterState},
+        limits::volumes::{self, Sharing},
+        nodes::{replica_limit::ReplicaLimit, scan::NodeScan, scanner::ScanOptions},
+        pods::lingering::Lingering,
+        rollout::Rollout,
+    },
+    cluster::Effort,
+    history::SpreadKey,
+    known::{Answer, Known, Missing},
+    settings::Settings,
+    workload::{PodInfo, Running, Workload},
+};
+use pod_scan::PodScan;
+
+/// The rollout to look things up for.
+pub struct Question<'a> {
+    pub new: &'a Workload<'a>,
+    /// Without it, the rollout is from an earlier revision just like `new`.
+    pub old: Option<&'a Workload<'a>>,
+    pub stage: Stage<'a>,
+    /// The policy's own constraints in `new`, which are left out.
+    pub ours: &'a [SpreadKey],
+    pub candidate: Option<SpreadConstraint<'a>>,
+    pub most_replicas: i32,
+    /// A device that nothing counts leaves the room unknown, rather than free.
+    pub needs_device: bool,
+}
+
+pub enum Stage<'a> {
+    /// It has not begun. With the Deployment whose status is true of this cluster, if there is one.
+    Ahead(Option<&'a Workload<'a>>),
+    Underway {
+        hash: &'a str,
+        has_one_old_revision: bool,
+    },
+}
+
+/// How far to look.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Pods count as unknown.
+    Nodes,
+    Pods,
+}
+
+pub struct Facts<'a> {
+    pub settings: &'a Settings,
+    pub workload: &'a Workload<'a>,
+    /// The two templates as they are written.
+    pub written: Rollout<'a>,
+    pub lookups: Lookups<'a>,
+    pub old: &'a Workload<'a>,
+    needs_device: bool,
+    claims: OnceCell<Known<Vec<Claim<'a>>>>,
+    sharing: OnceCell<Sharing<'a>>,
+    admitted: OnceCell<Rollout<'a>>,
+    scan: OnceCell<Known<NodeScan>>,
+    whole_scan: OnceCell<Known<NodeScan>>,
+    pod_scan: OnceCell<Known<PodScan<'a>>>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(question: Question<'a>, settings: &'a Settings, lookups: Lookups<'a>) -> Self {
+        let Question { new: workload, old, stage, ours, candidate, most_replicas, needs_device } = question;
+        let (running, underway) = match stage {
+            Stage::Ahead(live) => (live.map(|live| live.running(old.is_some())).unwrap_or_default(), None),
+            Stage::Underway { hash, has_one_old_revision: is_settled } => {
+                (Running { is_settled, unavailable: Some(0), ..Running::default() }, Some(hash))
+            }
+        };
+        let mut new = PodInfo::of(workload, underway.unwrap_or("new revision"));
+        new.spec.spreads.retain(|spread| !ours.iter().any(|it| it.hard && spread.topology_key == &*it.key));
+        let is_free = |it: &SpreadConstraint| new.spec.spreads.iter().all(|own| own.topology_key != it.topology_key);
+        let written = Rollout {
+            candidate: candidate.filter(|it| new.is_scheduled() && is_free(it)),
+            new,
+            old: PodInfo::of(old.unwrap_or(workload), "old revision"),
+            same_template: old.is_none(),
+            most_replicas: most_replicas.into(),
+            running,
+            underway,
+            devices: None,
+            missing: None,
+            unmade_volume: None,
+        };
+        Self {
+            settings,
+            workload,
+            written,
+            lookups,
+            old: old.unwrap_or(workload),
+            needs_device,
+            claims: OnceCell::new(),
+            sharing: OnceCell::new(),
+            admitted: OnceCell::new(),
+            scan: OnceCell::new(),
+            whole_scan: OnceCell::new(),
+            pod_scan: OnceCell::new(),
+        }
+    }
+
+    fn claims(&self) -> Known<&[Claim<'a>]> {
+        if self.workload.pod.volumes.iter().all(|volume| volume.claim.is_none()) {
+            return Known::Yes(&[]);
+        }
+        self.lookups.consult();
+        self.claims
+            .get_or_init(|| self.lookups.list(CLAIM, Some(self.written.new.namespace)))
+            .as_ref()
+            .map(Vec::as_slice)
+    }
+
+    pub fn sharing(&self) -> &Sharing<'a> {
+        let claims = self.claims().yes();
+        self.sharing.get_or_init(|| volumes::sharing(&self.workload.pod, claims))
+    }
+
+    /// The rollout with the pods that will really run, as far as no running pod is needed to tell.
+    pub fn admitted(&self) -> &Rollout<'a> {
+        self.lookups.consult();
+        self.admitted.get_or_init(|| {
+            let claims = self.lookups.is_enabled(VOLUME).then(|| self.claims().yes()).flatten().unwrap_or_default();
+            admitted::admit(
+                &self.written,
+                [self.workload, self.old].map(|it| &it.template.annotations),
+                claims,
+                &self.lookups,
+            )
+        })
+    }
+
+    fn options(&self, read_all: bool) -> ScanOptions<'static> {
+        ScanOptions {
+            read_all,
+            find_members: autoscalers::are_looked_for(self.settings, &self.lookups),
+            ..ScanOptions::default()
+        }
+    }
+
+    /// The nodes, as if they were empty.
+    pub fn scan(&self, read_all: bool) -> Known<&NodeScan> {
+        let rollout = self.admitted();
+        let is_enough = |it: &&Known<NodeScan>| it.as_ref().yes().is_none_or(|scan| scan.is_whole);
+        let cell = if read_all && self.scan.get().filter(is_enough).is_none() { &self.whole_scan } else { &self.scan };
+        cell.get_or_init(|| self.lookups.scan(rollout, self.settings, &self.options(read_all))).as_ref()
+    }
+
+    /// Whether the pods may be listed. It takes the nodes to tell.
+    pub fn may_list_pods(&self) -> Known<()> {
+        let most = self.lookups.fetch.max_nodes_for_pods;
+        if !self.lookups.is_enabled(POD) {
+            return Known::Disabled;
+        }
+        let too_many =
+            self.lookups.ask(NODE, |cluster| Ok(cluster.has_more_nodes_than(most.unwrap_or(0))? && most.is_some()));
+        too_many.and_then(|too_many| {
+            if too_many { Known::Failed(Missing::TooManyNodes(most.unwrap_or(0))) } else { Known::Yes(()) }
+        })
+    }
+
+    fn pod_scan(&self) -> Known<&PodScan<'a>> {
+        let (is_pinned, rollout) = (matches!(self.sharing(), Sharing::OneNode { .. }), self.admitted());
+        let take = |()| PodScan::take(rollout, self.workload, self.settings, &self.lookups, &self.options(is_pinned));
+        self.pod_scan.get_or_init(|| self.may_list_pods().and_then(take)).as_ref()
+    }
+
+    fn scale_up(&self, scan: &NodeScan, rollout: &Rollout, is_urgent: bool) -> ScaleUp {
+        let mut scale_up = match scan.is_whole && autoscalers::are_looked_for(self.settings, &self.lookups) {
+            true => autoscalers::scale_up(scan, rollout, &self.lookups, is_urgent),
+            false => ScaleUp::default(),
+        };
+        // A DeviceClass can stand behind an extended resource, which no node then lists.
+        if is_urgent && scan.lacks_an_extended_resource() {
+            let slices = self.lookups.list::<ResourceSlice>(RESOURCE_SLICE, None);
+            let has_dra = slices.as_ref().yes().is_some_and(|it| !it.is_empty());
+            let why = has_dra.then_some(Missing::UncountedDevice("no node lists them, but DRA may supply them"));
+            why.or(slices.failure()).into_iter().for_each(|why| scale_up.add_unknown(why));
+        }
+        scale_up
+    }
+
+    /// All but the quotas.
+    pub fn state(&self, depth: Depth) -> ClusterState<'_> {
+        let (sharing, admitted) = (self.sharing(), self.admitted());
+        let (elastic, is_pinned) = (self.settings.cluster.elastic, matches!(sharing, Sharing::OneNode { .. }));
+        let needs_no_node = elastic && !is_pinned && !admitted.new.names_its_nodes() && admitted.repels_only_by_node();
+        let pod_scan = match depth {
+            _ if !self.lookups.is_enabled(POD) => Known::Disabled,
+            Depth::Pods => self.pod_scan(),
+            Depth::Nodes if self.lookups.is_enabled(NODE) => Known::Failed(Missing::TooManyNodes(0)),
+            Depth::Nodes => Known::Disabled,
+        };
+        // Without pods, only an autoscaler can prove room, and any node may be the one that shows its shape.
+        let may_grow =
+            || !self.settings.cluster.pools.is_empty() || autoscalers::are_looked_for(self.settings, &self.lookups);
+        let (rollout, nodes) = match pod_scan {
+            Known::Yes(pod_scan) => (&pod_scan.rollout, Known::Yes(&pod_scan.scan)),
+            _ if needs_no_node => (admitted, Known::Disabled),
+            _ => (admitted, self.scan(is_pinned || (pod_scan.failure().is_some() && may_grow()))),
+        };
+        ClusterState {
+            rollout,
+            sharing,
+            claims: self.claims().map(drop),
+            scale_up: nodes.clone().yes().map(|scan| self.scale_up(scan, rollout, false)).unwrap_or_default(),
+            nodes,
+            pods: pod_scan.map(|pod_scan| (&pod_scan.related, &pod_scan.usage)),
+            quotas: Known::Disabled,
+            elastic,
+            needs_device: self.needs_device,
+        }
+    }
+
+    /// What any autoscaler can add, whether or not a node hints at one.
+    pub fn all_scale_up(&self, state: &ClusterState) -> ScaleUp {
+        state.nodes.clone().yes().map(|scan| self.scale_up(scan, state.rollout, true)).unwrap_or_default()
+    }
+
+    pub fn estimate(&self, replicas: i32, depth: Depth) -> Estimate {
+        let state = self.state(depth);
+        let quotas: Known<Vec<Quota>> = self.lookups.list(QUOTA, Some(self.written.new.namespace));
+        let state = ClusterState { quotas: quotas.as_ref().map(Vec::as_slice), ..state };
+        let estimate = Estimate::of(&state, replicas);
+        let scale_up = estimate.has_no_room_to_surge().then(|| self.all_scale_up(&state));
+        match scale_up.filter(ScaleUp::is_possible) {
+            Some(scale_up) => Estimate::of(&ClusterState { scale_up, ..state }, replicas),
+            None => estimate,
+        }
+    }
+
+    /// The replica bound. Autoscalers are asked only if today's nodes are not `enough`.
+    pub fn bound(&self, enough: &dyn Fn(&ReplicaLimit) -> bool) -> Option<ReplicaLimit> {
+        if self.settings.cluster.elastic {
+            return Some(ReplicaLimit::lifted());
+        }
+        let (scan, rollout) = (self.scan(false).yes()?, self.admitted());
+        let bound = ReplicaLimit::of(rollout, scan);
+        if enough(&bound) || rollout.new.names_its_nodes() {
+            return Some(bound);
+        }
+        // A manifest has no status, so only its running pods can show that admission lets them onto more nodes.
+        let pod_scan = (self.lookups.fetch.effort == Effort::Most).then(|| self.pod_scan().yes()).flatten();
+        if let Some(bound) = pod_scan.map(|it| ReplicaLimit::of(&it.rollout, &it.scan)).filter(|bound| enough(bound)) {
+            return Some(bound);
+        }
+        let scale_up = self.scale_up(scan, rollout, true);
+        if scale_up.can_grow || scan.per_pod == Answer::Yes {
+            return Some(ReplicaLimit::lifted());
+        }
+        let per_pod = (scan.per_pod == Answer::Perhaps).then_some(Missing::Autoscaler);
+        Some(ReplicaLimit { doubt: bound.doubt.clone().or(scale_up.open_ended).or(per_pod), ..bound })
+    }
+
+    /// A pod of the workload's that `Recreate` would wait for.
+    pub fn lingering(&self) -> Option<Lingering> {
+        if self.written.same_template && self.written.running.pods == 0 {
+            return None;
+        }
+        let own = self.pod_scan().yes().map(|pod_scan| &pod_scan.related.own[..]);
+        if own.is_some_and(<[_]>::is_empty) {
+            return None;
+        }
+        Lingering::among(own, self.scan(true).yes()?)
+    }
+}

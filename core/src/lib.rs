@@ -1,0 +1,37 @@
+//! The planner: will a Deployment's rollout finish, at what cost, and what should change?
+//!
+//! It is pure. Objects come in as JSON, from [`Lists`] at admission or from a [`Store`], and findings and edits go out.
+
+// In the wasm module a panic is a trap, and a trap denies the write whatever the failure policy says.
+#![cfg_attr(
+    not(test),
+    deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)
+)]
+
+mod analysis;
+mod api;
+mod capacity;
+mod cluster;
+mod facts;
+mod finding;
+mod history;
+pub mod json;
+mod known;
+mod pattern;
+mod planner;
+mod predicates;
+mod rules;
+mod settings;
+mod workload;
+
+pub use analysis::{Forecast, Manifest, Remainder, Underway};
+pub use api::{
+    CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS, Kind, LIMIT_RANGE, NODE, NODE_POOL,
+    POD, QUOTA, RESOURCE_CLAIM,
+};
+pub use capacity::estimate::{NodeTable, Stall};
+pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};
+pub use finding::{Code, Finding, Outcome, Rule, counted, shown};
+pub use planner::{Request, Verdict};
+pub use settings::{InvalidSettings, Settings};
+pub use workload::strategy::Pace;

@@ -1,0 +1,208 @@
+//! Runs the rules over one write, in the order in which they depend on each other.
+
+mod admit;
+mod plan;
+mod verdict;
+
+pub use admit::Request;
+use plan::{Plan, Step};
+pub use verdict::Verdict;
+
+use crate::{
+    api::POD,
+    cluster::{Cluster, Fetch},
+    facts::{Depth, Facts, Lookups, Question, Stage},
+    finding::{Code, Demand, Finding, Rule},
+    history::{ANNOTATION, CONSTRAINTS, Change, History, Record, TemplateChange},
+    json::Edit,
+    pattern::any_matches,
+    rules::{self, context::Context, scope::Scope},
+    settings::{Mode, Settings},
+    workload::{Workload, accelerator, exceeded_limit},
+};
+
+/// A create or an update of a Deployment.
+pub struct Write<'a> {
+    pub new: &'a Workload<'a>,
+    pub old: Option<&'a Workload<'a>>,
+    /// Empty in an audit.
+    pub user: &'a str,
+    pub field_manager: &'a str,
+}
+
+impl Write<'_> {
+    pub fn judge(&self, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Verdict {
+        Verdict::of(plan(self, settings, cluster, fetch))
+    }
+}
+
+fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Plan {
+    let Write { new, old, .. } = *write;
+    let scope = Scope::of(new, settings);
+    let has_record = old.is_some_and(|old| old.annotation(ANNOTATION).is_some());
+    if new.metadata.deletion_timestamp.is_some() || (scope.is_empty() && !has_record) {
+        return Plan::of_notes(scope.findings);
+    }
+    let history = old.map(|old| History::of(new, old, write.field_manager));
+    let history = history.as_ref();
+    let before = old.map(|old| old.replicas);
+    let from_autoscaler = is_autoscaler(write.user, settings) && before.is_some_and(|before| before < new.replicas);
+    let mut plan = Plan::of_notes(scope.findings.clone());
+    plan.never_reject = new.replicas == 0 || before > Some(new.replicas) || from_autoscaler;
+
+    let asks_more = |history: &History| {
+        let edits_strategy = history.author_changed() && history.change != Change::Rescue;
+        history.template.starts_rollout() || edits_strategy || before < Some(new.replicas)
+    };
+    let too_large = over_limit(new).filter(|_| !scope.is_empty());
+    // A stored object can be past a limit too. Its pods are then taken to be like the new ones.
+    let old = old.filter(|old| exceeded_limit(old).is_none());
+    let nothing = Fetch { kinds: Vec::new(), ..*fetch };
+    let lookups = Lookups::new(cluster, if too_large.is_some() { &nothing } else { fetch });
+    if let Some(finding) = too_large.filter(|_| history.is_none_or(asks_more)) {
+        plan.add(Step {
+            rule: None,
+            mode: strictest_mode(&scope, settings),
+            findings: vec![finding],
+            edits: Vec::new(),
+        });
+        return plan;
+    }
+
+    let candidate = scope.has(Rule::Spread).then(|| rules::spread::candidate(new, settings));
+    let ours = match history.map(|history| (&history.template, &history.record)) {
+        Some((TemplateChange::Rollout { ours, .. }, _)) => &ours[..],
+        Some((_, record)) => &record.spread,
+        None => &[],
+    };
+    let most_replicas = new.replicas.max(if scope.auto_replicas { settings.replicas.auto_max } else { 1 });
+    // Only an audit sends a live object as a create; a restore from backup has neither its uid nor its pods.
+    let live = write.old.or(Some(new).filter(|_| write.user.is_empty() || !new.metadata.uid.is_empty()));
+    let accelerator = accelerator(new, &settings.gpu);
+    let (stage, needs_device) = (Stage::Ahead(live), accelerator.is_some());
+    let question = Question { new, old, stage, ours, candidate, most_replicas, needs_device };
+    let (facts, accelerator) = (&Facts::new(question, settings, lookups), accelerator.as_deref());
+    run_rules(&Context { facts, scope: &scope, history, accelerator, from_autoscaler }, &mut plan);
+    plan
+}
+
+fn run_rules(context: &Context, plan: &mut Plan) {
+    let Context { facts, history, .. } = *context;
+    let new = facts.workload;
+    let mut record = history.map_or_else(|| Record::of(new), |history| history.record.clone());
+
+    let decision = rules::replicas::decide(context, new.replicas, history.map(|history| history.old.replicas));
+    let edits = replicas_edit(decision.value, new.replicas);
+    let applied = plan.add_rule(Rule::Replicas, facts, decision.findings, edits);
+    let replicas = if applied { decision.value } else { new.replicas }.max(1);
+    if applied {
+        // With no stored record there is no stamp to know this write's own output by, but its count shows it.
+        let is_unstamped = history.is_some_and(|history| history.stamp().is_none());
+        let claimed = is_unstamped.then(|| Record::of(new).replicas).flatten().filter(|it| it.set == new.replicas);
+        record.replicas = decision.memory.or(record.replicas).or(claimed);
+    }
+    if history.is_some() && context.scope.auto_replicas && new.replicas == 1 {
+        plan.excuse_missed();
+    }
+
+    if history.is_some_and(|it| it.old.replicas < replicas && new.replicas > 0 && !it.template.starts_rollout()) {
+        warn_of_scale_up(context, replicas, plan);
+    }
+
+    let rule = context.strategy_rule();
+    let decision = rules::strategy::decide(context, replicas);
+    let edits = if new.strategy.is(decision.value) { Vec::new() } else { new.strategy.edits(decision.value) };
+    let changes = !edits.is_empty();
+    let applied = plan.add_rule(rule, facts, decision.findings, edits);
+    let strategy = if applied { decision.value } else { new.strategy.resolved() };
+    if applied && (history.is_some() || changes) {
+        record.strategy = decision.memory;
+    }
+
+    let decision = rules::spread::decide(context, replicas, strategy);
+    let changes = decision.value.is_some();
+    let edit = decision.value.map(|list| Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
+    if plan.add_rule(Rule::Spread, facts, decision.findings, edit.into_iter().collect())
+        && (history.is_some() || changes)
+    {
+        (record.spread, record.before_spread) = decision.memory;
+    }
+
+    plan.drop_repetition();
+    plan.add_record(&record, new, history);
+}
+
+/// What a create would be told of pods that do not fit. Autoscalers scale often, so no pod is listed for it.
+fn warn_of_scale_up(context: &Context, replicas: i32, plan: &mut Plan) {
+    let rule = context.strategy_rule();
+    if context.scope.has(rule) && replicas > 1 {
+        let findings = rules::surge::do_not_fit(&context.facts.estimate(replicas, Depth::Nodes)).into_iter().collect();
+        plan.add_in_mode(rule, Mode::Warn, context.facts, findings, Vec::new());
+    }
+}
+
+/// Plans a change of the replica count through `deployments/scale`, which can change nothing else.
+fn plan_scale(
+    stored: &Workload,
+    (before, asked): (i32, i32),
+    user: &str,
+    settings: &Settings,
+    cluster: &dyn Cluster,
+    fetch: &Fetch,
+) -> Plan {
+    let mut scope = Scope::of(stored, settings);
+    scope.auto_replicas = false;
+    let from_autoscaler = is_autoscaler(user, settings);
+    let mut plan = Plan { never_reject: from_autoscaler || before == 0, ..Plan::default() };
+    if stored.metadata.deletion_timestamp.is_some() || scope.is_empty() {
+        return plan;
+    }
+    if let Some(finding) = over_limit(stored) {
+        let mode = if scope.has(Rule::Replicas) { settings.replicas.reach.mode } else { Mode::Warn };
+        plan.add(Step { rule: None, mode, findings: vec![finding], edits: Vec::new() });
+        return plan;
+    }
+    let history = History::of(stored, stored, "");
+    let accelerator = accelerator(stored, &settings.gpu);
+    let question = Question {
+        new: stored,
+        old: None,
+        stage: Stage::Ahead(Some(stored)),
+        ours: &history.record.spread,
+        candidate: Some(rules::spread::candidate(stored, settings)),
+        most_replicas: asked,
+        needs_device: false,
+    };
+    let fetch = Fetch { kinds: fetch.kinds.iter().copied().filter(|kind| *kind != POD).collect(), ..*fetch };
+    let (facts, accelerator) = (&Facts::new(question, settings, Lookups::new(cluster, &fetch)), accelerator.as_deref());
+    let context = Context { facts, scope: &scope, history: Some(&history), accelerator, from_autoscaler };
+    let decision = rules::replicas::decide(&context, asked, Some(before));
+    let applied = plan.add_rule(Rule::Replicas, facts, decision.findings, replicas_edit(decision.value, asked));
+    warn_of_scale_up(&context, if applied { decision.value } else { asked }, &mut plan);
+    plan.drop_repetition();
+    plan
+}
+
+fn is_autoscaler(user: &str, settings: &Settings) -> bool {
+    any_matches(&settings.replicas.autoscalers, user)
+}
+
+fn replicas_edit(replicas: i32, asked: i32) -> Vec<Edit> {
+    (replicas != asked)
+        .then(|| Edit { path: &["spec", "replicas"], value: Some(replicas.into()) })
+        .into_iter()
+        .collect()
+}
+
+fn strictest_mode(scope: &Scope, settings: &Settings) -> Mode {
+    let modes = Rule::ALL.into_iter().filter(|rule| scope.has(*rule)).map(|rule| settings.reach(rule).mode);
+    modes.min().unwrap_or(settings.mode)
+}
+
+pub fn over_limit(workload: &Workload) -> Option<Finding> {
+    exceeded_limit(workload).map(|it| {
+        let problem = format!("the pod has {} {}, past the limit of {}", it.count, it.what, it.limit);
+        Finding::note(Code::LimitExceeded, problem, "use fewer, or have an administrator exempt the Deployment")
+            .demanding(Demand::Refusal)
+    })
+}

@@ -1,0 +1,95 @@
+//! What the `gpu` and `surge` rules decide from, and what they decide.
+
+use std::cell::OnceCell;
+
+use super::{context::Context, evidence};
+use crate::{
+    capacity::estimate::{Estimate, Progress},
+    finding::{Code, Finding},
+    history::{Reason, Standing},
+    workload::strategy::Strategy,
+};
+
+/// A strategy, and the words for setting it.
+pub struct Choice {
+    pub strategy: Strategy,
+    pub reason: Reason,
+    pub code: Code,
+    /// Why, to follow "because".
+    pub problem: String,
+    /// Further clauses of that.
+    pub details: Vec<String>,
+    pub from_cluster: bool,
+    pub notes: Vec<Finding>,
+}
+
+impl Choice {
+    pub fn new(strategy: Strategy, reason: Reason, code: Code, problem: impl Into<String>) -> Self {
+        Self {
+            strategy,
+            reason,
+            code,
+            problem: problem.into(),
+            details: Vec::new(),
+            from_cluster: false,
+            notes: Vec::new(),
+        }
+    }
+
+    /// The author's own, which is a change only where the policy had set another.
+    pub fn authors(author: Strategy) -> Self {
+        Self::new(author, Reason::Surge, Code::StrategyRestored, "the reason for its earlier strategy is gone")
+    }
+
+    pub fn keeping(standing: Standing, why: &str) -> Self {
+        Self::new(standing.strategy, standing.reason.unwrap_or(Reason::NoRoom), Code::StrategyKept, why)
+    }
+
+    pub fn resting_on_cluster(self) -> Self {
+        Self { from_cluster: true, ..self }
+    }
+
+    pub fn noting(mut self, note: Option<Finding>) -> Self {
+        self.notes.extend(note);
+        self
+    }
+}
+
+pub struct Case<'c, 'a> {
+    pub context: &'c Context<'c, 'a>,
+    pub author: Strategy,
+    pub replicas: i32,
+    estimate: OnceCell<Estimate>,
+}
+
+impl<'c, 'a> Case<'c, 'a> {
+    pub fn new(context: &'c Context<'c, 'a>, author: Strategy, replicas: i32) -> Self {
+        Self { context, author, replicas, estimate: OnceCell::new() }
+    }
+
+    /// Looked up on first use.
+    pub fn estimate(&self) -> &Estimate {
+        self.estimate.get_or_init(|| evidence::estimate(self.context.facts, self.replicas))
+    }
+
+    pub fn is_stuck(&self, strategy: Strategy) -> bool {
+        self.estimate().is_stuck(strategy.pace(self.replicas))
+    }
+
+    pub fn progress(&self, strategy: Strategy) -> Progress {
+        self.estimate().progress_once_nodes_are_back(strategy.pace(self.replicas))
+    }
+
+    /// The author's strategy. An earlier `maxUnavailable: 0` of the policy's stays only if it makes no difference.
+    pub fn leave(&self) -> Choice {
+        let stored = self.context.history.and_then(|history| history.record.strategy);
+        let makes_no_difference = self.author.unavailable(self.replicas) == 0;
+        match stored.filter(|note| note.reason == Reason::Surge) {
+            Some(note) if makes_no_difference && self.context.facts.workload.strategy.is(note.set) => {
+                Choice::keeping(Standing { strategy: note.set, reason: Some(note.reason) }, "")
+            }
+            Some(_) => Choice { problem: "room to surge is no longer proven".into(), ..Choice::authors(self.author) },
+            None => Choice::authors(self.author),
+        }
+    }
+}

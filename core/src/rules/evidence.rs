@@ -1,0 +1,42 @@
+//! How much the rules need to see. Listing pods is most of an admission's time, so they ask for those last.
+
+use crate::{
+    capacity::{
+        blocker::{Blocker, Obstacle},
+        estimate::Estimate,
+        nodes::scan::NodeScan,
+    },
+    cluster::Effort,
+    facts::{Depth, Facts},
+};
+
+pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
+    let may_list = || facts.settings.cluster.elastic || facts.may_list_pods().is_yes();
+    let first =
+        (facts.lookups.fetch.effort == Effort::Least && may_list()).then(|| facts.estimate(replicas, Depth::Nodes));
+    first.filter(|first| is_enough(facts, first)).unwrap_or_else(|| facts.estimate(replicas, Depth::Pods))
+}
+
+/// Whether no pod could change the strategy that follows from an estimate made without them.
+fn is_enough(facts: &Facts, estimate: &Estimate) -> bool {
+    let most = &estimate.fit.at_most;
+    // The running pods may show tolerations that admission adds.
+    let has_no_tainted_node = || facts.scan(false).yes().is_some_and(|scan| !scan.exclusions.has_tainted());
+    let is_final = match &most.blocker {
+        Some(Blocker { obstacle: Obstacle::Quota { .. } | Obstacle::Refused(_), .. }) => true,
+        Some(Blocker {
+            obstacle: Obstacle::AntiAffinity { .. } | Obstacle::HostPort { .. } | Obstacle::NoNode { .. },
+            absent,
+        }) => absent.unavailable == 0 && has_no_tainted_node(),
+        _ => false,
+    };
+    // Each new pod is sure to fit where an old one was, unless that node takes none for now.
+    let one_by_one = || {
+        estimate.may_fit()
+            && (most.needed, most.opening) == (1, 1)
+            && facts.workload.takes_the_place_of(facts.old)
+            && (facts.settings.cluster.elastic
+                || !facts.scan(true).yes().is_some_and(NodeScan::has_an_unavailable_node))
+    };
+    estimate.has_room_to_surge() || (is_final && (most.fit == 0 || one_by_one()))
+}

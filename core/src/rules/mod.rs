@@ -1,0 +1,19 @@
+//! The rules: facts in, a decision and its findings out. Each module uses only those listed before it.
+
+pub mod scope;
+
+pub mod context;
+
+mod evidence;
+
+mod choice;
+
+pub mod surge;
+
+mod gpu;
+
+pub mod strategy;
+
+pub mod spread;
+
+pub mod replicas;

@@ -1,0 +1,142 @@
+//! The policy's settings, with defaults resolved.
+
+mod parse;
+mod reader;
+
+use crate::{
+    api::{Kind, LabelSelector, Node},
+    finding::Rule,
+    json::Pairs,
+};
+
+pub use reader::InvalidSettings;
+
+/// The modes that can reject come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    Mutate,
+    Validate,
+    Warn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GpuStrategy {
+    Recreate,
+    Adaptive,
+}
+
+impl GpuStrategy {
+    pub const NAMES: &[(&str, Self)] = &[("Recreate", Self::Recreate), ("Adaptive", Self::Adaptive)];
+}
+
+/// What becomes of a strategy value that the author wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExplicitStrategy {
+    Replace,
+    Keep,
+    /// Replace it only where the rollout would stick.
+    Unblock,
+}
+
+/// Valid settings of the policy.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub(crate) mode: Mode,
+    pub(crate) explicit_strategy: ExplicitStrategy,
+    pub(crate) allow_overrides: bool,
+    pub(crate) exempt_namespaces: Vec<String>,
+    pub(crate) exempt_owner_kinds: Vec<String>,
+    pub(crate) gpu: Gpu,
+    pub(crate) surge: Reach,
+    pub(crate) spread: Spread,
+    pub(crate) replicas: Replicas,
+    pub(crate) cluster: Cluster,
+}
+
+/// Where a rule applies, and how.
+#[derive(Clone, Debug)]
+pub struct Reach {
+    pub enabled: bool,
+    /// A rule that is off has the top-level mode, under which it looks after the changes it once made.
+    pub mode: Mode,
+    pub selector: LabelSelector<'static>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    pub reach: Reach,
+    pub strategy: GpuStrategy,
+    pub extra_resources: Vec<String>,
+    pub ignore_resources: Vec<String>,
+    pub resource_claims: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spread {
+    pub reach: Reach,
+    pub topology_key: String,
+    pub max_skew: i32,
+    pub hard: bool,
+    pub taints_policy: &'static str,
+    pub per_revision: bool,
+    pub zones: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replicas {
+    pub reach: Reach,
+    pub node_selector: Pairs<'static>,
+    pub max_per_node: i32,
+    pub clamp: bool,
+    pub autoscalers: Vec<String>,
+    pub auto_max: i32,
+    pub prefer_odd: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub lookups: Vec<Kind>,
+    pub reject_unavailable: bool,
+    pub service_account: String,
+    /// The ClusterRole that holds the policy server's rights.
+    pub role: Option<String>,
+    pub max_nodes_for_pods: Option<usize>,
+    pub elastic: bool,
+    pub pools: Vec<Pool>,
+}
+
+/// Nodes that an autoscaler can add.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// The labels that mark an existing node as a member.
+    pub labels: Pairs<'static>,
+    /// What a new member looks like.
+    pub node: Node<'static>,
+    pub max_nodes: i32,
+}
+
+impl Settings {
+    /// `cluster.lookups`.
+    pub fn lookups(&self) -> &[Kind] {
+        &self.cluster.lookups
+    }
+
+    /// `cluster.role`.
+    pub fn role(&self) -> Option<&str> {
+        self.cluster.role.as_deref()
+    }
+
+    /// `cluster.serviceAccount`.
+    pub fn service_account(&self) -> &str {
+        &self.cluster.service_account
+    }
+
+    pub(crate) fn reach(&self, rule: Rule) -> &Reach {
+        match rule {
+            Rule::Gpu => &self.gpu.reach,
+            Rule::Surge => &self.surge,
+            Rule::Spread => &self.spread.reach,
+            Rule::Replicas => &self.replicas.reach,
+        }
+    }
+}
