@@ -21,11 +21,12 @@ policy.wasm: $(SOURCES)
 		-- -C link-arg=--compress-relocations
 	cp $(TARGET_DIR)/wasm32-wasip1/module/rollout_guard.wasm $@
 
-annotated-policy.wasm: policy.wasm metadata.yml README.md $(if $(KWCTL),,| packager)
+# `kwctl inspect` shows the page of settings.
+annotated-policy.wasm: policy.wasm metadata.yml docs/settings.md $(if $(KWCTL),,| packager)
 ifeq ($(KWCTL),)
-	$(PROGRAMS)/packager annotate policy.wasm metadata.yml README.md $@
+	$(PROGRAMS)/packager annotate policy.wasm metadata.yml docs/settings.md $@
 else
-	$(KWCTL) annotate -m metadata.yml -u README.md -o $@ policy.wasm
+	$(KWCTL) annotate -m metadata.yml -u docs/settings.md -o $@ policy.wasm
 endif
 
 packager:
@@ -63,7 +64,7 @@ wasm-tests:
 
 e2e-tests: programs annotated-policy.wasm
 	scripts/install-tools bats jq
-	KWCTL='$(KWCTL)' DEV_HOST='$(PROGRAMS)/dev-host' bats e2e.bats
+	KWCTL='$(KWCTL)' PROGRAMS='$(PROGRAMS)' bats e2e.bats
 
 # A test whose tools cannot be had says so and is skipped; under CI=true it fails. These tests mostly wait.
 integration-tests: programs annotated-policy.wasm

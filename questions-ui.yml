@@ -1,19 +1,18 @@
 # The form that Rancher shows. Selectors and autoscaled pools are edited as YAML.
+# A field that is left empty has the policy's own default. Only a checkbox, which cannot be empty, states one.
 questions:
   - variable: mode
     label: Mode
-    description: Change Deployments, reject those that would be changed, or only warn.
+    description: Change Deployments, reject those that would be changed, or only warn. The default is mutate.
     group: General
     type: enum
     options: [mutate, validate, warn]
-    default: mutate
   - variable: explicitStrategy
     label: Explicit strategy
-    description: What happens to a strategy value that the author wrote. With unblock it is replaced only where the rollout would stick.
+    description: What happens to a strategy value that the author wrote. With unblock it is replaced only where the rollout would stick. The default is unblock.
     group: General
     type: enum
-    options: [replace, keep, unblock]
-    default: unblock
+    options: [unblock, replace, keep]
   - variable: allowOverrides
     label: Allow overrides
     description: Whether the skip and gpu-strategy annotations count.
@@ -25,13 +24,11 @@ questions:
     description: Exempt namespaces, with * as a wildcard.
     group: Exemptions
     type: array[
-    default: []
   - variable: exempt.ownerKinds
     label: Owner kinds
     description: Exempt kinds of controlling owner, with * as a wildcard.
     group: Exemptions
     type: array[
-    default: []
   - variable: gpu.mode
     label: Mode
     description: This rule's own mode. Leave it empty to follow the top-level mode.
@@ -40,23 +37,20 @@ questions:
     options: [mutate, validate, warn, 'off']
   - variable: gpu.strategy
     label: Strategy
-    description: Adaptive surges where a device is known to be free, and else replaces one pod at a time.
+    description: Adaptive surges where a device is known to be free, and else replaces one pod at a time. The default is Adaptive.
     group: GPU
     type: enum
-    options: [Recreate, Adaptive]
-    default: Recreate
+    options: [Adaptive, Recreate]
   - variable: gpu.extraResources
     label: Extra resources
     description: More resources that are accelerators, with * as a wildcard.
     group: GPU
     type: array[
-    default: []
   - variable: gpu.ignoreResources
     label: Ignore resources
     description: Resources that are not accelerators, with * as a wildcard.
     group: GPU
     type: array[
-    default: []
   - variable: gpu.resourceClaims
     label: Resource claims
     description: Whether a pod with DRA resourceClaims is an accelerator workload.
@@ -77,30 +71,26 @@ questions:
     options: [mutate, validate, warn, 'off']
   - variable: spread.topologyKey
     label: Topology key
-    description: The node label to spread over.
+    description: The node label to spread over. The default is kubernetes.io/hostname.
     group: Spread
     type: string
-    default: kubernetes.io/hostname
   - variable: spread.maxSkew
     label: Max skew
-    description: How many more pods one domain may have than the emptiest.
+    description: How many more pods one domain may have than the emptiest. The default is 1.
     group: Spread
     type: int
-    default: 1
   - variable: spread.whenUnsatisfiable
     label: When unsatisfiable
-    description: DoNotSchedule falls back to ScheduleAnyway where it would strand a pod.
+    description: DoNotSchedule falls back to ScheduleAnyway where it would strand a pod. The default is DoNotSchedule.
     group: Spread
     type: enum
     options: [DoNotSchedule, ScheduleAnyway]
-    default: DoNotSchedule
   - variable: spread.nodeTaintsPolicy
     label: Node taints policy
-    description: Ignore keeps a lost node's pod Pending instead of doubling up.
+    description: Ignore keeps a lost node's pod Pending instead of doubling up. The default is Honor.
     group: Spread
     type: enum
     options: [Honor, Ignore]
-    default: Honor
   - variable: spread.perRevision
     label: Per revision
     description: Count each revision's pods apart.
@@ -126,32 +116,25 @@ questions:
     type: map[
   - variable: replicas.maxPerNode
     label: Max per node
-    description: Replicas allowed for each eligible node.
+    description: Replicas allowed for each eligible node. The default is 1.
     group: Replicas
     type: int
-    default: 1
   - variable: replicas.onExcess
     label: On excess
-    description: What happens to a count past the bound.
+    description: What happens to a count past the bound. The default is reject.
     group: Replicas
     type: enum
     options: [reject, clamp]
-    default: reject
   - variable: replicas.autoscalers
     label: Autoscalers
-    description: Users whose scale-ups are clamped, never rejected.
+    description: Users whose scale-ups are never rejected. The default is the HPA and KEDA.
     group: Replicas
     type: array[
-    default:
-      - system:serviceaccount:kube-system:horizontal-pod-autoscaler
-      - system:kube-controller-manager
-      - system:serviceaccount:*:keda-operator
   - variable: replicas.auto.max
     label: Auto max
-    description: The most replicas that auto gives.
+    description: The most replicas that auto gives. The default is 3.
     group: Replicas
     type: int
-    default: 3
   - variable: replicas.auto.preferOdd
     label: Auto prefer odd
     description: Round auto down to an odd number.
@@ -160,41 +143,32 @@ questions:
     default: true
   - variable: cluster.lookups
     label: Lookups
-    description: The kinds to look up. Each needs a grant and RBAC.
+    description: The kinds to look up. Each needs a grant and RBAC. The default is all of them.
     group: Cluster
     type: array[
-    default:
-      [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
-       LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
-       ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
   - variable: cluster.maxNodesForPods
     label: Max nodes for pods
-    description: The node count past which pods are not listed.
+    description: The node count past which pods are not listed. The default is 250.
     group: Cluster
     type: int
-    default: 250
   - variable: cluster.role
     label: Role
-    description: The ClusterRole that holds the policy server's rights. deploy/base/rbac.yaml creates it.
+    description: The ClusterRole that holds the policy server's rights. deploy/base/rbac.yaml creates rollout-guard.
     group: Cluster
     type: string
-    default: rollout-guard
   - variable: cluster.onUnavailable
     label: On unavailable
-    description: What happens when a needed lookup fails.
+    description: What happens when a needed lookup fails. The default is warn.
     group: Cluster
     type: enum
     options: [warn, reject]
-    default: warn
   - variable: cluster.serviceAccount
     label: Service account
     description: The user that the policy server runs as. Only used without a role.
     group: Cluster
     type: string
-    default: system:serviceaccount:kubewarden:policy-server
   - variable: cluster.elastic
     label: Elastic
     description: An autoscaler adds whatever node a pod needs.
     group: Cluster
     type: boolean
-    default: false

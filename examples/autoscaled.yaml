@@ -1,12 +1,6 @@
 # Settings for pools that the policy cannot find by itself: they grow to a maximum, one of them from zero.
 # Where the autoscaler has no practical limit, `cluster: {elastic: true}` is all that is needed.
 cluster:
-  lookups:
-    [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
-     LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
-     ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
-  role: rollout-guard
-  maxNodesForPods: 250
   autoscaledPools:
     - labels: {pool: general}
       allocatable: {cpu: 7910m, memory: 29Gi, pods: 110}

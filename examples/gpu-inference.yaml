@@ -1,13 +1,5 @@
-# Settings for a GPU inference cluster: no downtime where a device is free, one replica at a time where none is.
+# Settings for a GPU inference cluster that also has a device of its own.
 gpu:
-  strategy: Adaptive
   extraResources: [example.com/inference-card]
 spread: {mode: "off"}
 replicas: {mode: warn}
-cluster:
-  lookups:
-    [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
-     LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
-     ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
-  role: rollout-guard
-  maxNodesForPods: 250

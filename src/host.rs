@@ -5,9 +5,7 @@ use std::{cell::OnceCell, collections::BTreeSet};
 use kubewarden_policy_sdk::host_capabilities::kubernetes::{
     CanIRequest, GetResourceRequest, ListAllResourcesRequest, ResourceAttributes, SubjectAccessReview,
 };
-use rollout_guard_core::{
-    CLUSTER_ROLE, ClusterRole, DEPLOYMENT, Found, Kind, Lists, Settings, Unavailable, json::value_at, shown,
-};
+use rollout_guard_core::{DEPLOYMENT, Found, Kind, Lists, Settings, Unavailable, json::value_at, shown};
 
 /// The `kubernetes` capabilities of a Kubewarden host.
 pub trait Host {
@@ -15,12 +13,10 @@ pub trait Host {
     fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String>;
 }
 
-const PROBE: &str = "rollout-guard-access-probe";
-
 /// Makes each call at most once, and keeps the reply as text.
 pub struct HostLists<'h> {
     host: &'h dyn Host,
-    settings: &'h Settings,
+    pub settings: &'h Settings,
     first: OnceCell<Box<Exchange>>,
 }
 
@@ -50,43 +46,7 @@ impl<'h> HostLists<'h> {
         exchange.reply.as_deref().map_err(String::as_str)
     }
 
-    /// A list that RBAC forbids never returns: the host retries for ever, past the policy's timeout. One that it may
-    /// not watch goes stale with no sign.
-    fn make_sure_list_works(&self, kind: Kind) -> Found<()> {
-        let Some(name) = self.settings.role() else { return self.ask_about_account(kind) };
-        // The server reads this as itself, and only the role itself allows that. So an answer proves the binding.
-        let unbound = || Unavailable {
-            cause: format!("the policy server cannot read ClusterRole {}", shown(name)),
-            fix: "create it, and bind it to the server's own service account".into(),
-        };
-        let role = match self.fetch(CLUSTER_ROLE, None, name, false) {
-            Err(error) if error.contains("Forbidden") => None,
-            reply => reply.map_err(|error| self.explain(CLUSTER_ROLE, "get_resource", error))?,
-        };
-        let role: ClusterRole = serde_json::from_str(role.ok_or_else(unbound)?).map_err(|_| Unavailable::garbled())?;
-        match ["list", "watch"].iter().find(|verb| !role.allows(verb, kind)) {
-            None => Ok(()),
-            Some(verb) => {
-                let cause = format!("ClusterRole {} lacks {verb}", shown(name));
-                Err(Unavailable { cause, ..self.forbidden(kind) })
-            }
-        }
-    }
-
-    /// Without a role, all that can be asked is what `cluster.serviceAccount` may do.
-    fn ask_about_account(&self, kind: Kind) -> Found<()> {
-        if self.may("list", kind)? {
-            return self.may("watch", kind)?.then_some(()).ok_or_else(|| self.forbidden(kind));
-        }
-        if self.may("get", kind)? {
-            return Err(self.forbidden(kind));
-        }
-        // The account may do neither, so the server may be running as someone else. A get always returns.
-        self.get(kind, kind.namespaced.then_some("default"), PROBE).map(drop)
-    }
-
-    fn may(&self, verb: &str, kind: Kind) -> Found<bool> {
-        let account = self.settings.service_account();
+    pub fn may(&self, account: &str, verb: &str, kind: Kind) -> Result<bool, &str> {
         let mut groups = vec!["system:authenticated".to_owned()];
         if let Some((namespace, _)) = account.strip_prefix("system:serviceaccount:").and_then(|id| id.split_once(':')) {
             groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
@@ -100,12 +60,10 @@ impl<'h> HostLists<'h> {
         };
         let review = SubjectAccessReview { groups: Some(groups), resource_attributes, user: account.into() };
         let request = CanIRequest { subject_access_review: review, disable_cache: false };
-        let reply =
-            self.call("can_i", serde_json::to_vec(&request)).map_err(|error| self.explain(kind, "can_i", error))?;
-        Ok(value_at(reply, &["allowed"]) == Some("true"))
+        Ok(value_at(self.call("can_i", serde_json::to_vec(&request))?, &["allowed"]) == Some("true"))
     }
 
-    fn fetch(
+    pub fn fetch(
         &self,
         kind: Kind,
         namespace: Option<&str>,
@@ -129,24 +87,13 @@ impl<'h> HostLists<'h> {
         }
     }
 
-    fn forbidden(&self, kind: Kind) -> Unavailable {
-        let cause = match self.settings.role() {
-            Some(_) => "RBAC denies the policy server".into(),
-            None => format!("RBAC denies {}", shown(self.settings.service_account())),
-        };
-        Unavailable { cause, fix: format!("grant the policy server {} on {}", kind.verbs.join(", "), kind.plural) }
-    }
-
-    fn explain(&self, kind: Kind, operation: &str, error: &str) -> Unavailable {
+    pub fn explain(&self, kind: Kind, operation: &str, error: &str) -> Unavailable {
         let (cause, fix) = if error.contains("host capability. The violation") {
             ("a host capability is not granted".into(), format!("add kubernetes/{operation} to hostCapabilities"))
         } else if error.contains("not been granted access") {
-            let grant = format!("{}/{}", kind.api_version, kind.name);
-            ("the kind is not granted".into(), format!("add {grant} to the policy's contextAwareResources"))
-        } else if error.contains("Forbidden") && operation == "can_i" {
-            ("RBAC denies the access check".into(), "grant the policy server create on subjectaccessreviews".into())
-        } else if error.contains("Forbidden") {
-            return self.forbidden(kind);
+            ("not granted".into(), format!("add {} to the policy's contextAwareResources", Unavailable::KINDS))
+        } else if is_forbidden(error) {
+            return self.denied(kind, user_in(error));
         } else {
             let text = error.rsplit("evaluation failure: ").next().unwrap_or(error);
             (
@@ -162,6 +109,21 @@ fn masks(kind: Kind) -> Option<BTreeSet<String>> {
     let mut set = BTreeSet::new();
     set.extend(kind.masks.iter().map(|mask| (*mask).to_owned()));
     Some(set)
+}
+
+pub fn is_forbidden(error: &str) -> bool {
+    error.contains("Forbidden")
+}
+
+/// The API server's refusal names whoever asked. The name goes into a command, so it must be a plain one.
+pub fn user_in(error: &str) -> Option<&str> {
+    let quoted = error.split_once("User ").filter(|_| is_forbidden(error))?.1.trim_start_matches(['\\', '"']);
+    Some(quoted.split(['\\', '"']).next()?).filter(|user| is_plain(user))
+}
+
+pub fn is_plain(user: &str) -> bool {
+    user.starts_with(char::is_alphanumeric)
+        && user.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-:@/".contains(&it))
 }
 
 /// The API server knows the group but not the kind, or neither.
@@ -186,7 +148,7 @@ impl Lists for HostLists<'_> {
 
     /// The host's cache is stale for 5 s, which only a Deployment changes too often for.
     fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
-        let reply = self.fetch(kind, namespace, name, kind == DEPLOYMENT || name == PROBE);
+        let reply = self.fetch(kind, namespace, name, kind == DEPLOYMENT);
         reply.map_err(|error| self.explain(kind, "get_resource", error))
     }
 }

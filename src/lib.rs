@@ -14,6 +14,7 @@ mod guest;
 mod host;
 mod request;
 mod response;
+mod rights;
 
 use kubewarden_policy_sdk::settings::SettingsValidationResponse;
 use rollout_guard_core::{
@@ -41,13 +42,13 @@ pub fn validate(payload: &[u8], host: &dyn Host) -> Vec<u8> {
     };
     let settings = match Settings::from_json(settings.unwrap_or("null")) {
         Ok(settings) => settings,
-        Err(error) => return response::write(&Verdict::of_invalid(&error), ""),
+        Err(error) => return response::write(&Verdict::of_invalid(&error), None),
     };
     match envelope.as_ref().map(|envelope| envelope.request.of_deployment()) {
         Ok(Some(request)) => {
-            response::write(&request.judge(&settings, &HostLists::new(host, &settings)), request.object)
+            response::write(&request.judge(&settings, &HostLists::new(host, &settings)), Some(&request))
         }
-        Ok(None) => response::write(&Verdict::default(), ""),
-        Err(error) => response::write(&Verdict::of_unreadable(error, &settings), ""),
+        Ok(None) => response::write(&Verdict::default(), None),
+        Err(error) => response::write(&Verdict::of_unreadable(error, &settings), None),
     }
 }

@@ -1,11 +1,17 @@
 //! The response, in Kubewarden's format.
 
-use rollout_guard_core::{Finding, Outcome, Verdict, json::splice};
+use rollout_guard_core::{
+    Finding, Outcome, Request, Verdict,
+    json::{splice, value_at},
+    shown,
+};
 use serde::Serialize;
 use serde_json::{Map, Value, value::RawValue};
 
 /// Kubernetes asks for warnings of at most this many characters.
 const WARNING_WIDTH: usize = 120;
+/// What is left of that for the words, however long the name is.
+const LEAST_WIDTH: usize = 40;
 
 /// The SDK's type would need the object as a tree.
 #[derive(Serialize)]
@@ -18,16 +24,22 @@ struct Response {
     warnings: Option<Vec<String>>,
 }
 
-pub fn write(verdict: &Verdict, object: &str) -> Vec<u8> {
-    let accepted = !verdict.is_rejected();
+/// `request` is `None` if it was not understood.
+pub fn write(verdict: &Verdict, request: Option<&Request>) -> Vec<u8> {
+    let (accepted, object) = (!verdict.is_rejected(), request.map_or("", |it| it.object));
+    let name = request.and_then(name).map(|name| format!("{}: ", shown(name))).unwrap_or_default();
     let (mut reasons, mut warnings, mut audit) = (Vec::new(), Vec::new(), Map::new());
     for finding in &verdict.findings {
-        let code = finding.code.name();
-        let clauses = clauses(finding, accepted && finding.outcome == Outcome::Changed);
-        let text = clauses.join("; ");
+        let (code, is_done) = (finding.code.name(), accepted && finding.outcome == Outcome::Changed);
+        let mut clauses = finding.clauses();
+        clauses.extend((!is_done && !finding.fix.is_empty()).then(|| format!("fix: {}", finding.advice())));
+        let text = if is_done { format!("{} because {}", finding.fix, clauses.join("; ")) } else { clauses.join("; ") };
+        let prefix = format!("rollout-guard [{code}] {name}");
         match finding.outcome {
             Outcome::Rejected => reasons.push(format!("[{code}] {text}.")),
-            Outcome::Changed | Outcome::Warned => warnings.extend(lines(code, &clauses)),
+            _ if finding.is_quiet => {}
+            _ if finding.is_change() => warnings.push(line(&prefix, finding, is_done)),
+            _ => warnings.extend(lines(&prefix, &clauses)),
         }
         let earlier = audit.get(code).and_then(Value::as_str).map(|earlier| format!("{earlier}; {text}"));
         audit.insert(code.into(), earlier.unwrap_or(text).into());
@@ -43,46 +55,45 @@ pub fn write(verdict: &Verdict, object: &str) -> Vec<u8> {
     serde_json::to_vec(&response).unwrap_or_default()
 }
 
+/// With `generateName`, the request has none.
+fn name<'r>(request: &Request<'r>) -> Option<&'r str> {
+    let written = |key| Some(value_at(request.object, &["metadata", key])?.trim_matches('"'));
+    Some(request.name).filter(|it| !it.is_empty()).or_else(|| written("name")).or_else(|| written("generateName"))
+}
+
 fn edited(object: &str, verdict: &Verdict) -> Option<Box<RawValue>> {
     let mut text = String::with_capacity(object.len() + 2048);
     splice(object, &verdict.edits.iter().collect::<Vec<_>>(), &mut text)?;
     RawValue::from_string(text).ok()
 }
 
-fn clauses(finding: &Finding, done: bool) -> Vec<String> {
-    let mut clauses = finding.clauses();
-    if done {
-        let sentence = format!("{} because {}", finding.fix, finding.problem);
-        match prefix(finding.code.name()).len() + sentence.len() <= WARNING_WIDTH {
-            true => drop(clauses.splice(..1, [sentence])),
-            false => clauses.insert(0, finding.fix.clone()),
-        }
-    } else if !finding.fix.is_empty() {
-        clauses.push(format!("fix: {}", finding.advice()));
+/// A change gets one line, with as much of its reason as fits.
+fn line(prefix: &str, finding: &Finding, is_done: bool) -> String {
+    let edit = if is_done { finding.fix.clone() } else { format!("would {}", finding.advice()) };
+    let line = format!("{prefix}{edit} because {}", finding.problem);
+    match line.get(..WARNING_WIDTH - 2).filter(|_| line.len() > WARNING_WIDTH).and_then(|it| it.rsplit_once(' ')) {
+        None => line,
+        Some((head, _)) if head.len() > prefix.len() + edit.len() + " because".len() => format!("{head}..."),
+        Some(_) => format!("{prefix}{edit}"),
     }
-    clauses
 }
 
-fn prefix(code: &str) -> String {
-    format!("rollout-guard [{code}] ")
-}
-
-/// Packs clauses into as few warnings as will hold them. One that is too long even alone is broken between words.
-fn lines(code: &str, clauses: &[String]) -> Vec<String> {
-    let prefix = prefix(code);
-    let width = WARNING_WIDTH - prefix.len();
+/// Packs clauses into as few warnings as will hold them. One that is too long even alone is broken between words,
+/// unless it is a command to paste.
+fn lines(prefix: &str, clauses: &[String]) -> Vec<String> {
+    let width = WARNING_WIDTH.saturating_sub(prefix.len()).max(LEAST_WIDTH);
     let mut lines: Vec<String> = Vec::new();
     for mut clause in clauses.iter().map(String::as_str) {
-        if let Some(line) = lines.last_mut().filter(|line| line.len() + 2 + clause.len() <= WARNING_WIDTH) {
+        if let Some(line) = lines.last_mut().filter(|line| line.len() + 2 + clause.len() <= prefix.len() + width) {
             line.extend(["; ", clause]);
             continue;
         }
-        while let Some(head) = clause.get(..=width) {
+        while let Some(head) = clause.get(..=width).filter(|_| !clause.contains(" -f ")) {
             let (line, rest) = clause.split_at_checked(head.rfind(' ').unwrap_or(width)).unwrap_or((clause, ""));
-            lines.push(prefix.clone() + line);
+            lines.push(format!("{prefix}{line}"));
             clause = rest.trim_ascii_start();
         }
-        lines.push(prefix.clone() + clause);
+        lines.push(format!("{prefix}{clause}"));
     }
     lines
 }

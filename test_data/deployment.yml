@@ -1,4 +1,4 @@
-# What a scale request looks up before the nodes.
+# What a scale request looks up first.
 - type: Exchange
   request: |
     !KubernetesGetResource
@@ -11,4 +11,5 @@
   response:
     type: Success
     payload: |
-      {"metadata": {"name": "web", "namespace": "shop"}, "spec": {"replicas": 2, "template": {"spec": {}}}}
+      {"metadata": {"name": "web", "namespace": "shop", "labels": {"rollout-guard/highly-available": "true"}},
+       "spec": {"replicas": 2, "template": {"spec": {}}}}

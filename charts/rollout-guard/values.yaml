@@ -10,14 +10,12 @@ kubewarden:
   # Its service account. If empty, the one that it runs as, or policy-server where Helm cannot look.
   serviceAccount: ""
 
-# default: gpu and surge for every Deployment; spread and replicas for those with the label
-#   rollout-guard/highly-available: "true".
+# default: the policy's own defaults. capacity is another name for it.
 # warn: the same, but it only warns.
-# capacity: as default, with no GPU downtime where a device is free.
 profile: default
 
-# Any of the policy's settings. Each replaces the profile's as a whole, so `spread: {selector: {}}` selects every
-# Deployment. The grants and the ClusterRole follow cluster.lookups.
+# Any of the policy's settings; `spread: {selector: {}}`, for example, spreads every Deployment. The grants and the
+# ClusterRole follow cluster.lookups.
 settings: {}
 
 audit:

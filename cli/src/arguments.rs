@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
-use rollout_guard_core::{Code, Rule};
+use rollout_guard_core::{Code, ROLE, Rule};
 
 use crate::{
     analysis::{
@@ -96,6 +96,19 @@ Examples:
   rollout-guard replay web.yaml --cluster cluster.yaml --out case/
   rollout-guard replay --live --namespace shop --name web --out case/")]
     Replay(Replay),
+
+    /// Print the ClusterRole that the policy's lookups need, and its binding
+    #[command(after_help = "\
+Example:
+  rollout-guard grant system:serviceaccount:kubewarden:policy-server | kubectl auth reconcile -f -")]
+    Grant {
+        /// The user that the policy server runs as [default: print only the role]
+        user: Option<String>,
+
+        /// The name of both, as in cluster.role
+        #[arg(long, value_name = "NAME", default_value = ROLE)]
+        role: String,
+    },
 
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(rollout-guard completions bash)")]
@@ -302,8 +315,8 @@ pub struct Fix {
     #[arg(long, value_name = "CODES", value_delimiter = ',', value_parser = codes(), hide_possible_values = true)]
     pub ignore: Vec<String>,
 
-    /// Make no change of a lower severity; low leaves out those that change nothing at today's replica count
-    #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = Severity::Info)]
+    /// Make no change of a lower severity; info also makes those that gain nothing at today's replica count
+    #[arg(long, value_enum, value_name = "SEVERITY", default_value_t = Severity::Low)]
     pub min_severity: Severity,
 }
 

@@ -14,7 +14,9 @@ mod terminal;
 use std::{env, io::Write, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches};
+use rollout_guard_core::KINDS;
 
+use analysis::rbac;
 use arguments::{Arguments, Check, Command, Fix, Replay};
 use commands::{Status, check, doctor, explain, fix, replay};
 
@@ -36,6 +38,10 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Grant { user, role } => {
+            let objects = rbac::grant(&role, user.as_deref(), &rbac::needed(&KINDS, Some(&role)));
+            terminal::print(|out| writeln!(out, "{objects:#}")).map(|()| Status::Clean)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "rollout-guard", &mut script);

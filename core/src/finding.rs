@@ -47,6 +47,7 @@ codes! {
     ReplicasExceeded "replicas-exceeded",
     ReplicasClamped "replicas-clamped",
     ReplicasAuto "replicas-auto",
+    AutoscalerPastBound "autoscaler-past-bound",
     NoEligibleNode "no-eligible-node",
     LookupUnavailable "lookup-unavailable",
     AnnotationIgnored "annotation-ignored",
@@ -89,6 +90,8 @@ impl Rule {
 pub enum Demand {
     /// Only tell the author.
     Note,
+    /// The same, but it predicts no stall, so once is enough.
+    Advice,
     /// The rule's edit; the finding's `fix` describes it.
     Change,
     /// As `Change`, but never a reason to reject.
@@ -122,6 +125,8 @@ pub struct Finding {
     pub fix: String,
     /// Whether another cluster could have given another result.
     pub from_cluster: bool,
+    /// It takes no warning: a change says enough of it, or an earlier write got the same.
+    pub is_quiet: bool,
     /// `None` if it concerns the whole object. The verdict fills this in.
     pub rule: Option<Rule>,
     /// The verdict fills this in too.
@@ -131,7 +136,26 @@ pub struct Finding {
 impl Finding {
     pub(crate) fn note(code: Code, problem: impl Into<String>, fix: impl Into<String>) -> Self {
         let (problem, fix, demand, outcome) = (problem.into(), fix.into(), Demand::Note, Outcome::Warned);
-        Self { code, demand, problem, details: Vec::new(), fix, from_cluster: false, rule: None, outcome }
+        Self {
+            code,
+            demand,
+            problem,
+            details: Vec::new(),
+            fix,
+            from_cluster: false,
+            is_quiet: false,
+            rule: None,
+            outcome,
+        }
+    }
+
+    pub(crate) fn tip(code: Code, problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::note(code, problem, fix).demanding(Demand::Advice)
+    }
+
+    /// Whether it is an edit, made or not.
+    pub fn is_change(&self) -> bool {
+        matches!(self.demand, Demand::Change | Demand::GentleChange)
     }
 
     pub(crate) fn change(code: Code, problem: impl Into<String>, edit: impl Into<String>) -> Self {

@@ -104,6 +104,8 @@ impl Answer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Missing {
     Lookup(Kind),
+    /// The command has no cluster, or may not list this kind.
+    Hidden(Kind),
     /// The pod holds something exclusive, which only this kind can tell about.
     NotListed {
         kind: Kind,
@@ -111,6 +113,8 @@ pub enum Missing {
     },
     /// The value of `cluster.maxNodesForPods`.
     TooManyNodes(usize),
+    /// A first look does without them.
+    PodsNotListed,
     AbsentClaim(String),
     /// A ReadWriteOnce volume, whose node is not known.
     UnpinnedVolume(String),
@@ -153,7 +157,8 @@ impl Missing {
         match self {
             Self::Lookup(kind) => format!("the {} lookup failed", kind.name),
             Self::NotListed { holds, .. } => format!("the pod holds {holds}"),
-            Self::TooManyNodes(0) => "pods are not listed".into(),
+            Self::Hidden(kind) => format!("the cluster's {} are not known", kind.plural),
+            Self::PodsNotListed => "pods are not listed".into(),
             Self::TooManyNodes(most) => format!("pods are not listed past {}", counted(*most, "node")),
             Self::AbsentClaim(claim) => format!("volume claim {} does not exist", shown(claim)),
             Self::UnpinnedVolume(volume) => format!("the pod holds ReadWriteOnce volume {}", shown(volume)),
@@ -180,6 +185,7 @@ impl Missing {
     pub fn fix(&self, listed: &[Kind]) -> String {
         match self {
             Self::Lookup(kind) => format!("an administrator can make the {} lookup available", kind.name),
+            Self::Hidden(kind) => how_to_look_up(&[kind], &[kind]),
             Self::NotListed { kind, .. } => how_to_look_up(&[kind], listed),
             Self::AbsentClaim(_) => "create that PersistentVolumeClaim before the Deployment".into(),
             Self::UnpinnedVolume(_) => "pin the replicas to one node, or use ReadWriteMany".into(),

@@ -26,8 +26,8 @@ mod workload;
 
 pub use analysis::{Forecast, Manifest, Remainder, Underway};
 pub use api::{
-    CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS, Kind, LIMIT_RANGE, NODE, NODE_POOL,
-    POD, QUOTA, RESOURCE_CLAIM,
+    AUTOSCALER, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS, Kind, LIMIT_RANGE, NODE,
+    NODE_POOL, POD, QUOTA, RESOURCE_CLAIM, ROLE, STOCK_ACCOUNT,
 };
 pub use capacity::estimate::{NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};

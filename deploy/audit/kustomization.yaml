@@ -1,5 +1,5 @@
 # A validating twin that blocks nothing. Its audit reports list the Deployments that the policy would change.
-# Its settings must be the mutating policy's: if you run ../capacity, name that under resources.
+# Its settings must be the mutating policy's, so make your own in ../base.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../base]
@@ -10,7 +10,7 @@ patches:
       - {op: add, path: /spec/mode, value: monitor}
       - {op: replace, path: /spec/mutating, value: false}
       - {op: replace, path: /spec/backgroundAudit, value: true}
-      - {op: replace, path: /spec/settings/mode, value: validate}
+      - {op: add, path: /spec/settings/mode, value: validate}
       - {op: replace, path: /spec/settings/cluster/role, value: rollout-guard-audit}
       # The scanner drops warnings, so a failed lookup would pass.
       - {op: add, path: /spec/settings/cluster/onUnavailable, value: reject}

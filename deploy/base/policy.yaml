@@ -7,7 +7,7 @@ metadata:
     io.kubewarden.policy.severity: medium
 spec:
   # A placeholder: `make push` prints the value to put here.
-  module: registry://registry.example.com/policies/rollout-guard:v0.2.0
+  module: registry://registry.example.com/policies/rollout-guard:v0.3.0
   policyServer: default
   mutating: true
   # An audit of a mutating policy passes whatever it would change. ../audit makes useful reports.
@@ -51,22 +51,6 @@ spec:
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   settings:
-    mode: mutate
-    # A value that stands in Git is replaced only where the rollout would stick.
-    explicitStrategy: unblock
     cluster:
-      lookups:
-        [Node, Deployment, Pod, PersistentVolumeClaim, ResourceQuota,
-         LimitRange, RuntimeClass, Namespace, PriorityClass, PersistentVolume, NodePool, ConfigMap,
-         ResourceClaimTemplate, ResourceClaim, ResourceSlice, DeviceClass]
-      # The policy reads this role before it lists, because a forbidden list never returns.
+      # Reading this role is how the policy proves its rights, with one cached call.
       role: rollout-guard
-      # docs/performance.md has the measurements behind this count.
-      maxNodesForPods: 250
-    # gpu and surge apply to every Deployment; these two to the ones that ask for them.
-    spread:
-      selector:
-        matchLabels: {rollout-guard/highly-available: "true"}
-    replicas:
-      selector:
-        matchLabels: {rollout-guard/highly-available: "true"}

@@ -9,10 +9,6 @@ rules:
     resources: [clusterroles]
     resourceNames: [rollout-guard]
     verbs: [get]
-  # Settings without cluster.role ask for an access review instead.
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
-    verbs: [create]
   - apiGroups: [""]
     resources: [nodes, pods, persistentvolumeclaims, resourcequotas, namespaces]
     verbs: [get, list, watch]

@@ -5,4 +5,4 @@ resources: [../base]
 patches:
   - target: {kind: ClusterAdmissionPolicy}
     patch: |
-      - {op: replace, path: /spec/settings/mode, value: warn}
+      - {op: add, path: /spec/settings/mode, value: warn}

@@ -2,6 +2,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  labels: {rollout-guard/highly-available: "true"}
   name: api
 spec:
   replicas: 6

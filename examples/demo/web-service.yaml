@@ -1,7 +1,8 @@
-# A plain web service: by default each rollout drops one of its four Ready pods.
+# A web service that asks to be spread. As written, each rollout drops one of its four Ready pods.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
+  labels: {rollout-guard/highly-available: "true"}
   name: web
 spec:
   replicas: 4

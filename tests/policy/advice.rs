@@ -26,8 +26,8 @@ fn a_rejection_says_nothing_of_what_the_policy_would_only_have_kept() {
 fn a_stale_record_asks_nothing_of_the_author() {
     let stored = nodes(3).stored(&app(3));
     let reply = nodes(3).update(&stored, &stored.clone().annotated("rollout-guard/applied", "{}"));
-    let words = "updated its own notes because they were out of date, as after a rollback; nothing to do";
-    assert_eq!(reply.warnings, [format!("rollout-guard [record-updated] {words}")]);
+    let words = "updated its own notes because they were out of date; nothing to do";
+    assert_eq!(reply.warnings, [format!("rollout-guard [record-updated] app: {words}")]);
 }
 
 #[wasm_bindgen_test(unsupported = test)]

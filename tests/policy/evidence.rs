@@ -109,6 +109,7 @@ fn waking_from_zero_gets_a_pod_whoever_asks() {
     for user in ["system:serviceaccount:keda:keda-operator", AUTOSCALER, "developer"] {
         for (count, asked, replicas) in [(0, 1, 1), (0, 4, 1), (3, 5, 3)] {
             let world = nodes(count).user(user);
+            let replicas = if user == "developer" { replicas } else { asked };
             assert_eq!(world.update(&app(0), &app(asked)).replicas(), Some(replicas), "{user}");
             assert_eq!(world.with([app(0)]).scale(0, asked).replicas(), Some(replicas), "{user}");
         }
@@ -116,7 +117,7 @@ fn waking_from_zero_gets_a_pod_whoever_asks() {
     let blind = nodes(3).set(json!({"cluster": {"onUnavailable": "reject"}})).with([app(0)]).failing("timeout");
     assert!(blind.scale(0, 1).accepted && !blind.scale(1, 2).accepted);
     let keda = nodes(2).user("system:serviceaccount:scaling:keda-operator").with([app(1)]);
-    assert_eq!(keda.scale(1, 9).replicas(), Some(2));
+    assert_eq!(keda.scale(1, 9).replicas(), Some(9));
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -58,6 +58,7 @@ fn the_rest(object: &Value, authors: &Value) -> Value {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn promise_2_a_write_of_the_same_template_starts_no_rollout() {
+    let mut restored = 0;
     for_each_write(|_, world, request, reply| {
         let template = |object: &Value| the_rest(object, &json!("kept"))["spec"]["template"].take();
         let Some(old) =
@@ -66,7 +67,9 @@ fn promise_2_a_write_of_the_same_template_starts_no_rollout() {
             return;
         };
         assert_eq!(reply.object["spec"]["template"], old["spec"]["template"], "{request} {}", world.settings);
+        restored += u64::from(reply.sent["spec"]["template"] != old["spec"]["template"]);
     });
+    assert!(restored > SEEDS / 40, "only {restored} writes had dropped the policy's constraints");
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -84,8 +87,13 @@ fn promise_3_the_policys_own_output_is_admitted_as_it_is() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() {
+    let mut verdicts = [0; 2];
     for_each_write(|_, world, request, reply| {
-        let twin = nodes(0).with(world.objects.clone()).set(world.settings.clone()).set(json!({"mode": "validate"}));
+        let twin = nodes(0)
+            .with(world.objects.clone())
+            .defaults()
+            .set(world.settings.clone())
+            .set(json!({"mode": "validate"}));
         let verdict = twin.admit(request.clone());
         assert!(!verdict.mutated);
         let (asked, before) =
@@ -95,10 +103,12 @@ fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() 
         if asked > Some(0) && asked >= before && !by_auto && !wakes_a_pool {
             let unchanged = reply.accepted && reply.object["spec"] == reply.sent["spec"];
             assert_eq!(verdict.accepted, unchanged, "{request} {} {}", world.settings, verdict.text());
+            verdicts[usize::from(unchanged)] += 1;
         }
         let result = twin.admit(with_object(request, &reply.object));
         assert!(result.accepted || !reply.accepted, "{request} {} {}", world.settings, result.text());
     });
+    assert!(verdicts.iter().all(|count| *count > SEEDS / 2), "{verdicts:?} were rejected and accepted");
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -108,7 +118,11 @@ fn promise_4_nothing_else_changes_and_every_change_is_announced() {
         assert_eq!(the_rest(&reply.object, &kept), the_rest(&reply.sent, &kept), "{request} {}", world.settings);
         assert_eq!(reply.mutated, reply.object != reply.sent);
         assert!(!reply.mutated || (!reply.warnings.is_empty() && reply.audit.is_object()), "{request}");
-        assert!(reply.warnings.iter().all(|line| line.len() <= 120), "{:?}", reply.warnings);
+        assert!(
+            reply.warnings.iter().all(|line| line.len() <= 120 && line.contains("] app: ")),
+            "{:?}",
+            reply.warnings
+        );
         assert!(
             !["0/0", "0%/0"].contains(&&*reply.strategy()) && !reply.strategy().starts_with('{'),
             "{request} {}",
@@ -122,7 +136,7 @@ fn promise_5_recovery_is_never_rejected() {
     for_each_write(|rng, world, request, _| {
         let strict =
             json!({"mode": if rng.bool() { "validate" } else { "mutate" }, "cluster": {"onUnavailable": "reject"}});
-        let strict = nodes(0).set(world.settings.clone()).set(strict).failing("timeout");
+        let strict = nodes(0).defaults().set(world.settings.clone()).set(strict).failing("timeout");
         let (stored, other) = (&request["object"], manifest(rng));
         let lower = stored["spec"]["replicas"].as_i64().unwrap().max(1) - 1;
         let deleted = merged(other.clone(), json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
@@ -132,6 +146,24 @@ fn promise_5_recovery_is_never_rejected() {
             assert!(reply.accepted, "{stored} {new} {}", reply.message);
         }
     });
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn no_settings_and_the_default_profile_give_the_same_answer() {
+    let label = json!({"selector": {"matchLabels": {"rollout-guard/highly-available": "true"}}});
+    let spelt_out = merged(nodes(0).shipped().adaptive().settings, json!({"spread": label, "replicas": label}));
+    let mut codes = std::collections::BTreeSet::new();
+    for_each_write(|_, world, request, _| {
+        let [bare, others @ ..] =
+            [json!({}), json!({"cluster": {"role": "rollout-guard"}}), spelt_out.clone()].map(|settings| {
+                let reply = nodes(0).with(world.objects.clone()).defaults().set(settings).admit(request.clone());
+                Reply { calls: Vec::new(), ..reply }
+            });
+        assert!(others.iter().all(|other| *other == bare), "{request}");
+        codes.extend(bare.audit.as_object().into_iter().flatten().map(|(code, _)| code.clone()));
+    });
+    let met = ["gpu-recreate", "stop-first", "surge-first", "spread-added", "replicas-exceeded", "replicas-auto"];
+    assert!(met.iter().all(|code| codes.contains(*code)), "{codes:?}");
 }
 
 /// Pods that run are never stopped for an update that cannot run, once any set of lookups has shown that.
@@ -161,6 +193,7 @@ fn more_lookups_never_give_a_worse_answer() {
 /// A lookup that fails proves nothing, so it can be no cause to tighten, or to reject.
 #[wasm_bindgen_test(unsupported = test)]
 fn a_failed_lookup_never_tightens_where_its_answer_would_not() {
+    let mut withheld = 0;
     for seed in 0..SEEDS / 2 {
         let rng = &mut Rng::with_seed(seed);
         let (objects, old) = (generate::objects(rng), manifest(rng).spec(json!({"replicas": 4})));
@@ -173,14 +206,16 @@ fn a_failed_lookup_never_tightens_where_its_answer_would_not() {
             let reply = partial.roll(&old);
             let is_tight = |reply: &Reply| reply.text().contains("[surge-first]");
             assert!(reply.accepted && (is_tight(&whole) || !is_tight(&reply)), "seed {seed}, {kind}: {}", reply.text());
+            withheld += u64::from(is_tight(&whole) && !is_tight(&reply));
         }
     }
+    assert!(withheld > SEEDS / 20, "a failed lookup made a difference only {withheld} times");
 }
 
 #[wasm_bindgen_test(unsupported = test)]
 fn the_order_of_a_list_never_shows() {
     for_each_write(|rng, world, request, reply| {
-        let mut shuffled = nodes(0).with(world.objects.clone()).set(world.settings.clone());
+        let mut shuffled = nodes(0).with(world.objects.clone()).defaults().set(world.settings.clone());
         rng.shuffle(&mut shuffled.objects);
         assert_eq!(shuffled.admit(request.clone()), *reply, "{request} {}", world.settings);
     });
@@ -189,7 +224,7 @@ fn the_order_of_a_list_never_shows() {
 #[wasm_bindgen_test(unsupported = test)]
 fn damaged_objects_settings_and_replies_never_trap() {
     for_each_write(|rng, world, request, _| {
-        let mut damaged = nodes(0).with(world.objects.clone()).set(world.settings.clone());
+        let mut damaged = nodes(0).with(world.objects.clone()).defaults().set(world.settings.clone());
         let mut request = request.clone();
         for _ in 0..3 {
             match rng.usize(..damaged.objects.len() + 8) {

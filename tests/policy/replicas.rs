@@ -55,7 +55,7 @@ fn the_bound_on_create() {
 #[wasm_bindgen_test(unsupported = test)]
 #[rustfmt::skip]
 fn only_an_increase_is_checked_through_the_object_or_the_scale() {
-    let autoscaler = |mode: &str| nodes(5).user(AUTOSCALER).set(json!({"mode": mode}));
+    let autoscaler = |mode: &str| clamping(5).user(AUTOSCALER).set(json!({"mode": mode}));
     for (name, world, from, to, replicas) in [
         ("within", nodes(5), 3, 5, Some(5)),
         ("from zero", nodes(5), 0, 6, Some(5)),
@@ -63,7 +63,8 @@ fn only_an_increase_is_checked_through_the_object_or_the_scale() {
         ("down after nodes were lost", nodes(1), 9, 8, Some(8)),
         ("to zero", nodes(0), 9, 0, Some(0)),
         ("clamped", clamping(5), 3, 10, Some(5)),
-        ("an autoscaler", autoscaler("mutate"), 3, 10, Some(5)),
+        ("an autoscaler", nodes(5).user(AUTOSCALER), 3, 10, Some(10)),
+        ("an autoscaler under clamp", autoscaler("mutate"), 3, 10, Some(5)),
         ("never below the current count", autoscaler("mutate"), 7, 10, Some(7)),
         ("an autoscaler in validate", autoscaler("validate"), 3, 10, Some(10)),
         ("an autoscaler, blind", autoscaler("mutate").set(json!({"cluster": {"onUnavailable": "reject"}})).failing("x"), 3, 10, Some(10)),

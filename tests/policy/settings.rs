@@ -28,7 +28,7 @@ fn an_error_names_the_key_and_what_is_allowed() {
         (json!({"surge": {"max": 1}}), "unknown key surge.max; the keys allowed there are mode, selector"),
         (json!({"mode": "off"}), "mode must be one of mutate, validate, warn; found the text off"),
         (json!({"gpu": {"mode": true}}), "gpu.mode must be one of mutate, validate, warn, off; found true"),
-        (json!({"gpu": {"strategy": "recreate"}}), "gpu.strategy must be one of Recreate, Adaptive"),
+        (json!({"gpu": {"strategy": "recreate"}}), "gpu.strategy must be one of Adaptive, Recreate"),
         (json!({"gpu": {"extraResources": "a/b"}}), "gpu.extraResources must be a list"),
         (json!({"allowOverrides": "yes"}), "allowOverrides must be true or false"),
         (json!({"exempt": {"namespaces": ["a", ""]}}), "exempt.namespaces[1] must be a name"),

@@ -3,13 +3,14 @@
 use std::{cell::RefCell, collections::BTreeSet};
 
 use rollout_guard::Host;
+pub use rollout_guard_core::STOCK_ACCOUNT;
 pub use serde_json::{Value, json};
 pub use wasm_bindgen_test::wasm_bindgen_test;
 
 use crate::masks::{masked, masked_item};
 pub use crate::objects::*;
 
-/// All that version 1 had.
+/// The kinds that show room.
 pub const ALL_LOOKUPS: [&str; 5] = ["Node", "Deployment", "Pod", "PersistentVolumeClaim", "ResourceQuota"];
 pub const AUTOSCALER: &str = "system:serviceaccount:kube-system:horizontal-pod-autoscaler";
 pub const RECORD: &str = "/metadata/annotations/rollout-guard~1applied";
@@ -27,6 +28,8 @@ pub struct World {
 }
 
 /// A cluster of `count` nodes of 8 CPUs, `n0` and up, in zones `a` and `b` by turns.
+///
+/// Its settings are those of `examples/every-deployment.yaml`, under which any object meets every rule.
 pub fn nodes(count: usize) -> World {
     let zoned = |index: usize| {
         merged(node(&format!("n{index}")), json!({"metadata": {"labels": {ZONE: (["a", "b"][index % 2])}}}))
@@ -34,7 +37,13 @@ pub fn nodes(count: usize) -> World {
     let objects = (0..count).map(zoned).collect();
     World {
         objects,
-        settings: json!({}),
+        settings: json!({
+            "explicitStrategy": "replace",
+            "gpu": {"strategy": "Recreate"},
+            "spread": {"selector": {}},
+            "replicas": {"selector": {}},
+            "cluster": {"lookups": ["Node", "Deployment"], "serviceAccount": STOCK_ACCOUNT},
+        }),
         user: "developer",
         interference: Box::new(|_, _| None),
         calls: RefCell::default(),
@@ -45,6 +54,11 @@ impl World {
     pub fn set(mut self, settings: Value) -> Self {
         self.settings = merged(self.settings, settings);
         self
+    }
+
+    /// With `{}`.
+    pub fn defaults(self) -> Self {
+        Self { settings: json!({}), ..self }
     }
 
     pub fn lookups(self, kinds: &[&str]) -> Self {
@@ -176,7 +190,7 @@ impl World {
 }
 
 impl World {
-    /// As the host does, with its field masks and the two field selectors that the policy uses.
+    /// As the host does, with its field masks and field selectors.
     fn answer(&self, operation: &str, query: &Value) -> Result<String, String> {
         let masks: Option<BTreeSet<String>> = serde_json::from_value(query["field_masks"].clone()).unwrap();
         let role = object(
@@ -186,9 +200,6 @@ impl World {
         );
         let mut objects = self.objects.iter().chain([&role]).filter(|object| object["kind"] == query["kind"]).cloned();
         let is_selected = |object: &Value| match query["field_selector"].as_str() {
-            Some(selector) if selector.starts_with("status.phase") => {
-                !["Succeeded", "Failed"].iter().any(|phase| object["status"]["phase"] == *phase)
-            }
             Some(selector) => {
                 selector.contains(&format!("name={}", object["metadata"]["name"].as_str().unwrap_or("?")))
             }
@@ -274,8 +285,10 @@ impl Reply {
         self.accepted.then(|| self.object["spec"]["replicas"].as_i64().unwrap_or(0))
     }
 
+    /// All that it says: the message, and each finding as the audit log has it.
     pub fn text(&self) -> String {
-        format!("{}\n{}", self.message, self.warnings.join("\n"))
+        let findings = self.audit.as_object().into_iter().flatten().filter(|(code, _)| !self.message.contains(*code));
+        findings.fold(self.message.clone(), |all, (code, text)| format!("{all}\n[{code}] {}", text.as_str().unwrap()))
     }
 
     #[track_caller]
@@ -308,6 +321,8 @@ pub trait Build {
     fn needs(self, resource: &str, amount: &str) -> Value;
     fn strategy(self, strategy: Value) -> Value;
     fn annotated(self, name: &str, value: &str) -> Value;
+    /// With the label that asks for `spread` and `replicas`.
+    fn labelled(self) -> Value;
     fn image(self, tag: u8) -> Value;
     fn host_port(self) -> Value;
     fn one_per(self, key: &str) -> Value;
@@ -344,6 +359,10 @@ impl Build for Value {
 
     fn annotated(self, name: &str, value: &str) -> Value {
         merged(self, json!({"metadata": {"annotations": {name: value}}}))
+    }
+
+    fn labelled(self) -> Value {
+        merged(self, json!({"metadata": {"labels": {"rollout-guard/highly-available": "true"}}}))
     }
 
     fn image(self, tag: u8) -> Value {

@@ -5,7 +5,7 @@ use crate::support::*;
 fn ordinary_workloads_surge_and_authors_choices_stand() {
     let leftover = app(1).strategy(merged(rolling(1, 1), recreate()));
     check_strategies([
-        ("the default", nodes(8), app(8), "25%/0", "stop 2 of 8"),
+        ("the default", nodes(8), app(8), "25%/0", "2 of 8 Ready"),
         ("maxSurge stays", nodes(8), app(8).strategy(rolling(3, "50%")), "3/0", ""),
         ("a zero percentage is zero", nodes(8), app(8).strategy(rolling(1, "0%")), "1/0%", ""),
         ("with no lookups", nodes(0).lookups(&[]), app(8), "25%/0", ""),

@@ -5,7 +5,7 @@
 {{- $account := include "rollout-guard.account" .root | fromJson -}}
 {{- $lookups := list -}}
 {{- range .root.Files.Get "data/lookups.yaml" | fromYamlArray -}}
-  {{- if has .kind $.settings.cluster.lookups -}}
+  {{- if or (not (hasKey $.settings.cluster "lookups")) (has .kind $.settings.cluster.lookups) -}}
     {{- $lookups = append $lookups . -}}
   {{- end -}}
 {{- end -}}
@@ -20,9 +20,6 @@ rules:
     resources: [clusterroles]
     resourceNames: [{{ quote $name }}]
     verbs: [get]
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
-    verbs: [create]
   {{- range $lookups }}
   - apiGroups: [{{ regexReplaceAll "/?[^/]*$" .apiVersion "" | quote }}]
     resources: [{{ .resource }}]

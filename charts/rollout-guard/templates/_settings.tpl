@@ -1,30 +1,24 @@
 {{/*
-The policy's settings, as JSON: the default profile, then the chosen one, then the values.
-
-Sections are merged, but a setting is replaced whole. Helm's own merge would add a selector's labels to the profile's.
+The policy's settings, as JSON: what the profile and the values change of the module's defaults, and the role.
 */}}
 {{- define "rollout-guard.settings" -}}
-{{- $profiles := .Files.Get "data/profiles.yaml" | fromYaml -}}
-{{- $kinds := list -}}
-{{- range .Files.Get "data/lookups.yaml" | fromYamlArray -}}
-  {{- $kinds = append $kinds .kind -}}
+{{- $settings := dict "cluster" (dict "role" .Release.Name) -}}
+{{- if eq .Values.profile "warn" -}}
+  {{- $_ := set $settings "mode" "warn" -}}
 {{- end -}}
-{{- $settings := dict "cluster" (dict "lookups" $kinds "role" .Release.Name) -}}
-{{- range $layer := list $profiles.default (get $profiles .Values.profile) (.Values.settings | default dict) -}}
-  {{- range $key, $value := $layer -}}
-    {{- if kindIs "map" $value -}}
-      {{- $section := get $settings $key | default dict -}}
-      {{- range $name, $setting := $value -}}
-        {{- if kindIs "invalid" $setting -}}
-          {{- $_ := unset $section $name -}}
-        {{- else -}}
-          {{- $_ := set $section $name $setting -}}
-        {{- end -}}
+{{- range $key, $value := .Values.settings -}}
+  {{- if kindIs "map" $value -}}
+    {{- $section := get $settings $key | default dict -}}
+    {{- range $name, $setting := $value -}}
+      {{- if kindIs "invalid" $setting -}}
+        {{- $_ := unset $section $name -}}
+      {{- else -}}
+        {{- $_ := set $section $name $setting -}}
       {{- end -}}
-      {{- $_ := set $settings $key $section -}}
-    {{- else if not (kindIs "invalid" $value) -}}
-      {{- $_ := set $settings $key $value -}}
     {{- end -}}
+    {{- $_ := set $settings $key $section -}}
+  {{- else if not (kindIs "invalid" $value) -}}
+    {{- $_ := set $settings $key $value -}}
   {{- end -}}
 {{- end -}}
 {{- if ne $settings.cluster.role .Release.Name -}}

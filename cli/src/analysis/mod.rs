@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod entry;
 pub mod explain;
 pub mod gate;
+pub mod rbac;
 pub mod remedy;
 pub mod report;
 pub mod severity;

@@ -1,6 +1,6 @@
 //! The policy's edits for one Deployment, without those that would do harm.
 
-use rollout_guard_core::{Finding, Forecast, Manifest, Outcome, Rule, Snapshot, Verdict, json::Edit};
+use rollout_guard_core::{Code, Finding, Forecast, Manifest, NODE, Outcome, Rule, Snapshot, Verdict, json::Edit};
 use serde_json::Value;
 
 use super::entry::forecast_sentence;
@@ -39,6 +39,12 @@ impl Advisor<'_, '_> {
             let changing: Vec<_> = rules.iter().copied().filter(|rule| changes_of(*rule).next().is_some()).collect();
             let dropped = if let Some(rule) = changing.iter().find(|rule| !changes_of(**rule).any(wanted)) {
                 *rule
+            } else if let Some(guess) = changes_of(Rule::Gpu).find(|it| self.is_guess(it, &manifest)) {
+                withheld.push((
+                    guess.clone(),
+                    "nothing proves that no device is free; a cluster's nodes and pods would".into(),
+                ));
+                Rule::Gpu
             } else if let Some(harm) = self.harm(deployment, &fix) {
                 let alone = |rule: &Rule| {
                     let fix = manifest.fix(&self.policy.settings, self.snapshot, &[*rule]);
@@ -53,6 +59,16 @@ impl Advisor<'_, '_> {
             };
             rules.retain(|rule| *rule != dropped);
         }
+    }
+
+    /// The policy stops a pod for a device on no proof, but plans each rollout anew. An edit in Git would stay.
+    fn is_guess(&self, change: &Finding, manifest: &Manifest) -> bool {
+        let is_proven = || match manifest.forecast(&self.policy.settings, self.snapshot) {
+            Forecast::Stuck(_) => true,
+            Forecast::Finishes { .. } => self.snapshot.store.knows(NODE),
+            Forecast::Unknown(_) => false,
+        };
+        matches!(change.code, Code::GpuRecreate | Code::StopFirst) && change.from_cluster && !is_proven()
     }
 
     fn harm(&self, deployment: &Deployment, fix: &Verdict) -> Option<String> {

@@ -63,7 +63,7 @@ impl Severity {
                 Self::High
             }
             Code::NeedsRecreate | Code::PodsDoNotFit | Code::GpuShortage | Code::SpreadStrands => Self::High,
-            Code::SurgeFirst | Code::GpuDowntime | Code::ReplicasClamped => Self::Medium,
+            Code::SurgeFirst | Code::GpuDowntime | Code::AutoscalerPastBound | Code::ReplicasClamped => Self::Medium,
             Code::SpreadAdded | Code::ReplicasAuto => Self::Low,
             _ if finding.outcome == Outcome::Changed => Self::Medium,
             // A note that predicts no stall.

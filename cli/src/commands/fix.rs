@@ -4,7 +4,7 @@ use std::{cell::LazyCell, io::Write};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
-use rollout_guard_core::{Finding, Outcome, Rule, counted, json::Edit};
+use rollout_guard_core::{Finding, NODE, Outcome, Rule, counted, json::Edit};
 
 use super::{Status, sources::Opened};
 use crate::{
@@ -42,6 +42,12 @@ pub fn run(arguments: &Fix) -> Result<Status> {
     let has_stdin = paths.is_empty() || paths.iter().any(|path| is_stdin(path));
     ensure!(!(arguments.write && has_stdin), "--write needs files or folders, not standard input");
     let Opened { policy, store, namespace, .. } = arguments.sources.open()?;
+    if !store.knows(NODE) {
+        say(
+            "note: with no cluster, fix makes only the changes that the manifests prove. With --live or --cluster it can \
+             also set maxUnavailable: 0, free rollouts that have no room, and make a spread hard.",
+        );
+    }
     let mut repository = Repository::scan(paths, &arguments.sources.exclude);
     repository.look_around(paths);
     for chart in &repository.charts {

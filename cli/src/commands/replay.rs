@@ -76,7 +76,7 @@ fn request(deployment: &Deployment) -> Result<Value> {
 /// `check` does without the lookups that the cluster cannot answer, so the module must too.
 fn with_known_lookups(policy: &Policy, cluster: &Store) -> Value {
     let mut settings = policy.written.clone();
-    let is_known = |kind: &&Kind| **kind == DEPLOYMENT || cluster.knows(kind);
+    let is_known = |kind: &&Kind| **kind == DEPLOYMENT || cluster.knows(kind) || cluster.hidden().contains(kind);
     if !policy.settings.lookups().iter().all(|kind| is_known(&kind)) {
         settings["cluster"]["lookups"] = policy.settings.lookups().iter().filter(is_known).map(|it| it.name).collect();
     }
@@ -101,6 +101,9 @@ impl Host for Recorder<'_> {
                         json!({"request": query["subject_access_review"], "disable_cache": query["disable_cache"]});
                     ("KubernetesCanI", request, Ok(r#"{"allowed":true}"#.to_owned()))
                 }
+                ("list_resources_all", None) => {
+                    ("KubernetesListResourceAll", query.clone(), Err(format!("no {kind} is known")))
+                }
                 ("list_resources_all", Some(known)) => {
                     let items = self.cluster.objects(known, None).map(|(_, json)| json).collect::<Vec<_>>().join(",");
                     let reply = format!(
@@ -117,7 +120,7 @@ impl Host for Recorder<'_> {
                     let absent = || format!("Cannot find {version}/{kind} named '{name}'");
                     ("KubernetesGetResource", query.clone(), object.ok_or_else(absent))
                 }
-                _ => return Err(format!("{operation} has no answer here")),
+                _ => ("KubernetesGetResource", query.clone(), Err(format!("no {kind} is known"))),
             };
         // JSON is YAML, so each part can be written as JSON.
         let response = match &reply {

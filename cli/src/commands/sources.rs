@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use rollout_guard_core::{NODE, Store};
+use rollout_guard_core::{NODE, POD, Store};
 use serde_json::Value;
 
 use crate::{
@@ -36,9 +36,10 @@ impl Sources {
         let Some(live) = live else { return Ok(Opened { policy, store: self.saved()?, namespace, live }) };
         // They could be taken for the installed policy's.
         say(&format!("settings: {}", policy.origin));
-        let (store, hidden) = cluster::live(&live, None)?;
+        let (mut store, hidden) = cluster::live(&live, cluster::kinds(), None)?;
         ensure!(store.knows(NODE), "cannot list nodes: it is forbidden to you; leave out --live, or pass --cluster");
         for kind in hidden {
+            store.hide(kind);
             say(&format!("warning: you may not list {} in all namespaces, so they count as unknown", kind.plural));
         }
         Ok(Opened { policy, store, namespace, live: Some(live) })
@@ -46,7 +47,9 @@ impl Sources {
 
     fn saved(&self) -> Result<Store> {
         if self.cluster.is_empty() {
-            return Ok(Store::default());
+            let mut store = Store::default();
+            [NODE, POD].into_iter().for_each(|kind| store.hide(kind));
+            return Ok(store);
         }
         let mut mistaken = None;
         let mut see =

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use rollout_guard_core::{DEPLOYMENT, KINDS, Kind, POD, RESOURCE_CLAIM, Store};
+use rollout_guard_core::{AUTOSCALER, DEPLOYMENT, KINDS, Kind, POD, RESOURCE_CLAIM, Store};
 use serde_json::Value;
 
 use super::{
@@ -14,14 +14,14 @@ use super::{
 
 /// The kinds that a Deployment is judged against.
 pub fn kinds() -> impl Iterator<Item = Kind> {
-    KINDS.into_iter().filter(|kind| *kind != DEPLOYMENT)
+    KINDS.into_iter().filter(|kind| *kind != DEPLOYMENT).chain([AUTOSCALER])
 }
 
-/// As much of `live` as the user may list, and the kinds of which that is not all. Of those it has what is in
+/// As much of the `kinds` in `live` as the user may list, and the kinds of which that is not all. Of those it has what is in
 /// `namespace`, if that much is allowed.
-pub fn live(live: &Live, namespace: Option<&str>) -> Result<(Store, Vec<Kind>)> {
+pub fn live(live: &Live, kinds: impl Iterator<Item = Kind>, namespace: Option<&str>) -> Result<(Store, Vec<Kind>)> {
     let (mut store, mut hidden) = (Store::default(), Vec::new());
-    for kind in kinds() {
+    for kind in kinds {
         if Live::if_allowed(list(live, kind, None, &mut store))?.is_none() {
             if kind.namespaced && kind.only_name.is_none() && namespace.is_some() {
                 Live::if_allowed(list(live, kind, namespace, &mut store))?;
@@ -49,7 +49,9 @@ pub fn saved(files: &[PathBuf], see: &mut dyn FnMut(&str, &Value)) -> Result<Sto
         let (source, mut added) = (source?, Ok(()));
         let faults = documents(&source.text, &mut |_, found| {
             see(&source.name, &found.value);
-            if let Some(kind) = kinds().find(|kind| added.is_ok() && is_of(&found.value, kind)) {
+            let is_it =
+                |kind: &Kind| kind.has(&found.value) && kind.only_name.is_none_or(|it| name(&found.value) == it);
+            if let Some(kind) = kinds().find(is_it).filter(|_| added.is_ok()) {
                 added = add(&mut store, kind, found.value, &format!("{}:{}", source.name, found.line));
             }
         });
@@ -66,10 +68,4 @@ fn add(store: &mut Store, kind: Kind, mut object: Value, origin: &str) -> Result
     let place = object["metadata"]["namespace"].as_str().map(|it| format!("{it}/")).unwrap_or_default();
     let name = format!("{} {place}{}", kind.name, name(&object));
     store.apply(kind, object).map_err(|bad| anyhow!("{origin}: {name}: {bad}"))
-}
-
-fn is_of(object: &Value, kind: Kind) -> bool {
-    object["kind"] == kind.name
-        && object["apiVersion"].as_str().is_none_or(|version| version == kind.api_version)
-        && kind.only_name.is_none_or(|name| object["metadata"]["name"] == name)
 }

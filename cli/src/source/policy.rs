@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rollout_guard_core::{KINDS, Manifest, Settings};
+use rollout_guard_core::{Manifest, Settings};
 use serde_json::{Value, json};
 
 use super::{input, installed, live::Live, object::name, repository};
 
 pub struct Policy {
     pub settings: Settings,
-    /// With the lookups filled in.
     pub written: Value,
     /// Where they are from, in words.
     pub origin: String,
@@ -22,40 +21,17 @@ impl Policy {
     /// Those of the policy that is `installed` in a cluster, or else a file's, or else the defaults.
     pub fn load(installed: Option<&Live>, file: Option<&Path>) -> Result<Self> {
         if let Some(live) = installed {
-            return Self::installed(live);
+            let policy = installed::enforcing(live)?;
+            return Self::of(&policy["spec"], format!("ClusterAdmissionPolicy {}", name(&policy)));
         }
         let Some(path) = file else { return Self::of(&Value::Null, "the defaults".into()) };
         Self::of(&read_spec(path)?, path.display().to_string())
     }
 
-    /// The one that acts on writes, with the lookups that it makes.
-    fn installed(live: &Live) -> Result<Self> {
-        let policy = installed::enforcing(live)?;
-        let mut spec = policy["spec"].clone();
-        let origin = format!("ClusterAdmissionPolicy {}", name(&policy));
-        let settings = Settings::from_json(&spec["settings"].to_string());
-        spec["settings"]["cluster"]["lookups"] = settings
-            .with_context(|| format!("{origin}: invalid settings"))?
-            .lookups()
-            .iter()
-            .map(|it| it.name)
-            .collect();
-        Self::of(&spec, origin)
-    }
-
     fn of(spec: &Value, origin: String) -> Result<Self> {
-        let mut written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
-        let parse = |written: &Value| {
-            let settings = Settings::from_json(&written.to_string());
-            settings.with_context(|| format!("{origin}: invalid settings"))
-        };
-        let mut settings = parse(&written)?;
-        // The module's default spares the policy server. Here, all that is known is at hand already.
-        if written["cluster"]["lookups"].is_null() {
-            let kinds = KINDS.iter().map(|it| it.name);
-            written["cluster"]["lookups"] = kinds.collect();
-            settings = parse(&written)?;
-        }
+        let written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
+        let settings =
+            Settings::from_json(&written.to_string()).with_context(|| format!("{origin}: invalid settings"))?;
         let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": spec["namespaceSelector"]});
         Ok(Self { settings, written, origin, binding: binding.to_string() })
     }

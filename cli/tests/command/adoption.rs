@@ -9,7 +9,7 @@ fn fail_on_gates_on_what_it_names_and_on_nothing_else() {
     let all = ["stuck", "outage", "dip", "unknown", "reject", "change", "warn", "critical", "high", "medium", "low"];
     let folder = folder().with("settings.yaml", "spread: {mode: off}");
     for (manifest, failing) in [
-        (GPU, "stuck change critical high medium low"),
+        (GPU, "stuck change warn critical high medium low"),
         (WEB, "dip change medium low"),
         (&recreate, "outage dip high medium low"),
         (&claim, "unknown warn low"),
@@ -35,10 +35,13 @@ fn with_fail_on_input_without_a_deployment_fails() {
 
 #[test]
 fn ignored_codes_are_counted_but_neither_listed_nor_failed_on() {
-    let run = folder().pipe(WEB, "check --ignore surge-first,spread-added");
+    let run = folder().pipe(WEB, "check - --cluster cluster.yaml --ignore surge-first,spread-added");
     assert!(run.code == 0 && !run.out.contains("[s") && run.out.contains("2 ignored problems"), "{}", run.out);
-    assert_eq!(folder().pipe(WEB, "check --ignore surge-first").code, 1);
-    let run = folder().pipe(WEB, "check --fail-on dip --ignore rollout-dip --ignore surge-first --format json");
+    assert_eq!(folder().pipe(WEB, "check - --cluster cluster.yaml --ignore surge-first").code, 1);
+    let run = folder().pipe(
+        WEB,
+        "check - --cluster cluster.yaml --fail-on dip --ignore rollout-dip --ignore surge-first --format json",
+    );
     let marks = run.each(&["/rollout/suppressed", "/findings/0/suppressed", "/findings/1/suppressed", "/severity"]);
     assert_eq!((run.code, marks), (0, vec!["ignore ignore - low".into()]));
 }
@@ -64,7 +67,7 @@ fn a_baseline_outlasts_moves_and_lets_through_only_what_it_knows() {
 
     let run = check(&folder.with("in/a.yaml", web(1)).with("in/moved/gpu.yaml", ""));
     assert_eq!(run.code, 0);
-    run.says("2 problems of the baseline did not occur");
+    run.says("3 problems of the baseline did not occur");
 }
 
 #[test]

@@ -6,11 +6,12 @@ fn the_text_report_gives_place_forecast_findings_and_a_summary() {
     let expected = "\
 k8s/gpu.yaml:2  default/inference
   critical  next rollout  stuck: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0
-  high      would change  [gpu-recreate] set strategy Recreate because a new pod would wait for the old pod's nvidia.com/gpu
+  high      would change  [gpu-recreate] set strategy Recreate because an extra pod lacks nvidia.com/gpu
+  low       would warn    [surge-blocked] a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0; fix: free 1 nvidia.com/gpu on one node, lower the request, or add a node
 
 k8s/web.yml:2  default/web
   medium    next rollout  finishes, but drops to 3 of 4 pods Ready
-  medium    would change  [surge-first] set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
+  medium    would change  [surge-first] set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
   low       would change  [spread-added] set a hard spread on kubernetes.io/hostname because replicas could pile up; it did not check for room; pass --live, or --cluster with the Pod objects
 
 2 Deployments. Next rollout: 1 stuck, 1 losing Ready pods, 0 unknown.
@@ -96,9 +97,9 @@ fn json_and_sarif_have_their_documented_shape() {
     );
     let findings = report["deployments"][0]["findings"].take();
     let rollout = json!({"outcome": "finishes", "fewestReady": 5, "replicas": 6, "severity": "medium"});
-    let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "severity": "high", "labels": {}, "findings": null});
+    let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "severity": "high", "labels": {"rollout-guard/highly-available": "true"}, "findings": null});
     assert_eq!(report["deployments"][0], entry);
-    let problem = "a rollout would stop 1 of 6 Ready pods early; it did not check for room; \
+    let problem = "1 of 6 Ready pods would stop early; it did not check for room; \
                    pass --live, or --cluster with the Pod and ResourceQuota objects";
     assert_eq!(
         findings[1],
@@ -131,14 +132,14 @@ fn settings_are_bare_or_in_a_policy_whose_selectors_count() {
         .with("warn.yaml", "mode: warn")
         .with("off.yaml", "surge: {mode: off}\nspread: {mode: off}");
     let codes = |words: &str| {
-        let run = folder.pipe(WEB, &format!("check --format json {words}"));
+        let run = folder.pipe(WEB, &format!("check - --cluster cluster.yaml --format json {words}"));
         let findings = run.json()["deployments"][0]["findings"].take();
         (
             run.code,
             findings.as_array().unwrap().iter().map(|it| it["code"].as_str().unwrap()).collect::<Vec<_>>().join(" "),
         )
     };
-    assert_eq!(codes("--settings policy.yaml"), (1, "surge-first".into()));
+    assert_eq!(codes("--settings policy.yaml"), (1, "surge-first spread-added".into()));
     assert_eq!(codes("--settings policy.yaml --namespace kube-system"), (0, String::new()));
     assert_eq!(codes("--settings warn.yaml"), (0, "surge-first spread-added".into()));
     assert_eq!(codes("--settings off.yaml"), (0, String::new()));

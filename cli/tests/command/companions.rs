@@ -11,9 +11,9 @@ fn a_claim_among_the_manifests_counts() {
     let app = format!("{}      volumes: [{{name: a, persistentVolumeClaim: {{claimName: data}}}}]\n", web(1));
     for (claim, expected) in [
         ("metadata: {name: data}, spec: {accessModes: [ReadWriteOncePod]}", "stuck volume-recreate"),
-        ("metadata: {name: data}, spec: {accessModes: [ReadWriteMany]}", "finishes surge-first"),
-        ("metadata: {name: data, namespace: other}, spec: {accessModes: [ReadWriteMany]}", "unknown surge-unknown"),
-        ("metadata: {name: data}, spec: {storageClassName: fast}", "unknown surge-unknown"),
+        ("metadata: {name: data}, spec: {accessModes: [ReadWriteMany]}", "finishes spread-added"),
+        ("metadata: {name: data, namespace: other}, spec: {accessModes: [ReadWriteMany]}", "unknown -"),
+        ("metadata: {name: data}, spec: {storageClassName: fast}", "unknown -"),
     ] {
         let folder = folder()
             .with("in/a.yaml", &app)
@@ -70,5 +70,35 @@ fn a_limit_range_among_the_manifests_gives_the_pod_its_requests() {
         let range = format!("{{apiVersion: v1, kind: LimitRange, metadata: {{name: a}}, spec: {{limits: {limits}}}}}");
         let folder = folder().with("in/app.yaml", web(1)).with("in/quota.yaml", &quota).with("in/range.yaml", range);
         assert_eq!(outcomes(&folder, "in"), [outcome], "{memory}");
+    }
+}
+
+#[test]
+fn an_autoscaler_whose_maximum_is_past_the_bound_is_named() {
+    let autoscaler = |version: &str, target: &str, most: u32| {
+        let spec = format!("{{scaleTargetRef: {{kind: Deployment, name: {target}}}, maxReplicas: {most}}}");
+        format!(
+            "{{apiVersion: autoscaling/{version}, kind: HorizontalPodAutoscaler, metadata: {{name: h, namespace: default}}, spec: {spec}}}"
+        )
+    };
+    let said = |manifest: &str, autoscaler: String, words: &str| {
+        let folder = folder()
+            .with("web.yaml", manifest)
+            .with("hpa.yaml", autoscaler)
+            .with("clamp.yaml", "replicas: {onExcess: clamp}");
+        folder.run(&format!("check web.yaml {words}")).out
+    };
+    let (beside, saved) = ("hpa.yaml --cluster cluster.yaml", "--cluster cluster.yaml hpa.yaml");
+    let words =
+        "[autoscaler-past-bound] at the maximum of HorizontalPodAutoscaler h, 15 replicas exceed the bound of 4";
+    assert!(said(WEB, autoscaler("v2", "web", 15), beside).contains(&format!("{words}; it may pass that")));
+    let clamped = said(WEB, autoscaler("v1", "web", 15), &format!("{saved} --settings clamp.yaml"));
+    assert!(clamped.contains(&format!("{words}; onExcess: clamp holds it there")), "{clamped}");
+    let scaled = said(&format!("{}status: {{replicas: 9}}\n", web(9)), autoscaler("v2", "web", 15), saved);
+    assert!(scaled.contains(words) && scaled.contains("reject 0"), "{scaled}");
+    let unlabelled = WEB.replace("rollout-guard/highly-available", "tier");
+    for (manifest, target, most) in [(WEB, "web", 4), (WEB, "web-2", 15), (&unlabelled, "web", 15)] {
+        let said = said(manifest, autoscaler("v2", target, most), beside);
+        assert!(said.contains("1 Deployment.") && !said.contains("autoscaler"), "{said}");
     }
 }

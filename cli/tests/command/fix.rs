@@ -5,7 +5,8 @@ use crate::support::*;
 const RECREATE: &str = "  strategy:\n    type: Recreate\n  template:";
 
 fn fixed(input: &str, words: &str) -> String {
-    let run = folder().pipe(input, &format!("fix {words}"));
+    let settings = if words.contains("--cluster") { "" } else { "--settings .blind" };
+    let run = folder().pipe(input, &format!("fix {words} {settings}"));
     assert_eq!(run.code, 0, "{}", run.errors);
     run.out
 }
@@ -43,7 +44,9 @@ spec:
               - pod-template-hash
               nodeTaintsPolicy: Honor
             containers:";
-    let run = folder().with("zones.yaml", "spread: {zones: false}").pipe(before, "fix --settings zones.yaml");
+    let run = folder()
+        .with("zones.yaml", "{spread: {zones: false, selector: {}}, cluster: {lookups: []}}")
+        .pipe(before, "fix --settings zones.yaml");
     assert_eq!(run.out, before.replace("    # The pod.", strategy).replace("            containers:", spread));
 }
 
@@ -117,7 +120,8 @@ fn other_documents_pass_through_and_several_files_make_one_stream() {
         fixed(&format!("{others}{GPU}---\n"), ""),
         format!("{others}{}---\n", GPU.replace("  template:", RECREATE))
     );
-    let run = folder().with("a.yaml", "kind: A").with("b.yaml", "---\nkind: B\n").run("fix a.yaml b.yaml");
+    let run =
+        folder().with("a.yaml", "kind: A").with("b.yaml", "---\nkind: B\n").run("fix a.yaml b.yaml --settings .blind");
     assert_eq!(run.out, "---\nkind: A\n---\nkind: B\n");
 }
 
@@ -133,7 +137,7 @@ fn whatever_files_are_joined_check_reads_the_stream() {
         (format!("{GPU}# no line end"), 2),
     ] {
         let folder = folder().with("first", &first).with("b.yaml", APART);
-        for words in ["fix first b.yaml", "fix b.yaml first"] {
+        for words in ["fix first b.yaml --settings .blind", "fix b.yaml first --settings .blind"] {
             let run = folder.pipe(&folder.run(words).out, "check --format json");
             assert_eq!((run.each(&[]).len(), &*run.errors), (count, ""), "{first}");
         }
@@ -142,7 +146,7 @@ fn whatever_files_are_joined_check_reads_the_stream() {
         "in/kustomization.yaml",
         "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization, metadata: {}}",
     );
-    assert_eq!(folder.run("fix in").out, format!("---\n{}", GPU.replace("  template:", RECREATE)));
+    assert_eq!(folder.run("fix in --settings .blind").out, format!("---\n{}", GPU.replace("  template:", RECREATE)));
 }
 
 #[test]
@@ -156,8 +160,8 @@ fn a_document_of_many_lines_is_edited() {
 fn changes_can_be_left_out_by_code_and_by_severity() {
     assert_eq!(fixed(WEB, "--ignore spread-added"), fixed(WEB, "--only surge"));
     assert_eq!(fixed(WEB, "--min-severity medium"), fixed(WEB, "--only surge"));
-    assert_eq!(fixed(&web(1), "--min-severity low"), web(1));
-    folder().pipe(&web(1), "fix").says("(no gain at today's replica count)");
+    assert_eq!(fixed(&web(1), ""), web(1));
+    folder().pipe(&web(1), "fix --min-severity info --settings .blind").says("(no gain at today's replica count)");
 }
 
 #[test]
@@ -169,7 +173,7 @@ fn it_says_what_restarts_pods_what_rests_on_the_cluster_and_what_it_cannot_fix()
             run.errors.lines().find(|line| line.contains(code)).unwrap().split_once(" (").map(|it| it.1.to_owned()),
         )
     };
-    assert_eq!(note(GPU, "gpu-recreate"), (0, None));
+    assert_eq!(note(GPU, "gpu-recreate"), (0, Some("rests on today's cluster)".into())));
     assert_eq!(note(WEB, "spread-added"), (0, Some("restarts the pods) (rests on today's cluster)".into())));
     assert_eq!(note(APART, "stop-first"), (0, Some("rests on today's cluster)".into())));
     assert_eq!(note(TOO_MANY, "replicas-exceeded"), (1, Some("not fixed: the policy would reject this)".into())));
@@ -178,7 +182,7 @@ fn it_says_what_restarts_pods_what_rests_on_the_cluster_and_what_it_cannot_fix()
 #[test]
 fn diff_shows_the_change_and_makes_none() {
     let folder = folder().with("gpu.yaml", GPU);
-    let diff = folder.run("fix gpu.yaml --diff").out;
+    let diff = folder.run("fix gpu.yaml --diff --settings .blind").out;
     let changed: Vec<&str> = diff.lines().filter(|line| line.starts_with(['+', '-'])).collect();
     assert_eq!(changed, ["--- gpu.yaml", "+++ gpu.yaml", "+  strategy:", "+    type: Recreate"]);
     assert_eq!(folder.read("gpu.yaml"), GPU.as_bytes());
@@ -199,7 +203,7 @@ fn diff_has_a_hunk_for_each_change_with_the_right_lines() {
    template:
      metadata:
        labels:
-@@ -44,4 +46,4 @@
+@@ -45,4 +47,4 @@
            resources:
              requests:
                cpu: 500m
@@ -225,7 +229,7 @@ fn write_keeps_encoding_line_ends_permissions_and_links() {
         let folder = folder().with("real/gpu.yaml", form(GPU));
         fs::set_permissions(folder.path("real/gpu.yaml"), fs::Permissions::from_mode(0o640)).unwrap();
         std::os::unix::fs::symlink("real/gpu.yaml", folder.path("link.yaml")).unwrap();
-        let run = folder.run("fix link.yaml --write");
+        let run = folder.run("fix link.yaml --write --settings .blind");
         assert_eq!((run.code, &*run.out), (0, ""), "{}", run.errors);
         assert_eq!(folder.read("real/gpu.yaml"), form(&GPU.replace("  template:", RECREATE)));
         assert_eq!(fs::metadata(folder.path("real/gpu.yaml")).unwrap().permissions().mode() & 0o777, 0o640);
@@ -245,12 +249,32 @@ fn what_cannot_be_edited_safely_is_left_whole_and_the_rest_is_done() {
         (format!("{GPU}---\na: ["), "invalid YAML"),
     ] {
         let folder = folder().with("in/a.yaml", &content).with("in/b.yaml", GPU);
-        folder.run("fix in --write").fails_with(why);
+        folder.run("fix in --write --settings .blind").fails_with(why);
         assert_eq!(folder.read("in/a.yaml"), content.as_bytes());
         assert_eq!(folder.read("in/b.yaml"), GPU.replace("  template:", RECREATE).as_bytes());
-        assert_eq!(folder.pipe(&content, "fix").out, content);
+        assert_eq!(folder.pipe(&content, "fix --settings .blind").out, content);
     }
     let folder = folder().with("gpu.yaml", GPU);
     fs::set_permissions(folder.path("gpu.yaml"), fs::Permissions::from_mode(0o444)).unwrap();
-    folder.run("fix gpu.yaml --write").fails_with("read-only");
+    folder.run("fix gpu.yaml --write --settings .blind").fails_with("read-only");
+}
+
+#[test]
+fn with_no_cluster_only_what_the_manifests_prove_is_written() {
+    let unlabelled = WEB.replace("rollout-guard/highly-available", "tier");
+    for (manifest, words) in
+        [(&*unlabelled, "pass --live, or --cluster"), (GPU, "nothing proves that no device is free"), (APART, "")]
+    {
+        let run = folder().pipe(manifest, "fix");
+        assert_eq!((run.code, &*run.out), (0, manifest));
+        run.says(words);
+        run.says("With --live or --cluster it can also set maxUnavailable: 0");
+    }
+    let spread = folder().pipe(WEB, "fix").out;
+    assert!(
+        spread.contains("ScheduleAnyway") && !spread.contains("DoNotSchedule") && !spread.contains("maxUnavailable")
+    );
+    assert!(folder().pipe(&format!("{unlabelled}---\n{}", quota(4)), "fix").out.contains("maxSurge: 0"));
+    let asked = GPU.replacen("\nspec:", "\n  annotations: {rollout-guard/gpu-strategy: Recreate}\nspec:", 1);
+    assert!(folder().pipe(&asked, "fix").out.contains("type: Recreate"));
 }

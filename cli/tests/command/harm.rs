@@ -28,7 +28,7 @@ fn a_change_that_makes_the_forecast_worse_is_withheld_and_the_rest_are_made() {
 
     let spare = folder.with("spare.yaml", CLUSTER.replace("nvidia.com/gpu: \"1\"", "nvidia.com/gpu: \"2\""));
     let spare = spare.with("pods.yaml", "{kind: Pod, metadata: {name: a, namespace: b}}");
-    let run = spare.pipe(GPU, "fix - --cluster spare.yaml pods.yaml");
+    let run = spare.pipe(GPU, "fix - --cluster spare.yaml pods.yaml --settings .blind");
     run.says("[gpu-recreate] did not set strategy Recreate: then the next rollout will drop to 0 of 1 pods Ready");
     assert_eq!((run.code, &*run.out), (0, GPU));
 }
@@ -63,12 +63,12 @@ fn a_patch_is_never_edited() {
     ] {
         let folder = tree(&base, overlay, patch);
         for path in ["k8s", "k8s/prod", "k8s/prod/patch.yaml"] {
-            let run = folder.run(&format!("fix {path} --write"));
+            let run = folder.run(&format!("fix {path} --write --settings .blind"));
             assert_eq!((run.code, &*folder.text("k8s/prod/patch.yaml")), (0, patch), "{overlay}: {}", run.errors);
         }
         assert_eq!(folder.run("check k8s --format json").each(&["/file"]), ["k8s/base/app.yaml"]);
     }
-    let run = folder().pipe(&image, "fix");
+    let run = folder().pipe(&image, "fix --settings .blind");
     run.says("only a part of a Deployment");
     assert_eq!(run.out, image);
 }
@@ -76,7 +76,7 @@ fn a_patch_is_never_edited() {
 #[test]
 fn a_base_that_gets_its_selector_from_kustomize_is_edited() {
     let base = WEB.replace("  selector:\n    matchLabels:\n      app: web\n", "");
-    tree(&base, "commonLabels: {app: web}", "").run("fix k8s --write").says("1 file changed");
+    tree(&base, "commonLabels: {app: web}", "").run("fix k8s --write --settings .blind").says("1 file changed");
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_base_is_not_edited_where_an_overlay_would_clash() {
     ] {
         let folder = tree(base, overlay, &patch);
         for path in ["k8s", "k8s/base", "k8s/base/app.yaml"] {
-            let run = folder.run(&format!("fix {path} --write --only gpu,surge"));
+            let run = folder.run(&format!("fix {path} --write --only gpu,surge --settings .blind"));
             run.says(&format!("it would clash with the overlay k8s/prod/kustomization.yaml: {why}"));
             assert_eq!((run.code, &*folder.text("k8s/base/app.yaml")), (0, base));
         }
@@ -122,10 +122,10 @@ fn a_clash_is_found_through_components_and_renaming_layers_and_stops_only_its_ow
         .with("far/single/kustomization.yaml", format!("kind: Component\n{BY_PATH}"))
         .with("far/single/patch.yaml", patch("prod-web", RECREATE));
     folder
-        .run("fix k8s/base --write")
+        .run("fix k8s/base --write --settings .blind")
         .says("[surge-first] did not set maxUnavailable: 0: it would clash with the overlay far/single");
-    assert_eq!(folder.text("k8s/base/app.yaml"), folder.pipe(WEB, "fix --only spread").out);
-    folder.run("fix k8s/base --write").says("0 files changed");
+    assert_eq!(folder.text("k8s/base/app.yaml"), folder.pipe(WEB, "fix --only spread --settings .blind").out);
+    folder.run("fix k8s/base --write --settings .blind").says("0 files changed");
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn an_overlay_that_does_not_clash_holds_nothing_back() {
         ("components: [../prod, ../base]", String::new()),
     ] {
         let folder = tree(WEB, overlay, &patch);
-        folder.run("fix k8s --write");
-        assert_eq!(folder.text("k8s/base/app.yaml"), folder.pipe(WEB, "fix").out, "{patch}");
+        folder.run("fix k8s --write --settings .blind");
+        assert_eq!(folder.text("k8s/base/app.yaml"), folder.pipe(WEB, "fix --settings .blind").out, "{patch}");
     }
 }

@@ -71,10 +71,10 @@ fn a_broken_document_gets_its_line_and_cause_and_hides_nothing() {
         format!("{text}a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))
     });
     for (content, error) in [
-        (WEB.replace("  replicas", "\treplicas").into_bytes(), "bad.yaml:7: invalid YAML"),
+        (WEB.replace("  replicas", "\treplicas").into_bytes(), "bad.yaml:8: invalid YAML"),
         (
             WEB.replace("replicas: 4", "replicas: {{ .Values.replicas }}").into(),
-            "bad.yaml:7: this is an unrendered template",
+            "bad.yaml:8: this is an unrendered template",
         ),
         (format!("{{{{- if .Values.on }}}}\n{WEB}{{{{- end }}}}").into(), "bad.yaml:1: this is an unrendered template"),
         (WEB.replace("replicas: 4", "replicas: ${COUNT}").into(), "bad.yaml:7: default/web: cannot read spec.replicas"),

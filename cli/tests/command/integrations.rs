@@ -44,8 +44,8 @@ fn a_hook_reads_the_whole_repository_unless_its_arguments_start_with_paths() {
     assert_eq!([code(&[]), code(&["--cluster", "cluster.yaml"])], [1, 1]);
     assert_eq!(code(&["--cluster=cluster.yaml", "--fail-on=stuck"]), 1);
     assert_eq!(code(&["b c", "--cluster=cluster.yaml", "--fail-on=stuck"]), 0);
-    hook(&folder, "rollout-guard-fix-system", &["a"]).says("1 file changed");
-    hook(&folder, "rollout-guard-fix-system", &[]).says("1 file changed");
+    hook(&folder, "rollout-guard-fix-system", &["a", "--cluster=cluster.yaml"]).says("1 file changed");
+    hook(&folder, "rollout-guard-fix-system", &["--cluster=cluster.yaml"]).says("1 file changed");
     assert_eq!(code(&[]), 0);
 }
 
@@ -76,7 +76,7 @@ fn the_action_fails_on_a_stuck_rollout_and_still_writes_its_reports() {
 
 #[test]
 fn the_actions_summary_stays_within_githubs_limit() {
-    let folder = folder().with("web.yaml", format!("---\n{WEB}").repeat(1200));
+    let folder = folder().with("web.yaml", format!("---\n{WEB}").repeat(1800));
     assert_eq!(action(&folder, json!({})).code, 0);
     let summary = folder.text("GITHUB_STEP_SUMMARY");
     assert!(summary.len() < 1 << 20 && summary.ends_with("```\n\nThe rest is in the log.\n"), "{}", summary.len());

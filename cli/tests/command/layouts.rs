@@ -25,8 +25,8 @@ fn any_layout_gets_the_same_change_and_keeps_its_comments() {
         folder = folder.with(&format!("in/{seed}.yaml"), text.replace('\n', ["\n", "\r\n", "\r"][seed % 3]));
         written.push((text, comments));
     }
-    let expected = manifests.map(|manifest| parse(&folder.pipe(&manifest, "fix").out));
-    let run = folder.run("fix in --write");
+    let expected = manifests.map(|manifest| parse(&folder.pipe(&manifest, "fix --settings .blind").out));
+    let run = folder.run("fix in --write --settings .blind");
     for (seed, (before, comments)) in written.iter().enumerate() {
         let after = folder.text(&format!("in/{seed}.yaml"));
         assert!(!run.errors.contains(&format!("error: in/{seed}.yaml")), "{before}");

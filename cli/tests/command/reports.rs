@@ -25,7 +25,7 @@ fn json_has_labels_and_severities() {
     let run = folder().pipe(&[&labelled, &web(1), GPU].join("---\n"), "check - --cluster cluster.yaml --format json");
     assert_eq!(
         run.each(&["/labels", "/severity", "/rollout/severity", "/findings/0/severity"]),
-        ["{team:shop} medium medium medium", "{} info info info", "{} critical critical high"]
+        ["{team:shop} medium medium medium", "{rollout-guard/highly-available:true} info info info", "{} critical critical high"]
     );
 }
 
@@ -67,7 +67,8 @@ fn markdown_groups_problems_and_gives_their_patches() {
 In `in/b.yaml:2`.
 
 - **critical** `rollout-stuck`: the next rollout will get stuck: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0
-- **high** `gpu-recreate`: set strategy Recreate because a new pod would wait for the old pod's nvidia.com/gpu
+- **high** `gpu-recreate`: set strategy Recreate because an extra pod lacks nvidia.com/gpu
+- **low** `surge-blocked`: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0; fix: free 1 nvidia.com/gpu on one node, lower the request, or add a node
 
 The patch for `gpu-recreate`:
 
@@ -89,7 +90,7 @@ spec:
 In `in/a.yaml:2`.
 
 - **medium** `rollout-dip`: the next rollout will drop to 3 of 4 pods Ready
-- **medium** `surge-first`: set maxUnavailable: 0 because a rollout would stop 1 of 4 Ready pods early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
+- **medium** `surge-first`: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
 
 The patch for `surge-first`:
 
@@ -129,7 +130,7 @@ fn sarif_has_paths_from_the_top_and_describes_each_rule() {
     let folder = folder().with("in/web.yaml", WEB).with("other/.keep", "");
     for path in [folder.path("in").display().to_string(), "other/../in".into(), "./in".into()] {
         let run =
-            folder.run(&format!("check {path} --format sarif --fail-on dip --ignore spread-added")).json()["runs"][0]
+            folder.run(&format!("check {path} --cluster cluster.yaml --format sarif --fail-on dip --ignore spread-added")).json()["runs"][0]
                 .take();
         let results = run["results"].as_array().unwrap();
         assert_eq!(results.iter().map(|it| &it["ruleId"]).collect::<Vec<_>>(), ["rollout-dip", "surge-first"]);

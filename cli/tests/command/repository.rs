@@ -28,7 +28,7 @@ fn a_chart_is_skipped_with_a_note_and_never_edited() {
         (run.each(&["/name"]), &run.json()["skipped"][0]["file"]),
         (vec!["inference".into()], &json!("in/shop"))
     );
-    let run = folder.run("fix in --write");
+    let run = folder.run("fix in --write --settings .blind");
     assert_eq!((run.code, &*folder.text("in/shop/templates/web.yaml")), (0, TEMPLATE));
     folder.run("check in/shop/templates/web.yaml").fails_with("unrendered template");
 }
@@ -38,7 +38,7 @@ fn values_are_no_deployment_wherever_they_lie() {
     for values in ["kind: Deployment", "kind: Deployment\napiVersion: apps/v1", "kind: Deployment\nspec: {replicas: 2}"]
     {
         let folder = chart().with("in/shop/values.yaml", values).with("in/env/prod.yaml", values);
-        for words in ["check in", "check in/shop/values.yaml", "check in/env", "fix in --write"] {
+        for words in ["check in", "check in/shop/values.yaml", "check in/env", "fix in --write --settings .blind"] {
             assert_eq!(folder.run(words).code, 0, "{words}: {values}");
         }
     }
@@ -113,7 +113,7 @@ fn what_cannot_be_rendered_is_an_error_that_names_the_cause() {
     run.fails_with("in/prod/kustomization.yaml: kustomize failed (exit status: 3): no such base");
     assert!(run.out.contains("default/cache"));
     let run = chart().with_program("helm", &printing(&WEB.replace("500m", "half"))).run("check in --render");
-    run.fails_with("in/shop/Chart.yaml: line 21 of what helm printed: default/web: cannot read");
+    run.fails_with("in/shop/Chart.yaml: line 22 of what helm printed: default/web: cannot read");
 }
 
 #[test]

@@ -15,7 +15,11 @@ pub const APART: &str = include_str!("../../../examples/demo/anti-affinity.yaml"
 pub const TOO_MANY: &str = include_str!("../../../examples/demo/too-many-replicas.yaml");
 pub const CLUSTER: &str = include_str!("../../../examples/demo/cluster.yaml");
 
-/// A working folder that has the demo's `cluster.yaml`.
+/// For tests of the editing itself: every rule makes its change, with no cluster to prove it.
+const BLIND: &str =
+    "{explicitStrategy: replace, gpu: {strategy: Recreate}, spread: {selector: {}}, cluster: {lookups: []}}";
+
+/// A working folder that has the demo's `cluster.yaml`, and the settings `.blind`.
 pub struct Folder(TempDir);
 
 pub struct Run {
@@ -25,7 +29,7 @@ pub struct Run {
 }
 
 pub fn folder() -> Folder {
-    Folder(TempDir::new().unwrap()).with("cluster.yaml", CLUSTER)
+    Folder(TempDir::new().unwrap()).with("cluster.yaml", CLUSTER).with(".blind", BLIND)
 }
 
 impl Folder {

@@ -14,23 +14,16 @@ use std::{env, path::Path, process::Command};
 
 use support::*;
 
-/// A folder in which the command finds `programs`. If one is missing it says so loudly, or fails under `CI=true`.
-fn folder_with(programs: &[&str]) -> Option<Folder> {
+/// A folder in which the command finds `programs`.
+fn folder_with(programs: &[&str]) -> Folder {
     let (folder, path) = (folder().with(".bin/.keep", ""), env::var_os("PATH").unwrap_or_default());
     for name in programs {
         let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.tools/bin");
         let mut files = std::iter::once(own).chain(env::split_paths(&path)).map(|folder| folder.join(name));
-        let Some(file) = files.find(|file| file.is_file()) else {
-            assert!(env::var("CI").as_deref() != Ok("true"), "this test needs {name}, and CI may not skip it");
-            let _ = std::io::Write::write_all(
-                &mut std::io::stderr(),
-                format!("!!! SKIPPED: {name} not found !!!\n").as_bytes(),
-            );
-            return None;
-        };
+        let file = files.find(|file| file.is_file()).unwrap_or_else(|| panic!("no {name}; see scripts/install-tools"));
         std::os::unix::fs::symlink(file, folder.path(".bin").join(name)).unwrap();
     }
-    Some(folder)
+    folder
 }
 
 /// What kubectl prints. It is given no cluster.

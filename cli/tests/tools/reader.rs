@@ -35,7 +35,7 @@ const ODDITIES: &[&str] = &[
 
 #[test]
 fn oddities_and_random_layouts_read_as_they_do_in_kubectl() {
-    let Some(mut folder) = folder_with(&["kubectl"]) else { return };
+    let mut folder = folder_with(&["kubectl"]);
     let odd = ODDITIES.iter().map(|text| format!("{WEB}x:{text}"));
     let mut object = parse(APART);
     object["x"] = json!({"a b": ["two words", "-", "it's {\"a\": [1, 2]} # not a comment", "yes", "1", "é ü"], "c": [[], {}, [[1]], null]});
@@ -57,7 +57,7 @@ fn oddities_and_random_layouts_read_as_they_do_in_kubectl() {
 
 #[test]
 fn kubectl_reads_the_stream_that_fix_makes_of_several_files() {
-    let Some(folder) = folder_with(&["kubectl"]) else { return };
+    let folder = folder_with(&["kubectl"]);
     let two = format!("{:#}{}", parse(GPU), parse(WEB)).replace("  ", "\t");
     let folder = folder.with("in/a.json", two).with("in/b.yaml", APART).with("in/values.yaml", "kind: Deployment");
     let stream = folder.run("fix in").out;

@@ -4,7 +4,7 @@ use crate::{folder_with, kubectl, support::*};
 
 #[test]
 fn a_chart_and_an_overlay_are_judged_as_rendered_each_with_its_own_quota() {
-    let Some(folder) = folder_with(&["helm", "kubectl"]) else { return };
+    let folder = folder_with(&["helm", "kubectl"]);
     let folder = folder
         .with("in/chart/Chart.yaml", "{apiVersion: v2, name: Shop_1, version: 1.0.0}")
         .with("in/chart/values.yaml", "{kind: Deployment, replicas: 8}")
@@ -45,7 +45,7 @@ fn a_base_is_held_back_exactly_where_kustomize_would_break() {
         "[{op: replace, path: /spec/strategy, value: {type: Recreate}}]".into(),
         "[{op: replace, path: /spec/strategy/type, value: Recreate}]".into(),
     ] {
-        let Some(folder) = folder_with(&["kubectl"]) else { return };
+        let folder = folder_with(&["kubectl"]);
         let base = with_spec(WEB, "strategy: {type: RollingUpdate}");
         let folder = folder
             .with("in/base/kustomization.yaml", "resources: [web.yaml]")
@@ -55,9 +55,9 @@ fn a_base_is_held_back_exactly_where_kustomize_would_break() {
                 "{resources: [../base], patches: [{path: patch.yaml, target: {name: web}}]}",
             )
             .with("in/prod/patch.yaml", format!("---\n{patch}"));
-        folder.run("fix in --write --only surge");
+        folder.run("fix in --write --only surge --settings .blind");
         let is_held = folder.text("in/base/web.yaml") == base;
-        let regardless = folder.pipe(&base, "fix --only surge").out;
+        let regardless = folder.pipe(&base, "fix --only surge --settings .blind").out;
         let strategy =
             parse(&kubectl(&folder.with("in/base/web.yaml", regardless), "kustomize in/prod"))["spec"]["strategy"]
                 .take();
@@ -69,7 +69,7 @@ fn a_base_is_held_back_exactly_where_kustomize_would_break() {
 
 #[test]
 fn the_shipped_profiles_serve_as_settings() {
-    let Some(folder) = folder_with(&["kubectl"]) else { return };
+    let folder = folder_with(&["kubectl"]);
     std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy"), folder.path("deploy")).unwrap();
     for (profile, action) in
         [("deploy", "change"), ("deploy/warn", "warn"), ("deploy/audit", "reject"), ("deploy/capacity", "change")]

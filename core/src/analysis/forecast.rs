@@ -40,7 +40,7 @@ impl Manifest<'_> {
         } else if replicas == 0 {
             return finishes;
         }
-        let (fetch, stage) = (cluster.fetch(&KINDS, None), Stage::Ahead(Some(new)));
+        let (fetch, stage) = (cluster.fetch(&KINDS, usize::MAX), Stage::Ahead(Some(new)));
         let question =
             Question { new, old: None, stage, ours: &[], candidate: None, most_replicas: replicas, needs_device: true };
         let facts = Facts::new(question, settings, Lookups::new(cluster, &fetch));

@@ -1,13 +1,14 @@
 //! What the policy would do with a manifest. It is judged as a create: all that it holds is its author's own.
 
 use crate::{
-    api::LabelSelector,
-    cluster::Snapshot,
-    finding::{Finding, Rule},
+    api::{AUTOSCALER, Autoscaler, LabelSelector, POD},
+    cluster::{Cluster, Fetch, Snapshot},
+    finding::{Code, Finding, Outcome, Rule, shown},
     history::CONSTRAINTS,
     json::{self, Edit, Unreadable, value_at},
-    planner::{Verdict, Write},
+    planner::{Scale, Verdict, Write},
     predicates::{labels, pod_affinity::may_select_namespace},
+    rules::scope::Scope,
     settings::{Mode, Settings},
     workload::{Workload, strategy::Strategy},
 };
@@ -37,7 +38,14 @@ impl<'a> Manifest<'a> {
 
     /// What the module would say, with those of its lookups that `cluster` can answer.
     pub fn review(&self, settings: &Settings, cluster: &Snapshot) -> Vec<Finding> {
-        self.judge(settings, cluster).findings
+        let mut findings = self.judge(settings, cluster).findings;
+        // What the policy would see is not known, so neither is whether it would be in doubt.
+        let is_doubt = |it: &Finding| matches!(it.code, Code::SurgeUnknown | Code::SpreadSoft);
+        findings.retain(|it| !(is_doubt(it) && cluster.store.hidden().contains(&POD)));
+        let of_autoscaler = self.autoscaler_past_bound(settings, cluster);
+        // The count of a Deployment that runs is then its autoscaler's, which is never rejected.
+        findings.retain(|it| !(it.code == Code::ReplicasExceeded && of_autoscaler.is_some() && self.0.has_status()));
+        findings.into_iter().chain(of_autoscaler).collect()
     }
 
     /// What `only` these rules would change, whatever their modes. The edits leave out the policy's record, and fields
@@ -60,9 +68,43 @@ impl<'a> Manifest<'a> {
     }
 
     fn judge(&self, settings: &Settings, cluster: &Snapshot) -> Verdict {
-        let fetch = cluster.fetch(&settings.cluster.lookups, settings.cluster.max_nodes_for_pods);
-        Write { new: &self.0, old: None, user: "", field_manager: "" }.judge(settings, cluster, &fetch)
+        Write { new: &self.0, old: None, user: "", field_manager: "" }.judge(
+            settings,
+            cluster,
+            &fetch(settings, cluster),
+        )
     }
+
+    /// An autoscaler drops the policy's warnings, so this is where its owner hears of the bound.
+    fn autoscaler_past_bound(&self, settings: &Settings, cluster: &Snapshot) -> Option<Finding> {
+        let (name, namespace) = (&self.0.metadata.name, &*self.0.metadata.namespace);
+        let all = Scope::of(&self.0, settings)
+            .has(Rule::Replicas)
+            .then(|| cluster.list(AUTOSCALER, Some(namespace)))?
+            .ok()?;
+        let mut all =
+            all.into_iter().filter(|it| it.contains(&**name)).filter_map(|it| json::read::<Autoscaler>(it).ok());
+        let it = all.find(|it| it.spec.target.kind == "Deployment" && it.spec.target.name == *name)?;
+        let scale = Scale { stored: &self.0, before: 1, asked: it.spec.max_replicas, from_autoscaler: true };
+        let mut findings = scale.judge(settings, cluster, &fetch(settings, cluster)).findings.into_iter();
+        let excess = findings.find(|it| matches!(it.code, Code::ReplicasExceeded | Code::ReplicasClamped))?;
+        let outcome =
+            if excess.outcome == Outcome::Changed { "onExcess: clamp holds it there" } else { "it may pass that" };
+        let problem =
+            format!("at the maximum of HorizontalPodAutoscaler {}, {}", shown(&it.metadata.name), excess.problem);
+        let fix = "lower maxReplicas, add nodes, or have an administrator raise replicas.maxPerNode";
+        let finding = Finding::note(Code::AutoscalerPastBound, problem, fix)
+            .with_details([vec![outcome.into()], excess.details].concat());
+        Some(Finding { rule: excess.rule, ..finding })
+    }
+}
+
+/// The policy's own lookups, as far as `cluster` can answer them or has hidden them.
+fn fetch(settings: &Settings, cluster: &Snapshot) -> Fetch {
+    let mut fetch = cluster.fetch(settings.lookups(), settings.max_nodes_for_pods());
+    fetch.hidden.extend(cluster.store.hidden().iter().filter(|kind| settings.lookups().contains(kind)));
+    fetch.kinds.extend(&fetch.hidden);
+    fetch
 }
 
 impl Edit {

@@ -66,7 +66,7 @@ impl Underway<'_> {
         if old.into_iter().chain([new]).any(|it| planner::over_limit(it).is_some()) {
             return None;
         }
-        let (fetch, left) = (cluster.fetch(&KINDS, None), (new.replicas - self.placed).max(1));
+        let (fetch, left) = (cluster.fetch(&KINDS, usize::MAX), (new.replicas - self.placed).max(1));
         let stage = Stage::Underway { hash: self.hash, has_one_old_revision: self.has_one_old_revision };
         let question =
             Question { new, old, stage, ours: &[], candidate: None, most_replicas: left, needs_device: true };

@@ -53,6 +53,14 @@ impl Descriptor {
         }
     }
 
+    /// Whether an object is of this kind, in a version that has the fields that are read.
+    pub fn has(&self, object: &serde_json::Value) -> bool {
+        let text = |key| object.get(key).and_then(serde_json::Value::as_str);
+        let is_versioned =
+            |it: &str| it == self.api_version || (self.group() == "autoscaling" && it.starts_with("autoscaling/"));
+        text("kind") == Some(self.name) && text("apiVersion").is_none_or(is_versioned)
+    }
+
     /// Empty for the core group.
     pub fn group(&self) -> &'static str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)

@@ -1,5 +1,6 @@
 //! The fields of Kubernetes objects that the policy reads, as borrowed views, and how each kind is looked up.
 
+mod autoscaler;
 mod config_map;
 mod deployment;
 mod devices;
@@ -19,6 +20,7 @@ mod runtime_class;
 mod tests;
 mod volume;
 
+pub use autoscaler::*;
 pub use config_map::*;
 pub use deployment::*;
 pub use devices::*;

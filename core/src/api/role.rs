@@ -3,6 +3,11 @@
 use super::{Descriptor, GET, Kind};
 use crate::json::{TextSet, view};
 
+/// The role that `deploy` and the chart make.
+pub const ROLE: &str = "rollout-guard";
+/// The policy server's account in a stock install, which `deploy/base/rbac.yaml` binds.
+pub const STOCK_ACCOUNT: &str = "system:serviceaccount:kubewarden:policy-server";
+
 /// Only ever fetched by name.
 pub const CLUSTER_ROLE: Kind =
     &Descriptor::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", GET, &["rules"]);

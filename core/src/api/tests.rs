@@ -3,8 +3,8 @@
 use k8s_openapi::{
     Resource,
     api::{
-        apps::v1 as apps, core::v1 as core, node::v1 as node, rbac::v1 as rbac, resource::v1 as dra,
-        scheduling::v1 as scheduling,
+        apps::v1 as apps, autoscaling::v2 as autoscaling, core::v1 as core, node::v1 as node, rbac::v1 as rbac,
+        resource::v1 as dra, scheduling::v1 as scheduling,
     },
 };
 use serde::de::DeserializeOwned;
@@ -57,5 +57,6 @@ fn every_name_mask_and_key_is_kubernetes_own() {
     check::<dra::ResourceClaim, ResourceClaim>(RESOURCE_CLAIM);
     check::<dra::ResourceSlice, ResourceSlice>(RESOURCE_SLICE);
     check::<dra::DeviceClass, DeviceClass>(DEVICE_CLASS);
+    check::<autoscaling::HorizontalPodAutoscaler, Autoscaler>(AUTOSCALER);
     check::<rbac::ClusterRole, ClusterRole>(CLUSTER_ROLE);
 }

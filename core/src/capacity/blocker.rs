@@ -106,6 +106,15 @@ impl Blocker {
         matches!(self.obstacle, Obstacle::Spread { .. })
     }
 
+    /// Why there is no surge, in a few words.
+    pub fn brief(&self) -> String {
+        let name = self.obstacle.words().name;
+        match name.strip_prefix("the lack of ") {
+            Some(what) => format!("an extra pod lacks {what}"),
+            None => format!("{name} blocks a surge"),
+        }
+    }
+
     pub fn words(&self) -> Words {
         let mut words = self.obstacle.words();
         for (count, why) in [

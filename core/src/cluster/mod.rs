@@ -31,6 +31,9 @@ pub struct Unavailable {
 }
 
 impl Unavailable {
+    /// In a `fix`, this stands for all the kinds that it is for.
+    pub const KINDS: &str = "{kinds}";
+
     /// An answer that cannot be read.
     pub fn garbled() -> Self {
         Self { cause: "the host's reply is unreadable".into(), fix: "check the policy server's log".into() }
@@ -49,11 +52,14 @@ pub trait Cluster {
 }
 
 /// What the planner may fetch for one question. The caller chooses.
+#[derive(Clone)]
 pub struct Fetch {
     /// Any other kind is taken to hold nothing in the way.
     pub kinds: Vec<Kind>,
+    /// Those of them that there is no way to ask for. Whatever rests on one is unknown.
+    pub hidden: Vec<Kind>,
     /// In a larger cluster, what only pods show is unknown.
-    pub max_nodes_for_pods: Option<usize>,
+    pub max_nodes_for_pods: usize,
     pub effort: Effort,
 }
 

@@ -20,13 +20,14 @@ self_cell::self_cell!(
     }
 );
 
-/// The objects of one cluster. A kind that it was never told of is unknown, not empty.
+/// The objects of one cluster. A kind that it was never told of is not looked up.
 #[derive(Default)]
 pub struct Store {
     /// As JSON, by kind, namespace and name.
     objects: BTreeMap<&'static str, BTreeMap<String, BTreeMap<String, Arc<str>>>>,
     nodes: BTreeMap<String, StoredNode>,
     pods: PodStore,
+    hidden: Vec<Kind>,
 }
 
 impl Store {
@@ -38,6 +39,16 @@ impl Store {
     /// Whether it has all objects of `kind`.
     pub fn knows(&self, kind: Kind) -> bool {
         self.objects.contains_key(kind.name)
+    }
+
+    /// The cluster may have objects of `kind` that it cannot be told of. No change is then made on the strength of them.
+    pub fn hide(&mut self, kind: Kind) {
+        self.hidden.push(kind);
+    }
+
+    /// The kinds that were hidden.
+    pub fn hidden(&self) -> &[Kind] {
+        &self.hidden
     }
 
     /// Adds an object, or replaces the one of that name. Only the fields that the planner reads are kept.
@@ -97,11 +108,11 @@ impl<'s> Snapshot<'s> {
     }
 
     /// Those of `kinds` that it can answer for.
-    pub(crate) fn fetch(&self, kinds: &[Kind], max_nodes_for_pods: Option<usize>) -> Fetch {
+    pub(crate) fn fetch(&self, kinds: &[Kind], max_nodes_for_pods: usize) -> Fetch {
         // Looking for an autoscaler takes a pass over all nodes.
         let is_idle = |kind| [NODE_POOL, CONFIG_MAP].contains(&kind) && self.store.objects(kind, None).next().is_none();
         let kinds = kinds.iter().copied().filter(|kind| self.store.knows(kind) && !is_idle(kind)).collect();
-        Fetch { kinds, max_nodes_for_pods, effort: Effort::Most }
+        Fetch { kinds, hidden: Vec::new(), max_nodes_for_pods, effort: Effort::Most }
     }
 }
 
@@ -133,6 +144,7 @@ impl Cluster for Snapshot<'_> {
 /// Reads the object now, so that a bad field is named here rather than taken for a failed lookup later.
 fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
     match kind.name {
+        "HorizontalPodAutoscaler" => json::read::<api::Autoscaler>(object).map(drop),
         "PersistentVolumeClaim" => json::read::<api::Claim>(object).map(drop),
         "ResourceQuota" => json::read::<api::Quota>(object).map(drop),
         "LimitRange" => json::read::<api::LimitRange>(object).map(drop),

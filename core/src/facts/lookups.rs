@@ -43,6 +43,8 @@ impl<'c> Lookups<'c> {
     pub fn ask<T>(&self, kind: Kind, ask: impl FnOnce(&'c dyn Cluster) -> Found<T>) -> Known<T> {
         if !self.is_enabled(kind) {
             return Known::Disabled;
+        } else if self.fetch.hidden.contains(&kind) {
+            return Known::Failed(Missing::Hidden(kind));
         }
         ask(self.cluster).map_or_else(|why| Known::Failed(self.log(kind, why)), Known::Yes)
     }

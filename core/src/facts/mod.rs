@@ -168,11 +168,8 @@ impl<'a> Facts<'a> {
         if !self.lookups.is_enabled(POD) {
             return Known::Disabled;
         }
-        let too_many =
-            self.lookups.ask(NODE, |cluster| Ok(cluster.has_more_nodes_than(most.unwrap_or(0))? && most.is_some()));
-        too_many.and_then(|too_many| {
-            if too_many { Known::Failed(Missing::TooManyNodes(most.unwrap_or(0))) } else { Known::Yes(()) }
-        })
+        let too_many = self.lookups.ask(NODE, |cluster| cluster.has_more_nodes_than(most));
+        too_many.and_then(|too_many| if too_many { Known::Failed(Missing::TooManyNodes(most)) } else { Known::Yes(()) })
     }
 
     fn pod_scan(&self) -> Known<&PodScan<'a>> {
@@ -204,7 +201,7 @@ impl<'a> Facts<'a> {
         let pod_scan = match depth {
             _ if !self.lookups.is_enabled(POD) => Known::Disabled,
             Depth::Pods => self.pod_scan(),
-            Depth::Nodes if self.lookups.is_enabled(NODE) => Known::Failed(Missing::TooManyNodes(0)),
+            Depth::Nodes if self.lookups.is_enabled(NODE) => Known::Failed(Missing::PodsNotListed),
             Depth::Nodes => Known::Disabled,
         };
         // Without pods, only an autoscaler can prove room, and any node may be the one that shows its shape.

@@ -60,11 +60,20 @@ impl<'a> History<'a> {
         self.record.strategy.map_or(self.old.strategy.resolved(), |note| note.author)
     }
 
+    /// Whether the write leaves all that the scheduler goes by, and the replica count, as they are.
+    pub fn is_placed_alike(&self, new: &Workload) -> bool {
+        let stored = constraints_of(self.old);
+        new.replicas == self.old.replicas
+            && new.fits_in_place_of(self.old)
+            && self.old.fits_in_place_of(new)
+            && constraints_of(new).iter().all(|it| stored.contains(it))
+    }
+
     /// What a record that replaces the stored one is marked with. It tells this write's own output, which a second
     /// webhook or a retry may bring back, from a stale record, as after `rollout undo`.
-    pub fn stamp(&self) -> Option<String> {
-        let stored = self.old.annotation(ANNOTATION)?;
-        Some(format!("{:016x}", joint_id(&[stored, &self.old.metadata.generation.to_string()])))
+    pub fn stamp(&self) -> String {
+        let stored = self.old.annotation(ANNOTATION).unwrap_or_default();
+        format!("{:016x}", joint_id(&[stored, &self.old.metadata.generation.to_string()]))
     }
 
     /// The decision that the running pods were last given.

@@ -1,8 +1,8 @@
 //! From an admission request to its verdict.
 
-use super::{Plan, Verdict, Write};
+use super::{Plan, Scale, Verdict, Write};
 use crate::{
-    api::{DEPLOYMENT, NODE, Scale},
+    api::{self, DEPLOYMENT, NODE},
     cluster::{Cluster, Effort, Fetch, Listing, Lists},
     finding::{Code, Demand, Finding, Rule},
     json::{self, Unreadable, value_at},
@@ -46,7 +46,7 @@ impl Request<'_> {
     /// Runs the rules, with as few lookups as they can do with.
     pub fn judge(&self, settings: &Settings, lists: &dyn Lists) -> Verdict {
         let (kinds, max_nodes_for_pods) = (settings.cluster.lookups.clone(), settings.cluster.max_nodes_for_pods);
-        let fetch = Fetch { kinds, max_nodes_for_pods, effort: Effort::Least };
+        let fetch = Fetch { kinds, hidden: Vec::new(), max_nodes_for_pods, effort: Effort::Least };
         let plan = if self.is_scale { plan_scale } else { plan_write }(self, settings, &Listing::of(lists), &fetch);
         Verdict::of(plan.unwrap_or_else(|error| match any_matches(&settings.exempt_namespaces, self.namespace) {
             true => Plan::default(),
@@ -96,24 +96,27 @@ fn plan_scale(
     cluster: &dyn Cluster,
     fetch: &Fetch,
 ) -> Result<Plan, Unreadable> {
-    let asked = json::read::<Scale>(request.object)?.spec.replicas;
-    let before = request.old_object.and_then(|old| json::read::<Scale>(old).ok()).map_or(0, |old| old.spec.replicas);
+    let asked = json::read::<api::Scale>(request.object)?.spec.replicas;
+    let before =
+        request.old_object.and_then(|old| json::read::<api::Scale>(old).ok()).map_or(0, |old| old.spec.replicas);
     let can_tell = [DEPLOYMENT, NODE].iter().all(|kind| settings.cluster.lookups.contains(kind));
     let is_on = Rule::ALL.into_iter().any(|rule| rule != Rule::Spread && settings.reach(rule).enabled);
     let applies = is_on && !any_matches(&settings.exempt_namespaces, request.namespace);
     if asked <= before.max(0) || !applies || !can_tell || settings.cluster.elastic {
         return Ok(Plan::default());
     }
+    let from_autoscaler = super::is_autoscaler(request.user, settings);
     // A Scale has no labels, annotations or template.
     match cluster.get(DEPLOYMENT, Some(request.namespace), request.name) {
         Ok(None) => Ok(Plan::default()),
         Ok(Some(stored)) => Ok(match Workload::read(stored, request.namespace) {
-            Ok(stored) => super::plan_scale(&stored, (before, asked), request.user, settings, cluster, fetch),
+            Ok(stored) => {
+                super::plan_scale(&Scale { stored: &stored, before, asked, from_autoscaler }, settings, cluster, fetch)
+            }
             Err(error) => unreadable(&error, Mode::Warn),
         }),
         Err(why) => {
-            let never_reject = before == 0 || super::is_autoscaler(request.user, settings);
-            let mut plan = Plan { never_reject, ..Plan::default() };
+            let mut plan = Plan { never_reject: before == 0 || from_autoscaler, ..Plan::default() };
             let reach = &settings.replicas.reach;
             plan.add_missed(DEPLOYMENT, &why, if reach.enabled { reach.mode } else { Mode::Warn }, settings);
             Ok(plan)

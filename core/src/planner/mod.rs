@@ -18,7 +18,7 @@ use crate::{
     pattern::any_matches,
     rules::{self, context::Context, scope::Scope},
     settings::{Mode, Settings},
-    workload::{Workload, accelerator, exceeded_limit},
+    workload::{Workload, accelerator, exceeded_limit, strategy::Strategy},
 };
 
 /// A create or an update of a Deployment.
@@ -40,14 +40,17 @@ fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch
     let Write { new, old, .. } = *write;
     let scope = Scope::of(new, settings);
     let has_record = old.is_some_and(|old| old.annotation(ANNOTATION).is_some());
+    let earlier = old.map(|old| Scope::of(old, settings));
+    let is_old_news = |it: &Finding| earlier.as_ref().is_some_and(|earlier| earlier.findings.contains(it));
+    let mut plan =
+        Plan::of_notes(scope.findings.iter().map(|it| Finding { is_quiet: is_old_news(it), ..it.clone() }).collect());
     if new.metadata.deletion_timestamp.is_some() || (scope.is_empty() && !has_record) {
-        return Plan::of_notes(scope.findings);
+        return plan;
     }
     let history = old.map(|old| History::of(new, old, write.field_manager));
     let history = history.as_ref();
     let before = old.map(|old| old.replicas);
     let from_autoscaler = is_autoscaler(write.user, settings) && before.is_some_and(|before| before < new.replicas);
-    let mut plan = Plan::of_notes(scope.findings.clone());
     plan.never_reject = new.replicas == 0 || before > Some(new.replicas) || from_autoscaler;
 
     let asks_more = |history: &History| {
@@ -57,7 +60,7 @@ fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch
     let too_large = over_limit(new).filter(|_| !scope.is_empty());
     // A stored object can be past a limit too. Its pods are then taken to be like the new ones.
     let old = old.filter(|old| exceeded_limit(old).is_none());
-    let nothing = Fetch { kinds: Vec::new(), ..*fetch };
+    let nothing = Fetch { kinds: Vec::new(), hidden: Vec::new(), ..*fetch };
     let lookups = Lookups::new(cluster, if too_large.is_some() { &nothing } else { fetch });
     if let Some(finding) = too_large.filter(|_| history.is_none_or(asks_more)) {
         plan.add(Step {
@@ -82,11 +85,14 @@ fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch
     let (stage, needs_device) = (Stage::Ahead(live), accelerator.is_some());
     let question = Question { new, old, stage, ours, candidate, most_replicas, needs_device };
     let (facts, accelerator) = (&Facts::new(question, settings, lookups), accelerator.as_deref());
-    run_rules(&Context { facts, scope: &scope, history, accelerator, from_autoscaler }, &mut plan);
+    let strategy = run_rules(&Context { facts, scope: &scope, history, accelerator, from_autoscaler }, &mut plan);
+    let is_same_case = |it: &History| it.old.strategy.is(strategy) && !it.author_changed() && it.is_placed_alike(new);
+    plan.quieten(|| earlier.as_ref() == Some(&scope) && history.is_some_and(is_same_case));
     plan
 }
 
-fn run_rules(context: &Context, plan: &mut Plan) {
+/// Returns the strategy that will be stored.
+fn run_rules(context: &Context, plan: &mut Plan) -> Strategy {
     let Context { facts, history, .. } = *context;
     let new = facts.workload;
     let mut record = history.map_or_else(|| Record::of(new), |history| history.record.clone());
@@ -96,10 +102,7 @@ fn run_rules(context: &Context, plan: &mut Plan) {
     let applied = plan.add_rule(Rule::Replicas, facts, decision.findings, edits);
     let replicas = if applied { decision.value } else { new.replicas }.max(1);
     if applied {
-        // With no stored record there is no stamp to know this write's own output by, but its count shows it.
-        let is_unstamped = history.is_some_and(|history| history.stamp().is_none());
-        let claimed = is_unstamped.then(|| Record::of(new).replicas).flatten().filter(|it| it.set == new.replicas);
-        record.replicas = decision.memory.or(record.replicas).or(claimed);
+        record.replicas = decision.memory.or(record.replicas);
     }
     if history.is_some() && context.scope.auto_replicas && new.replicas == 1 {
         plan.excuse_missed();
@@ -130,6 +133,7 @@ fn run_rules(context: &Context, plan: &mut Plan) {
 
     plan.drop_repetition();
     plan.add_record(&record, new, history);
+    strategy
 }
 
 /// What a create would be told of pods that do not fit. Autoscalers scale often, so no pod is listed for it.
@@ -141,18 +145,24 @@ fn warn_of_scale_up(context: &Context, replicas: i32, plan: &mut Plan) {
     }
 }
 
-/// Plans a change of the replica count through `deployments/scale`, which can change nothing else.
-fn plan_scale(
-    stored: &Workload,
-    (before, asked): (i32, i32),
-    user: &str,
-    settings: &Settings,
-    cluster: &dyn Cluster,
-    fetch: &Fetch,
-) -> Plan {
+/// A change of the replica count through `deployments/scale`, which can change nothing else.
+pub struct Scale<'a> {
+    pub stored: &'a Workload<'a>,
+    pub before: i32,
+    pub asked: i32,
+    pub from_autoscaler: bool,
+}
+
+impl Scale<'_> {
+    pub fn judge(&self, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Verdict {
+        Verdict::of(plan_scale(self, settings, cluster, fetch))
+    }
+}
+
+fn plan_scale(scale: &Scale, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Plan {
+    let Scale { stored, before, asked, from_autoscaler } = *scale;
     let mut scope = Scope::of(stored, settings);
     scope.auto_replicas = false;
-    let from_autoscaler = is_autoscaler(user, settings);
     let mut plan = Plan { never_reject: from_autoscaler || before == 0, ..Plan::default() };
     if stored.metadata.deletion_timestamp.is_some() || scope.is_empty() {
         return plan;
@@ -173,7 +183,8 @@ fn plan_scale(
         most_replicas: asked,
         needs_device: false,
     };
-    let fetch = Fetch { kinds: fetch.kinds.iter().copied().filter(|kind| *kind != POD).collect(), ..*fetch };
+    let mut fetch = fetch.clone();
+    fetch.kinds.retain(|kind| *kind != POD);
     let (facts, accelerator) = (&Facts::new(question, settings, Lookups::new(cluster, &fetch)), accelerator.as_deref());
     let context = Context { facts, scope: &scope, history: Some(&history), accelerator, from_autoscaler };
     let decision = rules::replicas::decide(&context, asked, Some(before));

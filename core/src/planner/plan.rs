@@ -14,10 +14,30 @@ use crate::{
 #[derive(Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// Each cause for which lookups failed, with the strictest mode among the rules that needed it.
-    pub missed: Vec<(Mode, Finding)>,
+    pub missed: Vec<Missed>,
     /// The write may be someone's way out of trouble.
     pub never_reject: bool,
+}
+
+/// The lookups that failed and have one fix.
+pub struct Missed {
+    kinds: Vec<Kind>,
+    why: Unavailable,
+    /// The strictest among the rules that needed them.
+    mode: Mode,
+    demand: Demand,
+}
+
+impl Missed {
+    pub fn step(self) -> Step {
+        let listed = |name: fn(&Kind) -> String| self.kinds.iter().map(name).collect::<Vec<_>>().join(", ");
+        let verb = if self.kinds.len() == 1 { "lookup is" } else { "lookups are" };
+        let problem = format!("the {} {verb} unavailable", listed(|it| it.name.into()));
+        let fix = self.why.fix.replace(Unavailable::KINDS, &listed(|it| format!("{}/{}", it.api_version, it.name)));
+        let finding = Finding::note(Code::LookupUnavailable, problem, format!("an administrator can {fix}"));
+        let findings = vec![finding.with_details(vec![self.why.cause]).demanding(self.demand)];
+        Step { rule: None, mode: self.mode, findings, edits: Vec::new() }
+    }
 }
 
 /// One rule's findings and edits.
@@ -62,19 +82,18 @@ impl Plan {
     }
 
     pub fn add_missed(&mut self, kind: Kind, why: &Unavailable, mode: Mode, settings: &Settings) {
-        let fix = format!("an administrator can {}", why.fix);
-        if let Some((strictest, _)) = self.missed.iter_mut().find(|(_, known)| known.fix == fix) {
-            *strictest = mode.min(*strictest);
-            return;
+        if let Some(known) = self.missed.iter_mut().find(|known| known.why.fix == why.fix) {
+            known.mode = mode.min(known.mode);
+            known.kinds.retain(|other| *other != kind);
+            return known.kinds.push(kind);
         }
-        let finding = Finding::note(Code::LookupUnavailable, format!("the {} lookup is unavailable", kind.name), fix);
         let demand = if settings.cluster.reject_unavailable { Demand::Refusal } else { Demand::Note };
-        self.missed.push((mode, finding.with_details(vec![why.cause.clone()]).demanding(demand)));
+        self.missed.push(Missed { kinds: vec![kind], why: why.clone(), mode, demand });
     }
 
     /// Keeps the lookups that have failed so far from rejecting the write, unless a later rule needs them too.
     pub fn excuse_missed(&mut self) {
-        self.missed.iter_mut().for_each(|(mode, _)| *mode = Mode::Warn);
+        self.missed.iter_mut().for_each(|it| it.mode = Mode::Warn);
     }
 
     /// The replicas rule has the better words for pods that do not fit, when it has any.
@@ -87,17 +106,30 @@ impl Plan {
         }
     }
 
+    /// Spares the author the advice that only explains a change or a failed lookup, and all advice on a write that `is_same_case`.
+    pub fn quieten(&mut self, is_same_case: impl FnOnce() -> bool) {
+        let has_advice = self.steps.iter().flat_map(|step| &step.findings).any(|it| it.demand == Demand::Advice);
+        let is_same_case = has_advice && is_same_case();
+        for Step { findings, .. } in &mut self.steps {
+            let has_change = findings.iter().any(Finding::is_change);
+            for it in findings.iter_mut().filter(|it| it.demand == Demand::Advice) {
+                let explains = matches!(it.code, Code::SurgeBlocked | Code::SurgeUnknown | Code::SpreadSoft);
+                it.is_quiet = is_same_case || (explains && (has_change || !self.missed.is_empty()));
+            }
+        }
+    }
+
     /// Makes the annotation say `record`, unless no rule may mutate.
     pub fn add_record(&mut self, record: &Record, new: &Workload, history: Option<&History>) {
         let mutating = || self.steps.iter().filter(|step| step.mode == Mode::Mutate);
         let edited = mutating().any(|step| !step.edits.is_empty());
         let stored = history.and_then(|history| history.old.annotation(ANNOTATION));
-        let stamp = history.and_then(History::stamp);
+        let stamp = history.map(History::stamp);
         let claimed =
             new.annotation(ANNOTATION).and_then(|text| value_at(text, &[STAMP])).map(|it| it.trim_matches('"'));
         let text = match history {
             // This write's own output, which knows more of what the author wrote than is left to see.
-            Some(_) if !edited && stamp.is_some() && claimed == stamp.as_deref() => return,
+            Some(_) if !edited && claimed == stamp.as_deref() => return,
             None if !edited => return,
             // Byte for byte, whatever release wrote it: a changed annotation is a new generation.
             Some(history) if *record == history.record && (!edited || *record != Record::default()) => {
@@ -109,7 +141,7 @@ impl Plan {
             return;
         }
         let findings = (!edited).then(|| {
-            let problem = "they were out of date, as after a rollback; nothing to do";
+            let problem = "they were out of date; nothing to do";
             Finding::change(Code::RecordUpdated, problem, "updated its own notes")
         });
         let edits = vec![Edit { path: &["metadata", "annotations", ANNOTATION], value: text.map(Into::into) }];

@@ -1,6 +1,6 @@
 //! The one place where modes turn findings into a patch, a rejection or warnings.
 
-use super::{Plan, Step};
+use super::{Plan, Step, plan::Missed};
 use crate::{
     finding::{Code, Demand, Finding, Outcome},
     json::Edit,
@@ -19,8 +19,7 @@ pub struct Verdict {
 impl Verdict {
     pub(super) fn of(plan: Plan) -> Self {
         let mut verdict = Self::default();
-        let missed =
-            plan.missed.into_iter().map(|(mode, it)| Step { rule: None, mode, findings: vec![it], edits: Vec::new() });
+        let missed = plan.missed.into_iter().map(Missed::step);
         for Step { rule, mode, findings, edits } in plan.steps.into_iter().chain(missed) {
             for finding in findings {
                 let outcome = match (finding.demand, mode) {

@@ -7,7 +7,6 @@ use super::{
 use crate::{
     finding::{Code, Finding},
     history::Reason,
-    known::Missing,
     settings::GpuStrategy,
     workload::strategy::Strategy,
 };
@@ -16,14 +15,14 @@ pub fn choose(case: &Case, device: &str) -> Choice {
     let adaptive = case.context.scope.gpu_strategy == GpuStrategy::Adaptive;
     if case.author.chose_to_stop(1, case.replicas) {
         // It frees its own device, which is enough unless something else blocks it too.
-        let is_blocked = case.estimate().may_fit() && case.is_stuck(case.author);
-        return if is_blocked { adapt(case, device) } else { Choice::authors(case.author) };
+        let estimate = case.estimate();
+        if !(estimate.may_fit() && case.is_stuck(case.author)) {
+            return Choice::authors(case.author);
+        }
+        let slower = surge::within_quota(case, case.author, estimate.fit.at_most.surge_limit);
+        return slower.filter(|it| !case.is_stuck(it.strategy)).unwrap_or_else(|| adapt(case, device));
     }
     if adaptive { adapt(case, device) } else { recreate(case, device) }
-}
-
-fn waits_for(device: &str) -> String {
-    format!("a new pod would wait for the old pod's {device}")
 }
 
 fn recreate(case: &Case, device: &str) -> Choice {
@@ -33,36 +32,38 @@ fn recreate(case: &Case, device: &str) -> Choice {
             true => "annotate rollout-guard/gpu-strategy: Adaptive",
             false => "an administrator can set gpu.strategy: Adaptive",
         };
-        Finding::note(Code::GpuDowntime, problem, fix)
+        Finding::tip(Code::GpuDowntime, problem, fix)
     });
-    Choice::new(Strategy::Recreate, Reason::Accelerator, Code::GpuRecreate, waits_for(device)).noting(downtime)
+    let problem = format!("that is asked for with {device}");
+    Choice::new(Strategy::Recreate, Reason::Accelerator, Code::GpuRecreate, problem).noting(downtime)
 }
 
 fn adapt(case: &Case, device: &str) -> Choice {
     let estimate = case.estimate();
-    let note = match &estimate.missing {
-        _ if estimate.has_room_to_surge() => return surge::surge_first(case),
+    let mut problem = format!("no free {device} is known");
+    let note = match estimate.fit.at_most.blocker.as_ref() {
+        _ if estimate.has_room_to_surge() || estimate.has_spare_device => return surge::choose(case),
         _ if !estimate.may_fit() => surge::do_not_fit(estimate).filter(|_| case.context.facts.workload.replicas > 0),
         _ if estimate.may_lose_room() && case.replicas > 1 => {
             return case.leave().noting(Some(surge::unknown(case, &estimate.missing)));
         }
-        _ if estimate.has_no_room_to_surge() => surge::blocked(estimate),
-        // The scheduler will make the room, or a device is free: reason enough not to stop a pod for it.
-        Missing::LowerPriority | Missing::UnmadeVolume(_) => {
-            return case.leave().noting(Some(surge::unknown(case, &estimate.missing)));
+        Some(blocker) if estimate.has_no_room_to_surge() => {
+            problem = blocker.brief();
+            surge::blocked(estimate)
         }
-        missing => Some(surge::unknown(case, missing)),
+        _ if let Some(choice) = surge::free_the_volume(case) => return choice,
+        _ => Some(surge::unknown(case, &estimate.missing)),
     };
-    if case.replicas == 1 {
-        return recreate(case, device).resting_on_cluster().noting(note);
-    }
-    if estimate.may_fit() && estimate.fit.at_most.needed > 1 {
+    if case.replicas > 1 && estimate.may_fit() && estimate.fit.at_most.needed > 1 {
         return match surge::stop_first(case) {
             choice if choice.code == Code::StopFirst => Choice { reason: Reason::Accelerator, ..choice },
             left => left,
         };
     }
-    Choice::new(Strategy::stop_first(1), Reason::Accelerator, Code::StopFirst, waits_for(device))
-        .resting_on_cluster()
-        .noting(note)
+    let (strategy, code) = if case.replicas == 1 {
+        (Strategy::Recreate, Code::GpuRecreate)
+    } else {
+        (Strategy::stop_first(1), Code::StopFirst)
+    };
+    Choice::new(strategy, Reason::Accelerator, code, problem).resting_on_cluster().noting(note)
 }

@@ -2,7 +2,7 @@
 
 use super::{
     context::{Context, Decision},
-    scope::REPLICAS,
+    scope::{REPLICAS, is_auto},
 };
 use crate::{
     capacity::{
@@ -58,8 +58,8 @@ fn enforce(context: &Context, asked: i32, before: Option<i32>, bound: &ReplicaLi
     let clamped = i32::try_from(allowed).unwrap_or(asked).max(before.map_or(0, |before| before.max(1)));
     let may_be_within = bound.doubt.is_some() || i64::from(asked) <= allowed + bound.exclusions.unreadable * per_node;
     let wakes = before == Some(0);
-    // Refusing an autoscaler 10 when 5 would fit leaves the service at 3 under load. Clamping to none hides a fault.
-    if (context.from_autoscaler || wakes || (settings.clamp && clamped > 0)) && !may_be_within {
+    // An autoscaler drops warnings, so nobody would hear that it is held at peak load. Clamping to none hides a fault.
+    if ((wakes && !context.from_autoscaler) || (settings.clamp && clamped > 0)) && !may_be_within {
         let finding = Finding::change(Code::ReplicasClamped, problem, format!("set replicas: {clamped}"));
         let finding = finding.demanding(if wakes { Demand::GentleChange } else { Demand::Change });
         let findings = vec![finding.with_details(eligibility(bound)).resting_on_cluster(true)];
@@ -86,7 +86,7 @@ fn enforce(context: &Context, asked: i32, before: Option<i32>, bound: &ReplicaLi
     }
     let last = ways_out.pop().unwrap_or_default();
     let finding = Finding::note(Code::ReplicasExceeded, problem, format!("{}, or {last}", ways_out.join(", ")));
-    let demand = if may_be_within { Demand::Note } else { Demand::Refusal };
+    let demand = if may_be_within || context.from_autoscaler { Demand::Note } else { Demand::Refusal };
     unchanged(asked, Some(finding.with_details(details).demanding(demand).resting_on_cluster(true)))
 }
 
@@ -150,9 +150,8 @@ fn auto(context: &Context) -> Count {
 fn is_settled(history: &History) -> bool {
     let stored = history.old.replicas;
     let last = history.record.replicas.map_or(1, |derived| derived.set);
-    let was_auto = history.old.annotation(REPLICAS).map(str::trim_ascii) == Some("auto");
     // A 1 that the policy did not derive came through `deployments/scale`, and is explicit.
-    was_auto && if stored == last { !history.template.starts_rollout() } else { stored == 1 }
+    is_auto(history.old) && if stored == last { !history.template.starts_rollout() } else { stored == 1 }
 }
 
 fn derived(count: i32, before: Option<i32>, from_nodes: bool) -> Count {

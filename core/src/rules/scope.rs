@@ -5,7 +5,7 @@ use crate::{
     finding::{Code, Finding, Rule, shown},
     pattern::any_matches,
     predicates::labels,
-    settings::{GpuStrategy, Settings},
+    settings::{GpuStrategy, Settings, opt_in},
     workload::Workload,
 };
 
@@ -13,6 +13,11 @@ const SKIP: &str = "rollout-guard/skip";
 const GPU_STRATEGY: &str = "rollout-guard/gpu-strategy";
 pub const REPLICAS: &str = "rollout-guard/replicas";
 
+pub fn is_auto(workload: &Workload) -> bool {
+    workload.annotation(REPLICAS).map(str::trim_ascii) == Some("auto")
+}
+
+#[derive(PartialEq)]
 pub struct Scope {
     active: Vec<Rule>,
     pub gpu_strategy: GpuStrategy,
@@ -28,7 +33,9 @@ impl Scope {
             || controller(&metadata.owners).is_some_and(|owner| any_matches(&settings.exempt_owner_kinds, &owner.kind));
         let reaches = |rule: &Rule| {
             let reach = settings.reach(*rule);
-            !exempt && reach.enabled && labels::selects(&reach.selector, &metadata.labels)
+            // A selector of the administrator's own is a limit, where the default one is only a way to ask.
+            let asks = || *rule == Rule::Replicas && is_auto(workload) && labels::is_same(&reach.selector, &opt_in());
+            !exempt && reach.enabled && (labels::selects(&reach.selector, &metadata.labels) || asks())
         };
         let active = Rule::ALL.into_iter().filter(reaches).collect();
         let mut scope =

@@ -146,7 +146,7 @@ fn plan(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy)
     }
     if labels::is_empty(&facts.workload.selector) {
         let problem = "spec.selector is empty, so a spread would count every pod";
-        return SpreadPlan::None(Some(Finding::note(Code::EmptySelector, problem, "give the Deployment a selector")));
+        return SpreadPlan::None(Some(Finding::tip(Code::EmptySelector, problem, "give the Deployment a selector")));
     }
     let shares_a_device = new.spec.resource_claims.iter().any(|claim| claim.shared_claim.is_some());
     let held_together = shares_a_device || !new.affinity().is_empty() || !new.is_scheduled();
@@ -170,7 +170,7 @@ fn plan(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy)
 }
 
 fn soft(because: &str, details: Vec<String>, fix: &str) -> Finding {
-    Finding::note(Code::SpreadSoft, format!("the spread is ScheduleAnyway, as {because}"), fix).with_details(details)
+    Finding::tip(Code::SpreadSoft, format!("the spread is ScheduleAnyway, as {because}"), fix).with_details(details)
 }
 
 /// Karpenter honours a hard spread over nodes by buying them, where replicas would otherwise share.
@@ -233,7 +233,7 @@ fn misses(context: &Context) -> Option<Finding> {
     let is_judged = context.scope.has(Rule::Spread) || context.scope.has(context.strategy_rule());
     let rule = workload.pod.spreads.iter().find(|rule| is_judged && !pod_affinity::counts(rule, pod, pod))?;
     let problem = format!("the spread on {} does not select the Deployment's own pods", shown(&rule.topology_key));
-    Some(Finding::note(Code::SpreadMisses, problem, "give it the labelSelector of spec.selector"))
+    Some(Finding::tip(Code::SpreadMisses, problem, "give it the labelSelector of spec.selector"))
 }
 
 fn constraint(context: &Context, placed: &SpreadKey, selector: &Value) -> Value {

@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     capacity::{blocker::Blocker, estimate::Progress},
-    finding::{Code, Finding, counted},
+    finding::{Code, Demand, Finding, counted},
     history::{Change, History, Reason, Standing, StrategyNote},
     known::Missing,
-    settings::ExplicitStrategy,
+    settings::{ExplicitStrategy, GpuStrategy},
     workload::strategy::Strategy,
 };
 
@@ -33,8 +33,8 @@ pub fn decide(context: &Context, replicas: i32) -> Decided {
         {
             as_written()
         }
-        Change::Reapply => stored(context, history, "this write starts no rollout, and only a rollout changes it"),
-        Change::UndoneRescue if active => stored(context, history, "it rescued the rollout that is still under way"),
+        Change::Reapply => stored(context, history, "this write starts no rollout"),
+        Change::UndoneRescue if active => stored(context, history, "it rescued this rollout"),
         Change::Rescue if active => rescue(&case, history, is_valid),
         _ if active => planned(&case),
         _ if history.record.strategy.is_none() => as_written(),
@@ -123,10 +123,12 @@ fn keep_serving(case: &Case) -> Option<Choice> {
     Some(Choice::new(strategy, Reason::KeepServing, Code::KeepServing, problem).resting_on_cluster().noting(note))
 }
 
-/// Data written under the policy's Recreate may not survive two writers.
+/// Data written under the policy's Recreate may not survive two writers. `Adaptive` never promised one writer.
 fn keep_recreate(case: &Case) -> Option<Choice> {
     let standing = case.context.history?.standing();
-    let ours = standing.strategy == Strategy::Recreate && standing.reason.is_some();
+    let is_adaptive =
+        |reason| reason == Reason::Accelerator && case.context.scope.gpu_strategy == GpuStrategy::Adaptive;
+    let ours = standing.strategy == Strategy::Recreate && standing.reason.is_some_and(|reason| !is_adaptive(reason));
     (ours && case.context.facts.written.new.has_writable_claim())
         .then(|| Choice::keeping(standing, "a writable claim is still mounted"))
 }
@@ -151,7 +153,7 @@ fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
     match standing.reason {
         // The author's strategy may have been left alone for a blocker that is no longer in any template.
         None if history.old.may_run_earlier_pods() && !estimate.saw_pods && choice.reason == Reason::Surge => {
-            let note = Finding::note(Code::StrategyKept, format!("the strategy is left as it is, as {earlier}"), "");
+            let note = Finding::tip(Code::StrategyKept, format!("the strategy is left as it is, as {earlier}"), "");
             Choice::authors(case.author).noting((choice.strategy != case.author).then_some(note))
         }
         None | Some(Reason::Surge | Reason::Rescue | Reason::KeepServing) => choice,
@@ -159,7 +161,7 @@ fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
         Some(Reason::NoRoom | Reason::Volume)
             if !choice.strategy.never_surges() && is_in_doubt(case, choice.strategy) =>
         {
-            Choice { notes: choice.notes, ..Choice::keeping(standing, "there is still no known room to surge") }
+            Choice { notes: choice.notes, ..Choice::keeping(standing, "no room to surge is known") }
         }
         Some(_) => choice,
     }
@@ -182,15 +184,14 @@ fn spare_explicit_values(case: &Case, choice: Choice) -> Choice {
     let setting = match case.context.facts.settings.explicit_strategy {
         _ if !case.author.has_choice_lost_in(choice.strategy) => return choice,
         ExplicitStrategy::Keep => "explicitStrategy is keep",
-        ExplicitStrategy::Unblock if !would_stick() => {
-            "explicitStrategy is unblock, and nothing shows that yours sticks"
-        }
+        ExplicitStrategy::Unblock if !would_stick() => "explicitStrategy is unblock",
         ExplicitStrategy::Unblock | ExplicitStrategy::Replace => return choice,
     };
+    let demand = if would_stick() { Demand::Note } else { Demand::Advice };
     let Choice { strategy, code, problem, from_cluster, mut notes, .. } = choice;
     let advice = Finding::note(code, problem, strategy.describe_edit(case.author)).resting_on_cluster(from_cluster);
     notes.retain(|note| note.code != Code::GpuDowntime);
-    notes.insert(0, advice.with_details(vec![setting.into()]));
+    notes.insert(0, advice.with_details(vec![setting.into()]).demanding(demand));
     Choice { problem: setting.into(), notes, ..Choice::authors(case.author) }
 }
 

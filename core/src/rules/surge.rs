@@ -48,7 +48,7 @@ pub(super) fn choose(case: &Case) -> Choice {
 }
 
 /// Two pods can mount a ReadWriteOnce volume on one node, so a volume that is tied to one is no proof of a deadlock.
-fn free_the_volume(case: &Case) -> Option<Choice> {
+pub(super) fn free_the_volume(case: &Case) -> Option<Choice> {
     let facts = case.context.facts;
     let volume = match facts.sharing() {
         _ if case.replicas > 1 => return None,
@@ -69,8 +69,8 @@ pub(super) fn surge_first(case: &Case) -> Choice {
     let problem = match author.unavailable(*replicas) {
         // Operators fight changes, and this one would make no difference.
         0 if context.facts.workload.is_owned() => return Choice::authors(*author),
-        0 => "at more replicas a rollout would stop Ready pods early".into(),
-        pods => format!("a rollout would stop {pods} of {replicas} Ready pods early"),
+        0 => "Ready pods would stop early at more replicas".into(),
+        pods => format!("{pods} of {replicas} Ready pods would stop early"),
     };
     let written = &context.facts.written;
     Choice {
@@ -89,7 +89,7 @@ pub(super) fn unchecked(context: &Context, kinds: &[Kind]) -> Vec<String> {
 }
 
 /// `strategy` with its surge lowered to `limit`, if it is over that.
-fn within_quota(case: &Case, strategy: Strategy, limit: i64) -> Option<Choice> {
+pub(super) fn within_quota(case: &Case, strategy: Strategy, limit: i64) -> Option<Choice> {
     let limit =
         i32::try_from(limit).ok().filter(|limit| *limit > 0 && strategy.surge(case.replicas) > (*limit).into())?;
     let strategy = Strategy::Rolling { surge: IntOrPercent::Pods(limit), unavailable: strategy.rolling_update()?.1 };
@@ -125,19 +125,19 @@ pub(super) fn stop_first(case: &Case) -> Choice {
     if estimate.may_lose_room() {
         return case.leave().noting(blocked(estimate)).noting(Some(unknown(case, &estimate.missing)));
     }
-    let problem = words.map_or("an extra pod may have no room".into(), |it| format!("{} blocks a surge", it.name));
+    let problem = most.blocker.as_ref().map_or("an extra pod may have no room".into(), Blocker::brief);
     let strategy = Strategy::stop_first(needed.min(replicas - 1).max(1));
     Choice::new(strategy, Reason::NoRoom, Code::StopFirst, problem).resting_on_cluster().noting(blocked(estimate))
 }
 
 pub(super) fn blocked(estimate: &Estimate) -> Option<Finding> {
     let words = estimate.fit.at_most.blocker.as_ref()?.words();
-    Some(Finding::note(Code::SurgeBlocked, words.problem, words.remedy).with_details(words.details))
+    Some(Finding::tip(Code::SurgeBlocked, words.problem, words.remedy).with_details(words.details))
 }
 
 pub(super) fn unknown(case: &Case, missing: &Missing) -> Finding {
     let fix = missing.fix(&case.context.facts.settings.cluster.lookups);
-    Finding::note(Code::SurgeUnknown, "cannot tell whether there is room to surge", fix)
+    Finding::tip(Code::SurgeUnknown, "cannot tell whether there is room to surge", fix)
         .with_details(vec![missing.reason()])
 }
 

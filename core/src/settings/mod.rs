@@ -26,7 +26,7 @@ pub enum GpuStrategy {
 }
 
 impl GpuStrategy {
-    pub const NAMES: &[(&str, Self)] = &[("Recreate", Self::Recreate), ("Adaptive", Self::Adaptive)];
+    pub const NAMES: &[(&str, Self)] = &[("Adaptive", Self::Adaptive), ("Recreate", Self::Recreate)];
 }
 
 /// What becomes of a strategy value that the author wrote.
@@ -60,6 +60,14 @@ pub struct Reach {
     /// A rule that is off has the top-level mode, under which it looks after the changes it once made.
     pub mode: Mode,
     pub selector: LabelSelector<'static>,
+}
+
+/// The default selector of `spread` and `replicas`.
+pub fn opt_in() -> LabelSelector<'static> {
+    LabelSelector {
+        labels: Pairs(vec![("rollout-guard/highly-available".into(), "true".into())]),
+        expressions: Vec::new(),
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -97,10 +105,10 @@ pub struct Replicas {
 pub struct Cluster {
     pub lookups: Vec<Kind>,
     pub reject_unavailable: bool,
-    pub service_account: String,
+    pub service_account: Option<String>,
     /// The ClusterRole that holds the policy server's rights.
     pub role: Option<String>,
-    pub max_nodes_for_pods: Option<usize>,
+    pub max_nodes_for_pods: usize,
     pub elastic: bool,
     pub pools: Vec<Pool>,
 }
@@ -127,8 +135,13 @@ impl Settings {
     }
 
     /// `cluster.serviceAccount`.
-    pub fn service_account(&self) -> &str {
-        &self.cluster.service_account
+    pub fn service_account(&self) -> Option<&str> {
+        self.cluster.service_account.as_deref()
+    }
+
+    /// `cluster.maxNodesForPods`.
+    pub fn max_nodes_for_pods(&self) -> usize {
+        self.cluster.max_nodes_for_pods
     }
 
     pub(crate) fn reach(&self, rule: Rule) -> &Reach {

@@ -3,17 +3,19 @@
 use serde_json::Value;
 
 use super::{
-    Cluster, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread,
+    Cluster, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread, opt_in,
     reader::{InvalidSettings, Parsed, Place},
 };
 use crate::{
-    api::{DEPLOYMENT, HOSTNAME_LABEL, KINDS, LabelSelector, NODE, Node, Quantity, Requirement, Taint},
+    api::{HOSTNAME_LABEL, KINDS, LabelSelector, Node, Quantity, Requirement, Taint},
     json::{Pairs, Text},
 };
 
 /// The planner models each node that a pool can add.
 const MOST_POOL_NODES: i64 = 100_000;
 const MOST_POOLS: usize = 256;
+/// The manual has the measurements behind this count.
+const MAX_NODES_FOR_PODS: i32 = 250;
 const AUTOSCALERS: [&str; 3] = [
     "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
     "system:kube-controller-manager",
@@ -34,15 +36,15 @@ impl Settings {
         Ok(Self {
             mode,
             explicit_strategy: root.at("explicitStrategy").choice_or_first(&[
+                ("unblock", ExplicitStrategy::Unblock),
                 ("replace", ExplicitStrategy::Replace),
                 ("keep", ExplicitStrategy::Keep),
-                ("unblock", ExplicitStrategy::Unblock),
             ])?,
             allow_overrides: root.at("allowOverrides").flag(true)?,
             exempt_namespaces: exempt.at("namespaces").list(pattern)?,
             exempt_owner_kinds: exempt.at("ownerKinds").list(pattern)?,
             gpu: gpu(root.at("gpu"), mode)?,
-            surge: reach(root.at("surge").with_keys(&["mode", "selector"])?, mode)?,
+            surge: reach(root.at("surge").with_keys(&["mode", "selector"])?, mode, LabelSelector::default())?,
             spread: spread(root.at("spread"), mode)?,
             replicas: replicas(root.at("replicas"), mode)?,
             cluster: cluster(root.at("cluster"))?,
@@ -50,7 +52,7 @@ impl Settings {
     }
 }
 
-fn reach(rule: Place, default: Mode) -> Parsed<Reach> {
+fn reach(rule: Place, default: Mode, usual: LabelSelector<'static>) -> Parsed<Reach> {
     let modes =
         [("mutate", Some(Mode::Mutate)), ("validate", Some(Mode::Validate)), ("warn", Some(Mode::Warn)), ("off", None)];
     let mode = rule.at("mode").or(Some(default), |mode| match mode.value {
@@ -58,14 +60,18 @@ fn reach(rule: Place, default: Mode) -> Parsed<Reach> {
         Value::Bool(false) => Ok(None),
         _ => mode.choice(&modes),
     })?;
-    Ok(Reach { enabled: mode.is_some(), mode: mode.unwrap_or(default), selector: selector(rule.at("selector"))? })
+    Ok(Reach {
+        enabled: mode.is_some(),
+        mode: mode.unwrap_or(default),
+        selector: rule.at("selector").or(usual, selector)?,
+    })
 }
 
 fn gpu(place: Place, mode: Mode) -> Parsed<Gpu> {
     let gpu =
         place.with_keys(&["mode", "selector", "strategy", "extraResources", "ignoreResources", "resourceClaims"])?;
     Ok(Gpu {
-        reach: reach(gpu, mode)?,
+        reach: reach(gpu, mode, LabelSelector::default())?,
         strategy: gpu.at("strategy").choice_or_first(GpuStrategy::NAMES)?,
         extra_resources: gpu.at("extraResources").list(pattern)?,
         ignore_resources: gpu.at("ignoreResources").list(pattern)?,
@@ -78,7 +84,7 @@ fn spread(place: Place, mode: Mode) -> Parsed<Spread> {
         ["mode", "selector", "topologyKey", "maxSkew", "whenUnsatisfiable", "nodeTaintsPolicy", "perRevision", "zones"];
     let spread = place.with_keys(&keys)?;
     Ok(Spread {
-        reach: reach(spread, mode)?,
+        reach: reach(spread, mode, opt_in())?,
         topology_key: spread.at("topologyKey").or(HOSTNAME_LABEL.into(), label_key)?,
         max_skew: spread.at("maxSkew").or(1, |skew| skew.number(1))?,
         hard: spread.at("whenUnsatisfiable").choice_or_first(&[("DoNotSchedule", true), ("ScheduleAnyway", false)])?,
@@ -94,7 +100,7 @@ fn replicas(place: Place, mode: Mode) -> Parsed<Replicas> {
     let auto = replicas.at("auto").with_keys(&["max", "preferOdd"])?;
     let users = |list: Place| list.list(|user| user.text("a user name", |name| !name.is_empty()));
     Ok(Replicas {
-        reach: reach(replicas, mode)?,
+        reach: reach(replicas, mode, opt_in())?,
         node_selector: labels(replicas.at("nodeSelector"))?,
         max_per_node: replicas.at("maxPerNode").or(1, |most| most.number(1))?,
         clamp: replicas.at("onExcess").choice_or_first(&[("reject", false), ("clamp", true)])?,
@@ -118,13 +124,12 @@ fn cluster(place: Place) -> Parsed<Cluster> {
         place.text("a user name such as system:serviceaccount:NAMESPACE:NAME", |name| !name.trim().is_empty())
     };
     Ok(Cluster {
-        lookups: cluster.at("lookups").or(vec![NODE, DEPLOYMENT], |list| list.list(|kind| kind.choice(&kinds)))?,
+        lookups: cluster.at("lookups").or(KINDS.into(), |list| list.list(|kind| kind.choice(&kinds)))?,
         reject_unavailable: cluster.at("onUnavailable").choice_or_first(&[("warn", false), ("reject", true)])?,
-        service_account: cluster
-            .at("serviceAccount")
-            .or("system:serviceaccount:kubewarden:policy-server".into(), account)?,
+        service_account: cluster.at("serviceAccount").or(None, |it| account(it).map(Some))?,
         role: cluster.at("role").or(None, |role| role.text("the name of a ClusterRole", is_role_name).map(Some))?,
-        max_nodes_for_pods: cluster.at("maxNodesForPods").or(None, |most| Ok(most.number(0)?.try_into().ok()))?,
+        max_nodes_for_pods: cluster.at("maxNodesForPods").or(MAX_NODES_FOR_PODS, |most| most.number(0))?.unsigned_abs()
+            as usize,
         elastic: cluster.at("elastic").flag(false)?,
         pools,
     })

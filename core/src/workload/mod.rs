@@ -106,6 +106,14 @@ impl<'a> Workload<'a> {
 
     /// Whether each new pod fits where one of `old` has gone, as their templates are the same to the scheduler.
     pub fn takes_the_place_of(&self, old: &Self) -> bool {
+        self.replicas <= old.replicas
+            && !old.may_run_earlier_pods()
+            && self.pod.spreads.iter().all(|it| it.when_unsatisfiable != "DoNotSchedule")
+            && self.fits_in_place_of(old)
+    }
+
+    /// Whether its pod is no larger than that of `old`, and is otherwise the same to the scheduler, spreads aside.
+    pub fn fits_in_place_of(&self, old: &Workload) -> bool {
         const PLACING: [&str; 9] = [
             "affinity",
             "nodeName",
@@ -122,11 +130,8 @@ impl<'a> Workload<'a> {
             value_at(self.json, &path) == value_at(old.json, &path)
         };
         let is_no_larger = |name| requests::request(&self.pod, name) <= requests::request(&old.pod, name);
-        self.replicas <= old.replicas
-            && !old.may_run_earlier_pods()
-            && requests::mentioned(&self.pod).all(is_no_larger)
+        requests::mentioned(&self.pod).all(is_no_larger)
             && ports::describe(&self.pod) == ports::describe(&old.pod)
-            && self.pod.spreads.iter().all(|it| it.when_unsatisfiable != "DoNotSchedule")
             && PLACING.iter().all(is_same)
     }
 

@@ -13,7 +13,8 @@ impl Host for Nodes {
         let reply = match operation {
             "can_i" => json!({"allowed": true}),
             "list_resources_all" if request["kind"] == "Node" => json!({"items": self.0}),
-            _ => return Err(format!("the demo cannot answer {operation} of {}", request["kind"])),
+            "list_resources_all" => json!({"items": []}),
+            _ => return Err(format!("Cannot find {} named '{}'", request["kind"], request["name"])),
         };
         Ok(reply.to_string().into_bytes())
     }

@@ -60,7 +60,8 @@ pub fn world(rng: &mut Rng) -> World {
         json!({"spread": {"whenUnsatisfiable": "ScheduleAnyway"}}),
         json!({"spread": {"perRevision": false, "nodeTaintsPolicy": "Ignore"}}),
     ];
-    (0..4).fold(nodes(0).with(objects(rng)), |world, _| world.set(pick(rng, &options)))
+    let world = if rng.bool() { nodes(0) } else { nodes(0).defaults() };
+    (0..4).fold(world.with(objects(rng)), |world, _| world.set(pick(rng, &options)))
 }
 
 fn strategy(rng: &mut Rng) -> Value {
@@ -98,6 +99,7 @@ fn vary(rng: &mut Rng, object: Value) -> Value {
 pub fn manifest(rng: &mut Rng) -> Value {
     let future = json!({"future": {"a": [1.5, {"b": "é\u{0}\"\\"}], "big": u64::MAX}});
     let object = merged(app(rng.i64(0..6)), json!({"metadata": {"annotations": {"a": "b"}}, "future": 1}));
+    let object = if rng.bool() { object.labelled() } else { object };
     let object = object
         .strategy(merged(strategy(rng), future.clone()))
         .spec(future.clone())

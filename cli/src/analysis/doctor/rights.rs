@@ -1,33 +1,18 @@
 //! What each lookup needs: Kubewarden's grant to the policy, and RBAC for the policy server.
 
 use anyhow::{Result, bail};
-use rollout_guard_core::{Kind, Settings, counted};
+use rollout_guard_core::{CLUSTER_ROLE, ClusterRole, KINDS, ROLE, Settings, counted};
 use serde_json::{Value, json};
 
 use super::{Patient, report::Check, server::Account};
 use crate::{
+    analysis::rbac::{self, Right},
     shell::word,
     source::{
         live::Live,
-        object::{items, name, text},
+        object::{items, text},
     },
 };
-
-const RBAC: &str = "rbac.authorization.k8s.io";
-const DEFAULT_ACCOUNT: &str = "system:serviceaccount:kubewarden:policy-server";
-
-/// Some verbs on one resource.
-#[derive(Clone)]
-struct Right<'r> {
-    group: &'r str,
-    plural: &'r str,
-    name: Option<&'r str>,
-    verbs: Vec<&'r str>,
-}
-
-fn role_name<'p>(patient: &'p Patient) -> Option<&'p str> {
-    patient.spec()["settings"]["cluster"]["role"].as_str()
-}
 
 /// Whether any lookup is a list, before which the policy makes sure of its rights.
 fn lists(settings: &Settings) -> bool {
@@ -35,9 +20,9 @@ fn lists(settings: &Settings) -> bool {
 }
 
 pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
-    let (granted, version) = (items(&patient.spec()["contextAwareResources"]), format!("{RBAC}/v1"));
-    let role = role_name(patient).filter(|_| lists(settings)).map(|_| (&*version, "ClusterRole"));
-    let needed: Vec<_> = settings.lookups().iter().map(|it| (it.api_version, it.name)).chain(role).collect();
+    let granted = items(&patient.spec()["contextAwareResources"]);
+    let role = settings.role().filter(|_| lists(settings)).map(|_| &CLUSTER_ROLE);
+    let needed: Vec<_> = settings.lookups().iter().chain(role).map(|it| (it.api_version, it.name)).collect();
     let is_granted =
         |(version, kind): &&(&str, &str)| granted.iter().any(|it| it["apiVersion"] == *version && it["kind"] == *kind);
     let grant = |(version, kind): &(&str, &str)| json!({"apiVersion": version, "kind": kind});
@@ -62,73 +47,47 @@ pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
 }
 
 pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result<Vec<Check>> {
-    let right = |it: &Kind| Right { group: it.group(), plural: it.plural, name: it.only_name, verbs: it.verbs.into() };
-    let mut needed: Vec<Right> = settings.lookups().iter().map(right).collect();
-    let (mut checks, mut role) = (Vec::new(), None);
-    match role_name(patient) {
-        _ if !lists(settings) => {}
-        Some(name) => {
-            let Some(found) = patient.live.get(&format!("/apis/{RBAC}/v1/clusterroles"), name)? else {
-                let problem = format!("there is no ClusterRole {name}, which cluster.role names");
-                return Ok(vec![Check::failed(
-                    "rbac",
-                    problem,
-                    "install the chart or the profile again, which has it",
-                )]);
-            };
-            let own = Right { group: RBAC, plural: "clusterroles", name: Some(name), verbs: vec!["get"] };
-            if own.is_in(&found, "get") && !may(patient.live, account, &own, "get")? {
-                return Ok(vec![unbound(patient, account, name)]);
-            }
-            role = Some(found);
-            needed.push(own);
-        }
-        None => {
-            let (group, plural) = ("authorization.k8s.io", "subjectaccessreviews");
-            needed.push(Right { group, plural, name: None, verbs: vec!["create"] });
-            checks.extend(other_account(patient, account));
-        }
+    let (user, mut checks) = (account.user(), Vec::new());
+    let review =
+        Right { group: "authorization.k8s.io", plural: "subjectaccessreviews", name: None, verbs: vec!["create"] };
+    // With neither setting, the policy does with the usual role or with access reviews.
+    let needs_usual = settings.service_account().is_none() && !may(patient.live, account, &review, "create")?;
+    let role = settings.role().or(needs_usual.then_some(ROLE)).filter(|_| lists(settings));
+    let mut needed = rbac::needed(settings.lookups(), role);
+    if let Some(assumed) = settings.service_account().filter(|_| role.is_none() && lists(settings)) {
+        needed.push(review);
+        let patch = patient.patch(&json!({"spec": {"settings": {"cluster": {"serviceAccount": user}}}}));
+        let found = format!("cluster.serviceAccount is {assumed}, which is not the server's account");
+        checks.extend((assumed != user).then(|| Check::failed("rbac", found, "name the real one").by(patch)));
     }
-    for right in &needed {
+    let path = Live::path(CLUSTER_ROLE.api_version, None, CLUSTER_ROLE.plural)?;
+    let stored =
+        role.map(|name| patient.live.get(&path, name)).transpose()?.map(|it| it.unwrap_or(json!({})).to_string());
+    let stored: Option<ClusterRole> = stored.as_deref().map(serde_json::from_str).transpose()?;
+    let (all, mut lacking) = (needed.iter().map(|it| it.verbs.len()).sum::<usize>(), Vec::new());
+    for right in needed {
+        // The policy goes by its role alone before it lists, whatever other roles allow.
+        let kind = KINDS.into_iter().find(|kind| kind.plural == right.plural);
+        let is_hidden =
+            |verb| verb != "get" && stored.as_ref().zip(kind).is_some_and(|(role, kind)| !role.allows(verb, kind));
         let mut verbs = Vec::new();
         for verb in &right.verbs {
-            // The policy goes by its role alone before it lists, whatever other roles allow.
-            let is_hidden = matches!(*verb, "list" | "watch") && role.as_ref().is_some_and(|it| !right.is_in(it, verb));
-            verbs.extend((is_hidden || !may(patient.live, account, right, verb)?).then_some(*verb));
+            verbs.extend((is_hidden(verb) || !may(patient.live, account, &right, verb)?).then_some(*verb));
         }
-        if !verbs.is_empty() {
-            checks.push(Right { verbs, ..right.clone() }.missing(patient, account, role.as_ref()));
-        }
+        lacking.extend((!verbs.is_empty()).then_some(Right { verbs, ..right }));
     }
-    if checks.is_empty() {
-        let verbs = counted(needed.iter().map(|it| it.verbs.len()).sum::<usize>(), "verb");
-        checks.push(Check::passed(
-            "rbac",
-            format!("that account has the {verbs} needed, on {}", counted(needed.len(), "resource")),
-        ));
+    if !lacking.is_empty() {
+        let name = role.unwrap_or(ROLE);
+        let what =
+            Vec::from_iter(lacking.iter().map(|it| format!("{} on {}", it.verbs.join(", "), it.plural))).join("; ");
+        let objects = word(&rbac::grant(name, Some(&user), &lacking).to_string());
+        let check =
+            Check::failed("rbac", format!("{user} lacks {what}"), format!("grant that through ClusterRole {name}"));
+        checks.push(check.by(format!("echo {objects} | {} auth reconcile -f -", patient.kubectl())));
+    } else if checks.is_empty() {
+        checks.push(Check::passed("rbac", format!("that account has the {} needed", counted(all, "verb"))));
     }
     Ok(checks)
-}
-
-fn bind(patient: &Patient, account: &Account, role: &str) -> String {
-    let Account { namespace, name } = account;
-    // The namespace comes first, as no such name can be taken for an option.
-    let [binding, role, account] =
-        [format!("{namespace}-{name}-{role}"), role.into(), format!("{namespace}:{name}")].map(|it| word(&it));
-    format!("{} create clusterrolebinding {binding} --clusterrole={role} --serviceaccount={account}", patient.kubectl())
-}
-
-fn unbound(patient: &Patient, account: &Account, role: &str) -> Check {
-    let found = format!("ClusterRole {role} is not bound to {}", account.user());
-    Check::failed("rbac", found, "bind it").by(bind(patient, account, role))
-}
-
-/// Without a role, the policy asks what the account in its settings may do.
-fn other_account(patient: &Patient, account: &Account) -> Option<Check> {
-    let assumed = patient.spec()["settings"]["cluster"]["serviceAccount"].as_str().unwrap_or(DEFAULT_ACCOUNT);
-    let patch = json!({"spec": {"settings": {"cluster": {"serviceAccount": account.user()}}}});
-    let found = format!("cluster.serviceAccount is {assumed}, which is not the server's account");
-    (assumed != account.user()).then(|| Check::failed("rbac", found, "name the real one").by(patient.patch(&patch)))
 }
 
 fn may(live: &Live, account: &Account, right: &Right, verb: &str) -> Result<bool> {
@@ -143,41 +102,5 @@ fn may(live: &Live, account: &Account, right: &Right, verb: &str) -> Result<bool
     match answer["status"]["allowed"].as_bool() {
         Some(allowed) => Ok(allowed),
         None => bail!("the access review has no answer: {}", text(&answer["message"])),
-    }
-}
-
-impl Right<'_> {
-    fn is_in(&self, role: &Value, verb: &str) -> bool {
-        let has = |list: &Value, wanted: &str| items(list).iter().any(|it| it == wanted || it == "*");
-        items(&role["rules"]).iter().any(|rule| {
-            let names = items(&rule["resourceNames"]);
-            let names_it = names.is_empty() || self.name.is_some_and(|name| names.iter().any(|it| it == name));
-            has(&rule["apiGroups"], self.group)
-                && has(&rule["resources"], self.plural)
-                && has(&rule["verbs"], verb)
-                && names_it
-        })
-    }
-
-    fn missing(&self, patient: &Patient, account: &Account, role: Option<&Value>) -> Check {
-        let what = format!("{} on {}", self.verbs.join(", "), self.plural);
-        let mut rule = json!({"apiGroups": [self.group], "resources": [self.plural], "verbs": self.verbs});
-        if let Some(name) = self.name {
-            rule["resourceNames"] = json!([name]);
-        }
-        let Some(role) = role else {
-            let name = format!("{}-{}-{}", name(patient.policy), self.plural, self.verbs.join("-"));
-            let role = json!({"apiVersion": format!("{RBAC}/v1"), "kind": "ClusterRole", "metadata": {"name": name}, "rules": [rule]});
-            let create = format!("echo {} | {} create -f -", word(&role.to_string()), patient.kubectl());
-            let command = format!("{create} && {}", bind(patient, account, &name));
-            return Check::failed("rbac", format!("{} lacks {what}", account.user()), "grant that").by(command);
-        };
-        let patch = match items(&role["rules"]) {
-            [] => json!([{"op": "add", "path": "/rules", "value": [rule]}]),
-            _ => json!([{"op": "add", "path": "/rules/-", "value": rule}]),
-        };
-        let target = word(&format!("clusterrole/{}", name(role)));
-        let command = format!("{} patch {target} --type=json -p {}", patient.kubectl(), word(&patch.to_string()));
-        Check::failed("rbac", format!("ClusterRole {} lacks {what}", name(role)), "add that").by(command)
     }
 }

@@ -54,15 +54,15 @@ pub fn autoscaler(patient: &Patient, settings: &Settings) -> Result<Check> {
 pub fn timeout(patient: &Patient, settings: &Settings) -> Result<Check> {
     let (spec, looks_up) = (patient.spec(), |kind| settings.lookups().contains(&kind));
     let nodes = if looks_up(NODE) { patient.live.count("nodes")? } else { 0 };
-    let most = spec["settings"]["cluster"]["maxNodesForPods"].as_u64();
-    let is_too_large = looks_up(POD) && most.is_some_and(|most| nodes > most);
+    let most = settings.max_nodes_for_pods() as u64;
+    let is_too_large = looks_up(POD) && nodes > most;
     let pods = if looks_up(POD) && !is_too_large { patient.live.count("pods")? } else { 0 };
     let millis = (nodes + pods) * FIRST_LIST / 1000;
     let [evaluation, webhook] =
         [("timeoutEvalSeconds", 2), ("timeoutSeconds", 10)].map(|(key, usual)| spec[key].as_u64().unwrap_or(usual));
     let limit = evaluation.min(webhook);
     let listed = match is_too_large {
-        true => format!("{} (pods are not listed past {})", counted(nodes, "node"), most.unwrap_or(0)),
+        true => format!("{} (pods are not listed past {most})", counted(nodes, "node")),
         false => format!("{} and {}", counted(nodes, "node"), counted(pods, "pod")),
     };
     let found = format!("{limit} s for {listed}, whose first list should take about {:.1} s", millis as f64 / 1000.0);

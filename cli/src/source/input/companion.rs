@@ -1,14 +1,14 @@
-//! Claims, quotas and the like among the manifests. They will be in the cluster by the time the Deployments are.
+//! Claims, quotas, autoscalers and the like among the manifests. They will be in the cluster by the time the Deployments are.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rollout_guard_core::{CLAIM, Kind, LIMIT_RANGE, QUOTA, Store};
+use rollout_guard_core::{AUTOSCALER, CLAIM, Kind, LIMIT_RANGE, QUOTA, Store};
 use serde_json::Value;
 
 use super::Setting;
 
-const KINDS: [Kind; 3] = [CLAIM, QUOTA, LIMIT_RANGE];
+const KINDS: [Kind; 4] = [AUTOSCALER, CLAIM, QUOTA, LIMIT_RANGE];
 
 pub struct Companion {
     pub kind: Kind,
@@ -23,8 +23,7 @@ pub struct Companion {
 impl Companion {
     /// `None` for an object of another kind. The error says why one does not count.
     pub fn of(mut object: Value, setting: Setting) -> Result<Option<Self>, String> {
-        let kind =
-            KINDS.into_iter().find(|kind| object["kind"] == kind.name && object["apiVersion"] == kind.api_version);
+        let kind = KINDS.into_iter().find(|kind| kind.has(&object) && object["apiVersion"].is_string());
         let (Some(kind), Some(name)) = (kind, object["metadata"]["name"].as_str().map(String::from)) else {
             return Ok(None);
         };

@@ -28,6 +28,8 @@ pub struct ScaleUp {
     pub opens_domains: bool,
     /// A pool that suits the pod can grow.
     pub can_grow: bool,
+    /// An autoscaler that would act on the pod has a pool that may suit it.
+    pub may_add_node: bool,
 }
 
 impl ScaleUp {
@@ -61,6 +63,7 @@ impl ScaleUp {
         if !rollout.new.spec.resource_claims.is_empty() {
             return;
         }
+        self.may_add_node = true;
         let shapes = members(scan, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref());
         let shapes: Vec<_> = shapes.filter(|shape| karpenter::still_makes(pool, &shape.labels)).collect();
         let spare = |Shape { node, capacity, .. }: &&Shape| {
@@ -79,9 +82,13 @@ impl ScaleUp {
         let shapes: Vec<_> = members(scan, group.id).filter_map(|it| it.best.as_ref()).collect();
         match members(scan, group.id).next() {
             _ if group.spare == 0 && !group.is_growing => {}
-            None => self.add_unknown(Missing::Autoscaler),
+            None => {
+                self.may_add_node = true;
+                self.add_unknown(Missing::Autoscaler);
+            }
             Some(_) if shapes.is_empty() => {}
             Some(_) => {
+                self.may_add_node = true;
                 self.can_grow |= group.spare > 0;
                 // The cloud chooses the zone of the next node, which may then be like one that does not suit.
                 let is_mixed = members(scan, group.id).any(|it| it.has_misfit);

@@ -38,6 +38,8 @@ pub struct Estimate {
     /// The kinds that were taken to hold nothing in the way, as they are not among the lookups.
     pub unchecked: Vec<Kind>,
     pub saw_pods: bool,
+    /// Room to surge is unknown, and not for the lack of a device.
+    pub has_spare_device: bool,
     /// The old pods have a hard spread, which may have stranded some that were counted as running.
     old_may_be_stranded: bool,
 }
@@ -62,7 +64,9 @@ impl Estimate {
             (POD, needs_nodes && state.pods.is_disabled()),
             (QUOTA, state.quotas.is_disabled()),
         ];
+        let is_unknown = fit.at_most.can_surge(count) && !fit.at_least.can_surge(count);
         Self {
+            has_spare_device: state.needs_device && is_unknown && state.shows_a_spare_device(count),
             replicas,
             fit,
             missing: doubt.unwrap_or_else(|| state.gap()),

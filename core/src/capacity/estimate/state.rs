@@ -98,7 +98,7 @@ impl ClusterState<'_> {
         let future = if can_grow { &self.scale_up.nodes[..] } else { &[] };
         let has_future = || !future.is_empty() || scan.nodes.iter().any(|node| node.origin != Origin::Existing);
         // Where the pods can still be listed, a first look without them settles only what they could hardly change.
-        let is_first_look = self.pods.failure() == Some(Missing::TooManyNodes(0));
+        let is_first_look = self.pods.failure() == Some(Missing::PodsNotListed);
         let needs_pods = || rollout.new.depends_on_other_pods() || (is_first_look && rollout.new.has_host_port());
         if only_future && (!(scan.is_whole && has_future()) || (!future.is_empty() && needs_pods())) {
             return unknown();
@@ -106,14 +106,13 @@ impl ClusterState<'_> {
         if scan.plentiful && pin.is_none() && !only_future {
             return FreeCapacity::ample(replicas);
         }
-        // Even so, a selector that no node matches any longer is the update's own doing.
-        let selects =
-            |old: bool| scan.nodes.iter().any(|it| (if old { it.for_old } else { it.for_new }).selected != Answer::No);
+        // Even so, a selector or a size that no node matches any longer is the update's own doing.
+        let suits = |old: bool| scan.nodes.iter().any(|node| node.suits(&scan.needs, old));
         let is_beyond_the_model = scan.is_contradicted
             || rollout.new.spec.has_custom_scheduler()
             || rollout.new.outranks(rollout.old.spec.priority);
         if side == Side::AtMost
-            && (scan.exclusions.unreadable > 0 || (is_beyond_the_model && (selects(false) || !selects(true))))
+            && (scan.exclusions.unreadable > 0 || (is_beyond_the_model && (suits(false) || !suits(true))))
         {
             return unknown();
         }
@@ -144,6 +143,19 @@ impl ClusterState<'_> {
             daemon_share: 10,
             pin,
         }
+    }
+
+    /// Whether a lookup shows a device that an extra pod could have, or a node that may be added for it.
+    pub fn shows_a_spare_device(&self, replicas: i64) -> bool {
+        let Rollout { new, devices, .. } = self.rollout;
+        let may_add_node = self.scale_up.may_add_node || self.is_elastic() != Answer::No;
+        let is_counted = !new.has_device_slice() && (new.spec.resource_claims.is_empty() || devices.is_some());
+        // A pod can take for ever to terminate.
+        let is_seen = self.pods.clone().yes().is_some_and(|(_, usage)| usage.doubt != Some(Missing::TerminatingPods));
+        let has_room = |scan: &NodeScan| {
+            scan.plentiful || self.todays_nodes(scan, replicas, Side::AtMost).run().can_surge(replicas)
+        };
+        may_add_node || (is_counted && is_seen && self.scan().is_some_and(has_room))
     }
 
     /// The nodes that the new pod may use, and that are dead.

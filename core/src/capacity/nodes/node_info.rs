@@ -105,6 +105,21 @@ pub fn selection(pod: &PodInfo, filter: &NodeFilter, node: &Node) -> Answer {
 }
 
 impl NodeInfo {
+    /// Whether the `old` pod, or else the new, selects the node and is no larger than it. Every kubelet checks that.
+    pub fn suits(&self, needs: &[Need], old: bool) -> bool {
+        let size = |need: &Need| {
+            if need.resource.contains(['/', ' ']) {
+                0
+            } else if old {
+                need.old.at_most
+            } else {
+                need.new.at_most
+            }
+        };
+        (if old { self.for_old } else { self.for_new }).selected != Answer::No
+            && self.holds(needs, size).is_none_or(|(fit, _)| fit > 0)
+    }
+
     /// How many pods of `size` the empty node holds, and the need that allows the fewest.
     pub fn holds<'n>(&self, needs: &'n [Need], size: impl Fn(&Need) -> i64) -> Option<(i64, &'n Need)> {
         let fits =

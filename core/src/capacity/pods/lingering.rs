@@ -41,10 +41,10 @@ impl Lingering {
 
     pub fn problem(self) -> &'static str {
         match self {
-            Self::Ended => "Recreate would stall on a leftover Failed or Completed pod",
-            Self::Finalizer => "Recreate would wait for a pod that a finalizer holds",
-            Self::OnDeadNode => "Recreate would wait for a pod on a dead node",
-            Self::MayBeOnDeadNode => "Recreate would wait for any pod on the dead node",
+            Self::Ended => "a Failed or Completed pod stalls Recreate",
+            Self::Finalizer => "a pod's finalizer stalls Recreate",
+            Self::OnDeadNode => "a pod on a dead node stalls Recreate",
+            Self::MayBeOnDeadNode => "any pod on the dead node stalls Recreate",
         }
     }
 

@@ -1,0 +1,65 @@
+//! What an app team reads.
+
+use crate::support::*;
+
+fn named(object: Value, name: &str) -> Value {
+    merged(object, json!({"metadata": {"name": name}}))
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_change_takes_one_line_that_names_the_deployment() {
+    let world = gpus(3).defaults();
+    for (object, line) in [
+        (app(4), "[surge-first] app: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early"),
+        (gpu(3), "[stop-first] app: set maxSurge: 0, maxUnavailable: 1 because an extra pod lacks nvidia.com/gpu"),
+        (
+            app(3).host_port(),
+            "[stop-first] app: set maxSurge: 0, maxUnavailable: 1 because host port 8080/TCP blocks a surge",
+        ),
+    ] {
+        assert_eq!(world.create(&object).warnings, [format!("rollout-guard {line}")]);
+        for length in [20, 40] {
+            let name = "n".repeat(length);
+            let [line] = &world.create(&named(object.clone(), &name)).warnings[..] else { panic!("{object}") };
+            assert!(line.len() <= 120 && line.contains(&format!("] {name}: set max")), "{line}");
+        }
+    }
+    let warned = world.set(json!({"mode": "warn"})).roll(&app(4)).warnings;
+    assert!(matches!(&warned[..], [line] if line.contains("app: would set maxUnavailable: 0 because")), "{warned:?}");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn advice_comes_again_only_with_a_write_that_bears_on_it() {
+    let world = nodes(4).defaults();
+    let misses = app(4).hard_spread(
+        "rack",
+        json!({"whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": {"app": "x"}}}),
+    );
+    for manifest in [
+        app(4).strategy(rolling(1, 1)),
+        app(4).one_per(HOSTNAME),
+        app(4).pod(json!({"hostNetwork": true})),
+        misses.strategy(rolling(1, 0)),
+    ] {
+        let created = world.create(&manifest);
+        assert!(created.is_untouched() && !created.warnings.is_empty(), "{manifest}");
+        let again = world.roll(&manifest);
+        assert_eq!((&again.warnings, &again.audit), (&Vec::new(), &created.audit));
+        assert_eq!(world.update(&manifest, &manifest.clone().needs("cpu", "2")).warnings, created.warnings);
+    }
+    let typo = app(2).annotated("rollout-guard/skip", "surg");
+    assert_eq!(world.update(&app(2), &typo).warnings.len(), 1);
+    assert_eq!(world.update(&typo, &typo.clone().spec(json!({"replicas": 1}))).warnings, [""; 0]);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn what_will_stall_this_rollout_is_said_every_time() {
+    let stuck = app(4).one_per(HOSTNAME).strategy(rolling(1, 0));
+    let keep = nodes(4).defaults().set(json!({"explicitStrategy": "keep"}));
+    for (world, object, code) in
+        [(keep, stuck, "[stop-first]"), (nodes(3).defaults(), app(4).one_per(HOSTNAME), "[pods-do-not-fit]")]
+    {
+        let warnings = world.roll(&object).warnings;
+        assert!(warnings.iter().any(|line| line.contains(code)), "{warnings:?}");
+    }
+}
