@@ -66,9 +66,9 @@ e2e-tests: programs annotated-policy.wasm
 	scripts/install-tools bats jq
 	KWCTL='$(KWCTL)' PROGRAMS='$(PROGRAMS)' bats e2e.bats
 
-# A test whose tools cannot be had says so and is skipped; under CI=true it fails. These tests mostly wait.
+# These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
-	-scripts/install-tools control-plane helm oras docker-registry
+	scripts/install-tools control-plane helm oras docker-registry
 	cargo test --locked --workspace --test module --test stored --test packaging --test install \
 		--test control_plane --test incident --test tools -- --test-threads=6
 

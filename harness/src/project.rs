@@ -10,6 +10,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+/// The programs that `scripts/install-tools control-plane` installs.
+pub const CONTROL_PLANE: &[&str] = &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+
 pub fn path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the harness is in the workspace").join(relative)
 }
@@ -21,11 +24,22 @@ pub fn module() -> Result<PathBuf> {
 }
 
 /// Looks in the folder `$CONTROL_PLANE`, then among the tools that `scripts/install-tools` installed, then on PATH.
-pub fn tool(name: &str) -> Option<PathBuf> {
+pub fn find_tool(name: &str) -> Option<PathBuf> {
     let search_path = env::var_os("PATH").unwrap_or_default();
     let chosen = env::var_os("CONTROL_PLANE").map(PathBuf::from);
     let mut folders = chosen.into_iter().chain([path(".tools/bin")]).chain(env::split_paths(&search_path));
     folders.find_map(|folder| Some(folder.join(name)).filter(|program| program.is_file()))
+}
+
+/// The same, for a program that must be there.
+pub fn tool(name: &str) -> Result<PathBuf> {
+    let package = if CONTROL_PLANE.contains(&name) { "control-plane" } else { name };
+    find_tool(name).with_context(|| format!("{name} not found; run `scripts/install-tools {package}`"))
+}
+
+/// Fails unless all `tools` are there. It is for those that a shell will run, whose own error would not help.
+pub fn require(tools: &[&str]) -> Result<()> {
+    tools.iter().try_for_each(|name| tool(name).map(drop))
 }
 
 /// A program of this workspace, built beside the running one.
@@ -33,17 +47,6 @@ pub fn sibling(name: &str) -> Result<PathBuf> {
     let current = env::current_exe()?;
     let mut candidates = current.ancestors().skip(1).take(2).map(|folder| folder.join(name));
     candidates.find(|program| program.is_file()).with_context(|| format!("{name} is not built; run `make programs`"))
-}
-
-/// Whether all `tools` are there. If not, says so loudly, or fails under `CI=true`.
-pub fn has_tools(tools: &[&str]) -> bool {
-    let missing: Vec<&str> = tools.iter().copied().filter(|name| tool(name).is_none()).collect();
-    if !missing.is_empty() {
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        assert!(env::var("CI").as_deref() != Ok("true"), "{test} needs {missing:?}, and CI may not skip it");
-        announce(&format!("!!! SKIPPED {test}: {} not found !!!", missing.join(", ")));
-    }
-    missing.is_empty()
 }
 
 /// Prints past the test runner's capture.
@@ -81,7 +84,7 @@ pub fn object(file: &Path) -> Result<Value> {
 
 /// What `kubectl apply -k` would create from one of the project's folders.
 pub fn kustomized(folder: &str) -> Result<Vec<Value>> {
-    let kubectl = tool("kubectl").context("kubectl not found; run `scripts/install-tools control-plane`")?;
+    let kubectl = tool("kubectl")?;
     let output = Command::new(kubectl).arg("kustomize").arg(path(folder)).output()?;
     ensure!(output.status.success(), "{folder}: {}", String::from_utf8_lossy(&output.stderr));
     documents(str::from_utf8(&output.stdout)?)

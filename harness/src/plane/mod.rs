@@ -22,8 +22,6 @@ use process::{Process, free_port};
 pub use sandbox::{Rollout, Sandbox};
 pub use server::{PolicyServer, policy_entry, profile_entry};
 
-pub const PROGRAMS: &[&str] = &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
-
 pub struct Plane {
     /// As an administrator.
     pub api: Api,
@@ -44,7 +42,8 @@ impl Plane {
 
     /// One that does not serve `resource.k8s.io/v1`, as none did before 1.34.
     pub fn start_without_dra() -> Result<Self> {
-        let version = String::from_utf8(Command::new(program("kube-apiserver")?).arg("--version").output()?.stdout)?;
+        let version =
+            String::from_utf8(Command::new(project::tool("kube-apiserver")?).arg("--version").output()?.stdout)?;
         // An older one refuses to hear of that version.
         match version.split('.').nth(1).context("kube-apiserver gave no version")?.parse::<u32>()? {
             ..34 => Self::start(),
@@ -56,6 +55,7 @@ impl Plane {
     }
 
     fn start_with(gates: &'static str, apis: &str) -> Result<Self> {
+        project::require(project::CONTROL_PLANE)?;
         let _turn = process::take_turn();
         let credentials = Credentials::new()?;
         let (client, peer, secure) = (free_port()?, free_port()?, free_port()?);
@@ -159,12 +159,8 @@ impl Plane {
     }
 }
 
-fn program(name: &str) -> Result<PathBuf> {
-    project::tool(name).with_context(|| format!("{name} not found; run `scripts/install-tools control-plane`"))
-}
-
 fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
-    Process::start(&program(name)?, credentials.file(&format!("{name}.log")), |command| {
+    Process::start(&project::tool(name)?, credentials.file(&format!("{name}.log")), |command| {
         command.args(words.split_whitespace()).args(files).env("GOGC", "300");
     })
 }

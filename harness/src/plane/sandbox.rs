@@ -171,7 +171,7 @@ impl<'p> Sandbox<'p> {
 
     /// Runs `program` against the plane with `input` on its standard input.
     pub fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<Output> {
-        let mut command = self.plane.command(&project::tool(program).with_context(|| format!("{program} not found"))?);
+        let mut command = self.plane.command(&project::tool(program)?);
         command.args(["--namespace", &self.name]).args(arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         child.stdin.take().context("no pipe")?.write_all(input.as_bytes())?;

@@ -64,7 +64,7 @@ impl PolicyServer {
         if tls {
             arguments.extend([credentials.flag("cert-file", "tls.crt"), credentials.flag("key-file", "tls.key")]);
         }
-        let (name, program) = if let Some(program) = project::tool("policy-server") {
+        let (name, program) = if let Some(program) = project::find_tool("policy-server") {
             // An unusable trust file keeps it from contacting Sigstore.
             fs::write(credentials.file("no-trust.json"), "{}")?;
             arguments.extend([

@@ -2,15 +2,13 @@
 
 use std::fs;
 
-use harness::project;
-
 use crate::support::*;
 
 const WRITES: [&str; 3] = ["apply -f -", "apply --server-side --force-conflicts -f -", "replace -f -"];
 
 #[test]
 fn repeating_a_write_makes_no_new_replica_set() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     for write in WRITES {
         let bench = stage.guarded(4, json!({}));
         let manifest = with_strategy(&bench.app(3), rolling(1, 1));
@@ -29,7 +27,7 @@ fn repeating_a_write_makes_no_new_replica_set() {
 
 #[test]
 fn installing_the_policy_restarts_nothing_and_a_rollback_reuses_its_replica_set() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let bench = stage.bench(&[], 4, json!({}));
     bench.start(&bench.app(4));
     let original = bench.stored()["spec"].take();
@@ -58,7 +56,7 @@ fn installing_the_policy_restarts_nothing_and_a_rollback_reuses_its_replica_set(
 
 #[test]
 fn an_operator_that_keeps_writing_its_own_spec_causes_no_new_generation() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let bench = stage.guarded(3, json!({}));
     let wanted = with_strategy(&bench.app(3), rolling(1, 1));
     bench.0.create(&wanted).unwrap();
@@ -76,7 +74,7 @@ fn an_operator_that_keeps_writing_its_own_spec_causes_no_new_generation() {
 
 #[test]
 fn a_dry_run_shows_the_change_and_a_foreground_delete_ends() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let bench = stage.guarded(2, json!({}));
     assert!(bench.kubectl_with("apply --dry-run=server -o yaml -f -", &bench.app(2)).contains("maxUnavailable: 0"));
     assert!(bench.0.stored().is_err());
@@ -88,7 +86,7 @@ fn a_dry_run_shows_the_change_and_a_foreground_delete_ends() {
 
 #[test]
 fn server_side_applying_recreate_over_a_defaulted_strategy_succeeds() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let accepted = [stage.bench(&[], 1, json!({})), stage.guarded(1, json!({}))].map(|bench| {
         bench.kubectl_with("apply --server-side -f -", &bench.app(1));
         bench.finish();
@@ -100,7 +98,7 @@ fn server_side_applying_recreate_over_a_defaulted_strategy_succeeds() {
 
 #[test]
 fn a_manifest_that_names_only_max_unavailable_can_be_applied_over_stop_first() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     for write in ["apply -f -", "apply --server-side -f -"] {
         let bench = stage.guarded(3, json!({}));
         let manifest = with_pod(&bench.app(3), anti_affinity(HOSTNAME, false));
@@ -117,7 +115,7 @@ fn a_manifest_that_names_only_max_unavailable_can_be_applied_over_stop_first() {
 
 #[test]
 fn a_server_side_diff_shows_no_drift_and_keep_leaves_what_git_names() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     for (policy, stored) in [("default", rolling(1, 0)), ("keep", rolling(1, 1))] {
         let bench = stage.bench(&[policy], 3, json!({}));
         let manifest = with_strategy(&bench.app(3), rolling(1, 1));
@@ -135,10 +133,7 @@ fn a_server_side_diff_shows_no_drift_and_keep_leaves_what_git_names() {
 
 #[test]
 fn helm_upgrades_and_rolls_back_with_no_extra_replica_set() {
-    let stage = stage_or_skip!();
-    if !project::has_tools(&["helm"]) {
-        return;
-    }
+    let stage = shared_stage();
     let bench = stage.guarded(3, json!({}));
     let chart = tempfile::tempdir().unwrap();
     let manifest = with_strategy(&bench.app(3), rolling(1, 1)).to_string().replace("app:1", "app:{{ .Values.tag }}");

@@ -3,7 +3,7 @@
 use std::fs;
 
 use harness::{
-    plane::{PROGRAMS, Plane, credentials::STRANGER},
+    plane::{Plane, credentials::STRANGER},
     project,
 };
 
@@ -22,7 +22,7 @@ fn check(plane: &Plane, words: &str) -> (Option<i32>, Value, String) {
 
 #[test]
 fn a_live_audit_foretells_the_rollout_and_agrees_with_a_saved_cluster() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     for (nodes, outcome) in [(1, "stuck"), (2, "finishes")] {
         let bench = stage.bench(&[], nodes, with_gpu());
         bench.start(&bench.gpu_app(1));
@@ -53,9 +53,6 @@ fn a_live_audit_foretells_the_rollout_and_agrees_with_a_saved_cluster() {
 
 #[test]
 fn long_lists_are_paged_and_missing_rights_are_named() {
-    if !project::has_tools(PROGRAMS) {
-        return;
-    }
     let mut plane = Plane::start().unwrap();
     (0..520).for_each(|index| drop(plane.api.create(&node(&format!("n{index}"))).unwrap()));
     plane
@@ -79,7 +76,7 @@ fn long_lists_are_paged_and_missing_rights_are_named() {
 
 #[test]
 fn yaml_is_read_as_kubectl_reads_it() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let bench = stage.bench(&[], 1, json!({}));
     let folder = tempfile::tempdir().unwrap();
     let manifest = |spec: &str| {

@@ -50,7 +50,7 @@ fn roll_out<'s>(stage: &'s Stage, policies: &[&str], strategy: Value, spare_is_t
 
 #[test]
 fn a_node_at_its_attach_limit_is_no_room_to_surge() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let cases: [(&[&str], _, _); 3] =
         [(&[], rolling("25%", 0), true), (&["deploy"], Value::Null, true), (&["deploy"], Value::Null, false)];
     // Side by side, as each waits long for its claims.

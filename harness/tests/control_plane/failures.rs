@@ -46,7 +46,7 @@ fn check_degraded(server: &PolicyServer, id: &str, words: &str) {
 
 #[test]
 fn with_no_grant_the_policy_answers_and_names_the_grant() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let kubeconfig = stage.plane.credentials.kubeconfig(&stage.plane.url, POLICY_SERVER).unwrap();
     let strict = json!({"contextAwareResources": [], "settings": {"cluster": {"onUnavailable": "reject"}}});
     let server = serve(
@@ -64,7 +64,7 @@ fn with_no_grant_the_policy_answers_and_names_the_grant() {
 
 #[test]
 fn with_no_rbac_the_policy_answers_and_names_the_rule() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let kubeconfig = stage.plane.credentials.kubeconfig(&stage.plane.url, STRANGER).unwrap();
     let settings = json!({"cluster": {"serviceAccount": STRANGER}});
     let server = serve(&stage, &kubeconfig, json!({"policy": {"settings": settings}}));
@@ -85,7 +85,7 @@ fn with_no_rbac_the_policy_answers_and_names_the_rule() {
 
 #[test]
 fn with_an_api_server_that_returns_errors_the_policy_answers_and_says_so() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let broken = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", broken.local_addr().unwrap());
     thread::spawn(move || broken.incoming().take(20).flatten().for_each(|stream| drop(answer_500(stream))));
@@ -111,9 +111,7 @@ fn answer_500(mut stream: TcpStream) -> std::io::Result<()> {
 
 #[test]
 fn a_killed_harness_leaves_no_process_and_no_folder() {
-    if !harness::project::has_tools(harness::plane::PROGRAMS) {
-        return;
-    }
+    harness::project::require(harness::project::CONTROL_PLANE).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let mut run =
         std::process::Command::new(env!("CARGO_BIN_EXE_conformance")).env("TMPDIR", folder.path()).spawn().unwrap();

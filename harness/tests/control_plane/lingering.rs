@@ -48,7 +48,7 @@ fn check_stops_first(bench: &Bench, words: &str) {
 
 #[test]
 fn a_terminating_pod_on_a_dead_node_stops_recreate_but_not_the_policys_stop_first() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [blind, guarded] = [stage.bench(&[], 1, with_gpu()), stage.bench(&["deploy"], 1, with_gpu())];
     for (bench, strategy) in [(&blind, recreate()), (&guarded, Value::Null)] {
         bench.start(&with_strategy(&bench.gpu_app(1), strategy));
@@ -69,7 +69,7 @@ fn a_terminating_pod_on_a_dead_node_stops_recreate_but_not_the_policys_stop_firs
 
 #[test]
 fn a_leftover_failed_pod_stalls_recreate_until_the_next_write_but_not_the_policys_stop_first() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [tidy, blind, guarded] = [&[][..], &[], &["deploy"]].map(|policies| stage.bench(policies, 1, with_gpu()));
     for (bench, strategy) in [(&tidy, recreate()), (&blind, recreate()), (&guarded, Value::Null)] {
         bench.start(&with_strategy(&bench.gpu_app(1), strategy));

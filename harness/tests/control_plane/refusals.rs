@@ -28,7 +28,7 @@ fn pods() -> Vec<(Value, Value)> {
 
 #[test]
 fn the_planner_refuses_the_pods_that_limit_ranges_and_quotas_do() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let range = |kind: &str, field: &str, cpu: &str| limit_range(json!({"type": kind, field: {"cpu": cpu}}));
     let bounds = [("min", "500m"), ("max", "2"), ("maxLimitRequestRatio", "1.5")];
     let ranges =

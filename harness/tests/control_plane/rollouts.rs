@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn one_replica_on_one_gpu_deadlocks_without_the_policy_and_finishes_with_it() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [without, with] = [stage.bench(&[], 1, with_gpu()), stage.guarded(1, with_gpu())];
     for bench in [&without, &with] {
         bench.start(&bench.gpu_app(1));
@@ -19,7 +19,7 @@ fn one_replica_on_one_gpu_deadlocks_without_the_policy_and_finishes_with_it() {
 
 #[test]
 fn eight_replicas_dip_to_six_without_the_policy_and_never_with_it() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [without, with] = [stage.bench(&[], 8, json!({})), stage.guarded(8, json!({}))];
     // At first no new pod starts, or on a busy machine one could be Ready before the second old one has stopped.
     for bench in [&without, &with] {
@@ -34,7 +34,7 @@ fn eight_replicas_dip_to_six_without_the_policy_and_never_with_it() {
 
 #[test]
 fn three_replicas_stay_on_three_nodes_though_the_scheduler_prefers_one() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let nodes_used = [stage.bench(&[], 3, json!({})), stage.guarded(3, json!({}))].map(|bench| {
         let favourite =
             json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [bench.0.node_name(0)]}]});
@@ -53,7 +53,7 @@ fn three_replicas_stay_on_three_nodes_though_the_scheduler_prefers_one() {
 
 #[test]
 fn with_taints_ignored_a_pod_lost_from_a_cordoned_node_waits_for_it() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [honor, ignore] = [stage.guarded(3, json!({})), stage.bench(&["ignore-taints"], 3, json!({}))];
     for bench in [&honor, &ignore] {
         bench.start(&bench.app(3));
@@ -70,7 +70,7 @@ fn with_taints_ignored_a_pod_lost_from_a_cordoned_node_waits_for_it() {
 
 #[test]
 fn anti_affinity_and_host_ports_at_four_on_four_finish_where_a_blind_surge_does_not() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let port = json!({"ports": [{"containerPort": 80, "hostPort": 80}]});
     for (pod, container) in [(anti_affinity(HOSTNAME, false), json!({})), (json!({}), port)] {
         let [blind, as_written, surging] =
@@ -86,7 +86,7 @@ fn anti_affinity_and_host_ports_at_four_on_four_finish_where_a_blind_surge_does_
 
 #[test]
 fn the_update_that_replaces_anti_affinity_with_spread_finishes() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [without, with] = [stage.bench(&[], 3, json!({})), stage.guarded(3, json!({}))];
     for bench in [&without, &with] {
         bench.start(&with_pod(&bench.app(3), anti_affinity(HOSTNAME, false)));
@@ -100,7 +100,7 @@ fn the_update_that_replaces_anti_affinity_with_spread_finishes() {
 
 #[test]
 fn removing_the_gpu_brings_surge_back() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let bench = stage.guarded(4, with_gpu());
     bench.start(&bench.gpu_app(4));
     assert!(bench.apply(&bench.app(4)).contains("[strategy-restored]"));
@@ -109,7 +109,7 @@ fn removing_the_gpu_brings_surge_back() {
 
 #[test]
 fn a_mistyped_selector_on_a_gpu_service_takes_no_pod_down() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let [blind, with] = [stage.bench(&[], 2, with_gpu()), stage.guarded(2, with_gpu())];
     for (bench, strategy) in [(&blind, recreate()), (&with, Value::Null)] {
         let manifest = with_strategy(&bench.gpu_app(2), strategy);
@@ -126,7 +126,7 @@ fn a_mistyped_selector_on_a_gpu_service_takes_no_pod_down() {
 
 #[test]
 fn two_template_changes_made_while_paused_finish() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     for count in [3, 4] {
         let bench = stage.guarded(count, json!({}));
         let manifest = bench.app(count as i64);
@@ -141,7 +141,7 @@ fn two_template_changes_made_while_paused_finish() {
 
 #[test]
 fn a_strategy_edit_that_rescues_a_stuck_rollout_is_kept() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     // The default lookups cannot see the pod that fills the spare node.
     let bench = stage.guarded(2, json!({}));
     let big = json!({"name": "big", "image": "big", "resources": {"limits": {"cpu": 5}}});

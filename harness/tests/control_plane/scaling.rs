@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_scale_past_the_bound_is_rejected_an_autoscalers_is_clamped_and_a_scale_down_always_passes() {
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let bench = stage.guarded(5, json!({}));
     bench.start(&bench.app(3));
     let refused = bench.try_kubectl("scale deployment/app --replicas=10", &Value::Null);
@@ -26,7 +26,7 @@ fn a_scale_past_the_bound_is_rejected_an_autoscalers_is_clamped_and_a_scale_down
 #[test]
 fn auto_gives_three_on_three_control_plane_nodes_and_yields_to_explicit_counts() {
     const ROLE: &str = "node-role.kubernetes.io/control-plane";
-    let stage = stage_or_skip!();
+    let stage = shared_stage();
     let node = json!({"metadata": {"labels": {ROLE: ""}}, "spec": {"taints": [{"key": ROLE, "effect": "NoSchedule"}]}});
     let bench = stage.bench(&["control-plane"], 3, node);
     bench.0.add_nodes(3, &[json!({}), json!({})]).unwrap();

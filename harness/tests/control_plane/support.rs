@@ -3,13 +3,13 @@
 use std::{
     collections::BTreeSet,
     process::Output,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, PoisonError, Weak},
     time::Duration,
 };
 
 use harness::{
     conformance,
-    plane::{PROGRAMS, Plane, PolicyServer, credentials::POLICY_SERVER, policy_entry},
+    plane::{Plane, PolicyServer, credentials::POLICY_SERVER, policy_entry},
     project,
 };
 pub use harness::{
@@ -28,29 +28,17 @@ pub struct Stage {
     pub plane: Plane,
 }
 
-/// The shared stage, or `None` if its programs are missing. It stops when the last test that uses it ends.
-pub fn stage() -> Option<Arc<Stage>> {
+/// It stops when the last test that uses it ends.
+pub fn shared_stage() -> Arc<Stage> {
     static SHARED: Mutex<Weak<Stage>> = Mutex::new(Weak::new());
-    project::has_tools(PROGRAMS).then(|| {
-        let mut shared = SHARED.lock().unwrap();
-        shared.upgrade().unwrap_or_else(|| {
-            let stage = Arc::new(Stage::start(Plane::start().unwrap()).unwrap());
-            *shared = Arc::downgrade(&stage);
-            stage
-        })
+    // After a failed start, each test is to give the cause itself.
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    shared.upgrade().unwrap_or_else(|| {
+        let stage = Arc::new(Stage::start(Plane::start().unwrap()).unwrap());
+        *shared = Arc::downgrade(&stage);
+        stage
     })
 }
-
-/// Gives the shared stage, or ends the test.
-macro_rules! stage_or_skip {
-    () => {
-        match $crate::support::stage() {
-            Some(stage) => stage,
-            None => return,
-        }
-    };
-}
-pub(crate) use stage_or_skip;
 
 impl Stage {
     /// The policy server has no other rights than those in `deploy/`.

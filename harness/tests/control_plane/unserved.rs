@@ -1,9 +1,6 @@
 //! The shipped profiles look up Karpenter's and DRA's kinds, which most clusters do not serve.
 
-use harness::{
-    plane::{PROGRAMS, Plane},
-    project,
-};
+use harness::plane::Plane;
 
 use crate::support::*;
 
@@ -71,9 +68,6 @@ fn serve_node_claims(plane: &Plane) {
 /// On a stage of its own: other tests add Karpenter's kind to the shared one, and errors to its log.
 #[test]
 fn kinds_that_the_cluster_does_not_serve_hold_nothing_and_are_asked_for_only_when_they_matter() {
-    if !project::has_tools(PROGRAMS) {
-        return;
-    }
     let stage = Stage::start(Plane::start_without_dra().unwrap()).unwrap();
     assert!(!stage.plane.serves("resource.k8s.io/v1") && !stage.plane.serves("karpenter.sh/v1"));
     check_a_rollout_with_room_asks_for_neither(&stage);

@@ -18,7 +18,7 @@ fn spread(more: Value) -> Value {
 
 #[test]
 fn too_few_domains_are_blamed_on_min_domains_and_a_spread_that_misses_its_pods_is_named() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let sandbox = harness::plane::Sandbox::new(&stage.plane, &[SHIPPED]).unwrap();
     let zone = |index: usize| json!({"metadata": {"labels": {ZONE: format!("{}-{}", sandbox.name, index % 2)}}});
     sandbox.add_nodes(0, &Vec::from_iter((0..4).map(zone))).unwrap();
@@ -37,7 +37,7 @@ fn too_few_domains_are_blamed_on_min_domains_and_a_spread_that_misses_its_pods_i
 
 #[test]
 fn freeing_just_what_is_said_to_be_missing_lets_the_rollout_surge() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let sandbox = sandbox(&stage, &[], 2);
     let manifest = sandbox.deployment(2, json!({}), json!({"resources": {"requests": {"cpu": "5550m"}}}));
     apply(&sandbox, "", &manifest);
@@ -58,7 +58,7 @@ fn freeing_just_what_is_said_to_be_missing_lets_the_rollout_surge() {
 
 #[test]
 fn where_only_a_cordoned_node_would_do_the_way_out_is_to_uncordon_it() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let sandbox = sandbox(&stage, &[], 3);
     let manifest = sandbox.deployment(3, anti_affinity(HOSTNAME, false), json!({}));
     apply(&sandbox, "", &manifest);

@@ -3,7 +3,7 @@
 use harness::{
     kubewarden::{Kubewarden, POLICIES, RANCHER_NAMESPACE},
     objects::{deployment, merged, node},
-    plane::{PROGRAMS, Plane, credentials::RANCHER_POLICY_SERVER, process::eventually},
+    plane::{Plane, credentials::RANCHER_POLICY_SERVER, process::eventually},
     project,
 };
 use rollout_guard_core::KINDS;
@@ -16,12 +16,11 @@ use crate::{
 
 const ROLE: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles/rollout-guard";
 
-fn plane() -> Option<Plane> {
-    project::has_tools(&[PROGRAMS, &["helm"]].concat()).then(|| {
-        let plane = Plane::start().unwrap();
-        ["a", "b", "c"].iter().for_each(|name| drop(plane.api.create(&node(name)).unwrap()));
-        plane
-    })
+fn plane() -> Plane {
+    project::require(&["helm"]).unwrap();
+    let plane = Plane::start().unwrap();
+    ["a", "b", "c"].iter().for_each(|name| drop(plane.api.create(&node(name)).unwrap()));
+    plane
 }
 
 fn checks(plane: &Plane, options: &str) -> Vec<Value> {
@@ -81,7 +80,7 @@ fn revoke(plane: &Plane, plural: &str, verb: &str) {
 
 #[test]
 fn it_passes_on_the_chart_and_gives_the_fix_for_each_right_that_is_taken_away() {
-    let Some(plane) = plane() else { return };
+    let plane = plane();
     Kubewarden::install(&plane, RANCHER_NAMESPACE).unwrap().install_chart(&[]).unwrap();
     // That server has stopped, and its webhook is left to fail open.
     fault(&plane, "dry-run", "passed with no word from the policy");
@@ -107,7 +106,7 @@ fn it_passes_on_the_chart_and_gives_the_fix_for_each_right_that_is_taken_away() 
 
 #[test]
 fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
-    let Some(plane) = plane() else { return };
+    let plane = plane();
     fault(&plane, "installed", "the cluster has no Kubewarden");
     let mut kubewarden = Kubewarden::install(&plane, RANCHER_NAMESPACE).unwrap();
     fault(&plane, "installed", "no ClusterAdmissionPolicy");

@@ -17,7 +17,7 @@ use crate::{
 
 #[test]
 fn it_takes_kubectls_options_and_says_what_it_can_with_few_rights() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let (sandbox, plane) = (sandbox(&stage, &[], 3), &stage.plane);
     let (name, folder) = (&sandbox.name, tempfile::tempdir().unwrap());
     let manifest = sandbox.deployment(3, anti_affinity(HOSTNAME, false), json!({}));

@@ -12,28 +12,28 @@ mod stage;
 #[path = "../../src/bin/rescues/trial.rs"]
 mod trial;
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use harness::{
     objects::merged,
-    plane::{PROGRAMS, Plane, Sandbox, process::eventually},
+    plane::{Plane, Sandbox, process::eventually},
     project,
 };
 use serde_json::{Value, json};
 
 use stage::{PATIENT, Stage};
 
-/// The shared stage, or `None` if a program is missing. It stops when the last test that uses it ends.
-fn shared_stage() -> Option<Arc<Stage>> {
+/// It stops when the last test that uses it ends.
+fn shared_stage() -> Arc<Stage> {
     static SHARED: Mutex<Weak<Stage>> = Mutex::new(Weak::new());
-    project::has_tools(&[PROGRAMS, &["helm"]].concat()).then(|| {
-        let mut shared = SHARED.lock().unwrap();
-        shared.upgrade().unwrap_or_else(|| {
-            let stage = Arc::new(Stage::start().unwrap());
-            project::announce(&format!("Kubernetes {}, with {}", stage.plane.version().unwrap(), stage.server.name));
-            *shared = Arc::downgrade(&stage);
-            stage
-        })
+    project::require(&["helm"]).unwrap();
+    // After a failed start, each test is to give the cause itself.
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    shared.upgrade().unwrap_or_else(|| {
+        let stage = Arc::new(Stage::start().unwrap());
+        project::announce(&format!("Kubernetes {}, with {}", stage.plane.version().unwrap(), stage.server.name));
+        *shared = Arc::downgrade(&stage);
+        stage
     })
 }
 

@@ -24,7 +24,7 @@ fn follow(sandbox: &Sandbox, explanation: &Value) -> String {
 
 #[test]
 fn a_sample_of_generated_rollouts_is_freed_or_has_its_cause_named() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     // Beside other tests the clock shows the machine's load. `make rescues` holds each to a minute.
     let conditions = Conditions { parallel: 15, age: None, limit: PATIENT * 5 };
     let trials = trial::run_all(&stage, &Vec::from_iter(0..15), conditions, |_, _| {}).unwrap();
@@ -49,7 +49,7 @@ fn upgrade(sandbox: &Sandbox, chart: &TempDir, tag: &str) -> String {
 
 #[test]
 fn a_helm_upgrade_that_the_policy_got_stuck_at_a_quota_is_freed_and_helm_goes_on_working() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let sandbox = sandbox(&stage, &[BLIND], 4);
     set_quota(&sandbox, "pods", "3").unwrap();
     let chart = chart(&with_spec(&sandbox.deployment(3, json!({}), json!({})), json!({"strategy": rolling(1, 1)})));
@@ -74,7 +74,7 @@ fn a_helm_upgrade_that_the_policy_got_stuck_at_a_quota_is_freed_and_helm_goes_on
 
 #[test]
 fn a_patch_alone_leaves_helm_a_conflict_and_a_bad_image_is_rolled_back_through_helm() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let sandbox = sandbox(&stage, &[], 3);
     let chart = chart(&with_spec(&sandbox.deployment(2, json!({}), json!({})), json!({"strategy": rolling(1, 0)})));
     paste(&stage.plane, &upgrade(&sandbox, &chart, "1"));
@@ -94,7 +94,7 @@ fn a_patch_alone_leaves_helm_a_conflict_and_a_bad_image_is_rolled_back_through_h
 
 #[test]
 fn the_authors_own_value_written_back_by_hand_is_a_rescue_and_a_self_heal_does_not_undo_one() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     // What Git names, and the rescue.
     for (named, rescue) in [
         (rolling(1, 1), rolling(1, 1)),
@@ -150,7 +150,7 @@ fn patched_in_vain(stage: &Stage) -> Option<(Sandbox<'_>, Value)> {
 
 #[test]
 fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let (sandbox, explanation) = (0..5).find_map(|_| patched_in_vain(&stage)).expect("it never backed off");
     assert_eq!(explanation["state"], "stuck", "{explanation:#}");
     assert_eq!(
@@ -166,7 +166,7 @@ fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
 
 #[test]
 fn argo_cd_and_flux_are_held_before_the_patch_and_released_afterwards() {
-    let Some(stage) = shared_stage() else { return };
+    let stage = shared_stage();
     let sandbox = sandbox(&stage, &[], 2);
     let (api, name) = (&stage.plane.api, &sandbox.name);
     // Stand-ins: only the names of these kinds are real, and no controller acts on them.

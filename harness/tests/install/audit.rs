@@ -24,7 +24,7 @@ fn report(kubewarden: &Kubewarden, object: &Value) -> String {
 
 #[test]
 fn the_twin_lists_what_would_change_blocks_nothing_and_fails_when_it_cannot_look() {
-    let Some(plane) = plane(&[]) else { return };
+    let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, NAMESPACE).unwrap();
     let earlier = json!({"metadata": {"name": "earlier", "namespace": "default"}});
     let earlier = plane.api.create(&merged(deployment(4, json!({}), json!({})), earlier)).unwrap();

@@ -10,7 +10,7 @@ use crate::{check_enforces, dry_run, highly_available, kubectl, plane, succeeded
 
 #[test]
 fn the_command_that_make_push_prints_installs_beside_ranchers_kubewarden_and_uninstalling_leaves_nothing() {
-    let Some(plane) = plane(registry::PROGRAMS) else { return };
+    let plane = plane(registry::PROGRAMS);
     let mut kubewarden = Kubewarden::install(&plane, RANCHER_NAMESPACE).unwrap();
     let registry = Registry::start().unwrap();
     let said = registry.make_push().unwrap();
@@ -43,7 +43,7 @@ fn the_command_that_make_push_prints_installs_beside_ranchers_kubewarden_and_uni
 
 #[test]
 fn the_chart_finds_the_policy_servers_own_account_and_never_guesses() {
-    let Some(plane) = plane(&[]) else { return };
+    let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, NAMESPACE).unwrap();
     let mut refusal = |options: &[&str]| kubewarden.install_chart(options).unwrap_err().to_string();
     assert!(refusal(&["--set=kubewarden.policyServer=other"]).contains("there is no Deployment policy-server-other"));

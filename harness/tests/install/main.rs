@@ -11,18 +11,17 @@ use std::{fs, process::Output};
 
 use harness::{
     objects::{deployment, merged, node},
-    plane::{self, Plane},
+    plane::Plane,
     project,
 };
 use serde_json::{Value, json};
 
-/// With three nodes, or `None` if a program is missing.
-fn plane(more_programs: &[&str]) -> Option<Plane> {
-    project::has_tools(&[plane::PROGRAMS, &["helm"], more_programs].concat()).then(|| {
-        let plane = Plane::start().unwrap();
-        ["a", "b", "c"].iter().for_each(|name| drop(plane.api.create(&node(name)).unwrap()));
-        plane
-    })
+/// With three nodes.
+fn plane(more_programs: &[&str]) -> Plane {
+    project::require(&[&["helm"], more_programs].concat()).unwrap();
+    let plane = Plane::start().unwrap();
+    ["a", "b", "c"].iter().for_each(|name| drop(plane.api.create(&node(name)).unwrap()));
+    plane
 }
 
 /// Standard output and standard error together.

@@ -30,7 +30,7 @@ fn check_recovers(plane: &Plane) {
 
 #[test]
 fn with_kubewarden_in_another_namespace_a_write_is_answered_and_the_warning_names_the_binding() {
-    let Some(plane) = plane(&[]) else { return };
+    let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, RANCHER_NAMESPACE).unwrap();
     apply_profile(&plane, "deploy");
     kubewarden.reconcile().unwrap();
@@ -48,7 +48,7 @@ fn with_kubewarden_in_another_namespace_a_write_is_answered_and_the_warning_name
 
 #[test]
 fn a_role_without_watch_is_named_and_no_list_that_would_freeze_is_trusted() {
-    let Some(plane) = plane(&[]) else { return };
+    let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, NAMESPACE).unwrap();
     apply_profile(&plane, "deploy");
     let shipped = plane.api.get(ROLE).unwrap()["rules"].take();

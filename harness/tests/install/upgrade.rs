@@ -13,7 +13,7 @@ const TAKE_OVER: [&str; 2] = ["--take-ownership", "--force-conflicts"];
 
 #[test]
 fn kustomize_and_helm_each_take_over_from_the_first_release_and_leave_nothing() {
-    let Some(plane) = plane(&[]) else { return };
+    let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, NAMESPACE).unwrap();
     let manual = project::read(&project::path("docs/install.md")).unwrap();
     assert!(manual.contains(REMOVE_OLD_ROLE) && manual.contains(&TAKE_OVER.join(" ")));

@@ -48,9 +48,6 @@ fn comparable(objects: Vec<Value>) -> Vec<Value> {
 
 #[test]
 fn the_chart_makes_what_each_kustomize_profile_makes() {
-    if !project::has_tools(&["helm", "kubectl"]) {
-        return;
-    }
     for (values, folders) in [
         (json!({}), &["deploy"][..]),
         (json!({"profile": "warn"}), &["deploy/warn"]),
@@ -64,9 +61,6 @@ fn the_chart_makes_what_each_kustomize_profile_makes() {
 
 #[test]
 fn one_edit_each_gives_every_kustomize_profile_another_module_and_account() {
-    if !project::has_tools(&["helm", "kubectl"]) {
-        return;
-    }
     let folder = tempfile::tempdir().unwrap();
     assert!(Command::new("cp").arg("-R").arg(project::path("deploy")).arg(folder.path()).status().unwrap().success());
     let edit = |name: &str, from: &str, to: &str| {
@@ -99,9 +93,6 @@ fn the_values_schema_holds_the_settings_schema() {
 
 #[test]
 fn a_bad_value_is_refused_by_name_before_it_can_stop_the_policy_server() {
-    if !project::has_tools(&["helm"]) {
-        return;
-    }
     for (values, words) in [
         (json!({"module": ""}), "--set module="),
         (json!({"module": "example.com/guard:v1"}), "module"),
@@ -121,9 +112,6 @@ fn a_bad_value_is_refused_by_name_before_it_can_stop_the_policy_server() {
 
 #[test]
 fn a_setting_replaces_the_profiles_whole_and_the_twin_follows_it() {
-    if !project::has_tools(&["helm"]) {
-        return;
-    }
     let team = json!({"matchLabels": {"team": "shop"}});
     let given = json!({
         "allowOverrides": false,
@@ -150,9 +138,6 @@ fn a_setting_replaces_the_profiles_whole_and_the_twin_follows_it() {
 
 #[test]
 fn fewer_lookups_get_fewer_grants_and_rights() {
-    if !project::has_tools(&["helm"]) {
-        return;
-    }
     for (lookups, kinds, rights) in [
         (json!([]), &["ClusterRole"][..], &[][..]),
         (json!(["Deployment"]), &["Deployment", "ClusterRole"], &["get apps/deployments "]),

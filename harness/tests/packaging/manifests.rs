@@ -50,9 +50,6 @@ fn the_module_and_the_schema_accept_the_settings_of_every_example() {
 
 #[test]
 fn each_profile_builds_with_valid_settings_and_just_the_grants_and_rights_it_needs() {
-    if !project::has_tools(&["kubectl"]) {
-        return;
-    }
     let module = Module::load(&project::module().unwrap()).unwrap();
     for (folder, mode) in
         [("deploy", "mutate"), ("deploy/warn", "warn"), ("deploy/audit", "validate"), ("deploy/capacity", "mutate")]

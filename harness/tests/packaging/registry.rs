@@ -14,9 +14,7 @@ use crate::file;
 
 #[test]
 fn a_pushed_module_comes_back_whole_and_works() {
-    if !project::has_tools(registry::PROGRAMS) {
-        return;
-    }
+    project::require(registry::PROGRAMS).unwrap();
     let registry = Registry::start().unwrap();
     let said = registry.make_push().unwrap();
     let reference = format!("{}/policies/rollout-guard:v{}", registry.address, env!("CARGO_PKG_VERSION"));
