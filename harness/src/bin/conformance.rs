@@ -38,7 +38,7 @@ fn main() -> Result<ExitCode> {
     Sandbox::warm_up(&plane)?;
     println!("Kubernetes {}, with {}.", plane.version()?, server.name);
 
-    let rig = Rig::install(&plane, &server)?;
+    let rig = Rig::install(&plane)?;
     let mut passes = true;
     for suite in suites {
         let count = count.unwrap_or(if suite == Suite::Plain { 560 } else { 350 });

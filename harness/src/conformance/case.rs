@@ -1,4 +1,4 @@
-//! One scenario's runs, and how each profile fared beside no policy and the references.
+//! One scenario's runs, and how the policy fared beside no policy and the references.
 
 use std::fmt;
 
@@ -6,23 +6,27 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    PROFILES, Rig,
+    POLICY, Rig,
     run::{Notes, Outcome, Ran, Run},
     scenario::{Scenario, Suite, Volume},
 };
-use crate::objects::{GPU, rolling};
+use crate::objects::rolling;
+
+/// The places among a case's outcomes.
+pub const NO_POLICY: usize = 0;
+pub const WITH_POLICY: usize = 1;
 
 pub struct Case {
     pub seed: u64,
     pub scenario: Scenario,
     /// The node of each old pod, in every run.
     pub placement: Vec<usize>,
-    /// With no policy, and then with each profile.
+    /// With no policy, and then with it.
     pub outcomes: Vec<Outcome>,
     /// Every rollout that was run. Those without the policy's constraints are the references.
     pub runs: Vec<Ran>,
     pub references: Vec<Ran>,
-    pub warnings: Vec<Value>,
+    pub warnings: Vec<String>,
 }
 
 impl Outcome {
@@ -36,7 +40,7 @@ impl Outcome {
 }
 
 impl Case {
-    /// Runs no policy and both profiles, and as many references as it takes to judge them.
+    /// Runs no policy and the policy, and as many references as it takes to judge it.
     pub fn run(rig: &Rig, suite: Suite, seed: u64) -> Result<Self> {
         let scenario = Scenario::generate(suite, seed);
         let author = scenario.strategy.clone();
@@ -48,23 +52,13 @@ impl Case {
         if !case.starts() {
             return Ok(case);
         }
-        let mut shared = None;
-        for (id, _) in PROFILES {
-            let outcome = match shared.take() {
-                Some(outcome) => outcome,
-                None => {
-                    let (outcome, notes) = case.roll_out(rig, Some(id), &author)?;
-                    shared = notes.profiles_agree.then(|| outcome.clone());
-                    case.warnings.push(notes.warnings);
-                    outcome
-                }
-            };
-            case.outcomes.push(outcome);
-        }
+        let (outcome, notes) = case.roll_out(rig, Some(POLICY), &author)?;
+        case.warnings = notes.warnings;
+        case.outcomes.push(outcome);
         let has_loss = (0..case.outcomes.len()).any(|variant| case.loses_pods(variant));
         let references = [(rolling("25%", 0), has_loss), (rolling(0, 1), false), (Value::Null, false)];
         for (strategy, is_needed) in references.into_iter().chain([(rolling("25%", 0), false)]) {
-            if is_needed || !(case.is_solvable() || case.outcomes[1..].iter().all(Outcome::finished)) {
+            if is_needed || !(case.is_solvable() || case.outcomes[WITH_POLICY].finished()) {
                 let (outcome, _) = case.roll_out(rig, None, &strategy)?;
                 case.references.extend(outcome.ran().cloned());
             }
@@ -99,7 +93,7 @@ impl Case {
     }
 
     pub fn starts(&self) -> bool {
-        self.outcomes[0].ran().is_some()
+        self.outcomes[NO_POLICY].ran().is_some()
     }
 
     /// Whether the author's strategy, the default, surge or stop-first finished without the policy.
@@ -129,20 +123,18 @@ impl Case {
             && before.replicas.max(after.replicas) > nodes
     }
 
-    /// That `Recreate` is never withdrawn while a writable claim is mounted, even once the GPU has gone.
-    pub fn is_gpu_recreate(&self, variant: usize) -> bool {
+    /// Whether it ran with a `Recreate` that the author did not write.
+    pub fn is_given_recreate(&self, variant: usize) -> bool {
         let is_recreate = self.outcomes[variant].ran().is_some_and(|ran| ran.admitted.rolling.is_none());
-        let Scenario { before, after, volume, strategy, .. } = &self.scenario;
-        let has_gpu = after.device == Some(GPU) || (before.device == Some(GPU) && volume.is_some());
-        is_recreate && has_gpu && strategy["type"] != "Recreate"
+        is_recreate && self.scenario.strategy["type"] != "Recreate"
     }
 
     /// Rejected, not started, stuck, or with fewer Ready pods for no better end than with no policy.
     pub fn is_worse(&self, variant: usize) -> bool {
-        let (Some(without), outcome) = (self.outcomes[0].ran(), &self.outcomes[variant]) else { return false };
+        let (Some(without), outcome) = (self.outcomes[NO_POLICY].ran(), &self.outcomes[variant]) else { return false };
         let Some(with) = outcome.ran() else { return !self.is_rightly_rejected(variant) };
         match with.finished == without.finished {
-            true => with.fewest_ready < without.fewest_ready && !self.is_gpu_recreate(variant),
+            true => with.fewest_ready < without.fewest_ready,
             false => without.finished,
         }
     }
@@ -158,31 +150,30 @@ impl Case {
     }
 
     pub fn loses_needlessly(&self, variant: usize) -> bool {
-        // `deploy` is asked for Recreate; `deploy/capacity` is not.
-        let is_asked_for = self.scenario.author_accepts_loss() || (variant == 1 && self.is_gpu_recreate(variant));
-        self.surge_would_spare(variant) && !is_asked_for
+        self.surge_would_spare(variant) && !self.scenario.author_accepts_loss()
     }
 
-    /// Whether a profile did worse than it could have.
+    /// Whether the policy did worse than it could have.
     pub fn disagrees(&self) -> bool {
-        (1..self.outcomes.len()).any(|it| self.is_worse(it) || self.is_unfinished(it) || self.loses_needlessly(it))
+        self.starts()
+            && (self.is_worse(WITH_POLICY) || self.is_unfinished(WITH_POLICY) || self.loses_needlessly(WITH_POLICY))
     }
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "seed {}: old pods on nodes {:?} of {:?}", self.seed, self.placement, self.scenario)?;
-        let names = ["no policy"].into_iter().chain(PROFILES.map(|(_, folder)| folder));
-        for (variant, (name, outcome)) in names.zip(&self.outcomes).enumerate() {
+        for (variant, (name, outcome)) in ["no policy", "policy"].iter().zip(&self.outcomes).enumerate() {
             let tests = [
                 ("WORSE ", self.is_worse(variant)),
                 ("UNFINISHED ", self.is_unfinished(variant)),
                 ("NEEDLESS ", self.loses_needlessly(variant)),
             ];
-            let faults: String = tests.iter().filter(|(_, is)| *is && variant > 0).map(|(word, _)| *word).collect();
+            let faults: String =
+                tests.iter().filter(|(_, is)| *is && variant == WITH_POLICY).map(|(word, _)| *word).collect();
             writeln!(f, "  {name}: {faults}{outcome:?}")?;
         }
         self.references.iter().skip(1).try_for_each(|ran| writeln!(f, "  reference: {ran:?}"))?;
-        self.warnings.iter().try_for_each(|warnings| writeln!(f, "  warnings: {warnings}"))
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "  {warning}"))
     }
 }

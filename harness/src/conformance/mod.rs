@@ -1,4 +1,4 @@
-//! The differential test: random rollouts on the real control plane, with no policy and with the shipped profiles.
+//! The differential test: random rollouts on the real control plane, with no policy and with the policy.
 
 mod autoscaler;
 mod case;
@@ -22,7 +22,10 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
-use crate::plane::{Plane, PolicyServer, policy_entry, profile_entry};
+use crate::{
+    plane::{Plane, policy_entry},
+    project,
+};
 use autoscaler::Groups;
 pub use case::Case;
 use pod_hook::PodHook;
@@ -31,19 +34,18 @@ pub use report::Report;
 pub use scenario::{Scenario, Suite};
 use twist::Twist;
 
-/// Each profile's policy id, and its folder.
-const PROFILES: [(&str, &str); 2] = [("deploy", "deploy"), ("capacity", "deploy/capacity")];
+/// The id of the policy under test.
+const POLICY: &str = "conformance";
 
-/// The profiles as they are shipped, and the default settings that a sandbox's probes need, by id.
+/// The policy under test, and the default settings that a sandbox's probes need, by id.
 pub fn policies() -> Result<Map<String, Value>> {
-    let profiles = PROFILES.iter().map(|(id, folder)| Ok(((*id).to_owned(), profile_entry(folder)?)));
-    profiles.chain([policy_entry(json!({})).map(|entry| ("default".into(), entry))]).collect()
+    let settings = project::profile("deploy/capacity")?["spec"]["settings"].take();
+    Ok(Map::from_iter([(POLICY.into(), policy_entry(settings)?), ("default".into(), policy_entry(json!({}))?)]))
 }
 
 /// A plane whose server has the [`policies`], with the stand-ins that scenarios need. A plane can have only one.
 pub struct Rig<'r> {
     plane: &'r Plane,
-    server: &'r PolicyServer,
     hook: PodHook,
     groups: Groups,
     pulse: Pulse<'r>,
@@ -51,12 +53,12 @@ pub struct Rig<'r> {
 }
 
 impl<'r> Rig<'r> {
-    pub fn install(plane: &'r Plane, server: &'r PolicyServer) -> Result<Self> {
+    pub fn install(plane: &'r Plane) -> Result<Self> {
         let (hook, groups) = (PodHook::start(plane)?, Groups::install(plane)?);
         let has_dra = furnish::install_classes(plane)?;
         // Nothing tells when the API server has noticed the webhook and the new kind.
         thread::sleep(std::time::Duration::from_secs(2));
-        Ok(Self { plane, server, hook, groups, pulse: Pulse::start(plane)?, has_dra })
+        Ok(Self { plane, hook, groups, pulse: Pulse::start(plane)?, has_dra })
     }
 
     /// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each. Those that need DRA are left

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use super::{Case, PROFILES, scenario::Suite};
-
-/// The places of `deploy` and `deploy/capacity` among a case's outcomes.
-const DEPLOY: usize = 1;
-const CAPACITY: usize = 2;
+use super::{
+    Case,
+    case::{NO_POLICY, WITH_POLICY},
+    scenario::Suite,
+};
 
 pub struct Report {
     suite: Suite,
@@ -35,14 +35,13 @@ impl Report {
 
     /// No scenario may fare worse or stay unfinished, and few may lose a Ready pod needlessly.
     pub fn passes(&self) -> bool {
-        let is_harmless =
-            |it| self.seeds(it, Case::is_worse).is_empty() && self.seeds(it, Case::is_unfinished).is_empty();
-        let needless = |variant| self.seeds(variant, Case::loses_needlessly).len();
-        let is_sparing = match self.suite {
-            Suite::Plain => needless(CAPACITY) * 200 <= self.judged(),
-            Suite::Real => needless(DEPLOY).max(needless(CAPACITY)) * 50 <= self.judged(),
+        let count = |test| self.seeds(WITH_POLICY, test).len();
+        let one_in = match self.suite {
+            Suite::Plain => 200,
+            Suite::Real => 50,
         };
-        self.judged() > 0 && is_harmless(DEPLOY) && is_harmless(CAPACITY) && is_sparing
+        let is_harmless = count(Case::is_worse) == 0 && count(Case::is_unfinished) == 0;
+        self.judged() > 0 && is_harmless && count(Case::loses_needlessly) * one_in <= self.judged()
     }
 }
 
@@ -50,7 +49,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (suite, judged) = (self.suite, self.judged());
         writeln!(f, "\n{suite:?}: {judged} of {} scenarios start without the policy.\n", self.generated)?;
-        writeln!(f, "| Of {judged} | No policy | `deploy` | `deploy/capacity` |\n|---|--:|--:|--:|")?;
+        writeln!(f, "| Of {judged} | No policy | `{{}}` |\n|---|--:|--:|")?;
         let faults: [(&str, Test); 3] = [
             ("Fared worse than with no policy", Case::is_worse),
             ("Did not finish, though a reference did", Case::is_unfinished),
@@ -59,21 +58,19 @@ impl fmt::Display for Report {
         let others: [(&str, Test); 4] = [
             ("Finished", |case, variant| case.outcomes[variant].finished()),
             ("Rejected by the replica bound that it asked for", Case::is_rightly_rejected),
-            ("Given `Recreate` by the `gpu` rule", Case::is_gpu_recreate),
+            ("Given `Recreate` by the policy", Case::is_given_recreate),
             ("Lost a pod by the author's own strategy, where a surge would not have", |case, variant| {
                 case.surge_would_spare(variant) && case.scenario.author_accepts_loss()
             }),
         ];
         for (name, test) in faults.iter().chain(&others) {
-            let counts = [0, DEPLOY, CAPACITY].map(|variant| self.seeds(variant, *test).len().to_string());
+            let counts = [NO_POLICY, WITH_POLICY].map(|variant| self.seeds(variant, *test).len().to_string());
             writeln!(f, "| {name} | {} |", counts.join(" | "))?;
         }
         writeln!(f)?;
-        for (variant, (_, folder)) in (DEPLOY..).zip(PROFILES) {
-            for (name, seeds) in faults.map(|(name, test)| (name, self.seeds(variant, test))) {
-                if !seeds.is_empty() {
-                    writeln!(f, "{name}, with {folder}: seeds {seeds:?}")?;
-                }
+        for (name, seeds) in faults.map(|(name, test)| (name, self.seeds(WITH_POLICY, test))) {
+            if !seeds.is_empty() {
+                writeln!(f, "{name}, with the policy: seeds {seeds:?}")?;
             }
         }
         Ok(())
@@ -85,22 +82,30 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::{Case, Report, Suite};
-    use crate::conformance::{
-        Scenario,
-        run::{Admitted, Outcome, Ran},
+    use crate::{
+        conformance::{
+            Scenario,
+            run::{Admitted, Outcome, Ran},
+        },
+        objects::GPU,
     };
 
-    /// Four replicas that finish with three Ready when there is no policy, and with four by a surge.
-    fn passes(with_policy: Outcome) -> bool {
+    /// Four replicas with a GPU that finish with three Ready when there is no policy, and with four by a surge.
+    fn case(with_policy: Outcome) -> Case {
         let mut scenario = Scenario::generate(Suite::Plain, 0);
-        (scenario.before.replicas, scenario.after.replicas, scenario.after.device) = (4, 4, None);
+        (scenario.before.replicas, scenario.after.replicas, scenario.after.device) = (4, 4, Some(GPU));
         (scenario.strategy, scenario.highly_available) = (Value::Null, false);
         let mut case = Case::new(0, scenario);
-        case.outcomes = vec![Outcome::Ran(ran(true, 3)), with_policy.clone(), with_policy];
+        case.outcomes = vec![Outcome::Ran(ran(true, 3)), with_policy];
         case.references = vec![ran(true, 3), ran(true, 4)];
-        Report::new(Suite::Plain, vec![case]).passes()
+        case
     }
 
+    fn passes(with_policy: Outcome) -> bool {
+        Report::new(Suite::Plain, vec![case(with_policy)]).passes()
+    }
+
+    /// With `Recreate`.
     fn ran(finished: bool, fewest_ready: i64) -> Ran {
         Ran { admitted: Admitted::of(&json!({}), &json!({})), finished, fewest_ready, evicted: false }
     }
@@ -114,5 +119,16 @@ mod tests {
             assert!(!passes(outcome.clone()), "{outcome:?}");
         }
         assert!(!Report::new(Suite::Plain, Vec::new()).passes());
+    }
+
+    #[test]
+    fn a_needless_loss_passes_only_within_its_suites_limit_and_a_worse_one_never() {
+        let one_in = |suite, count: usize, fewest_ready| {
+            let readies = std::iter::repeat_n(4, count - 1).chain([fewest_ready]);
+            Report::new(suite, readies.map(|ready| case(Outcome::Ran(ran(true, ready)))).collect()).passes()
+        };
+        for (suite, count) in [(Suite::Plain, 200), (Suite::Real, 50)] {
+            assert!(one_in(suite, count, 3) && !one_in(suite, count - 1, 3) && !one_in(suite, count, 0), "{suite:?}");
+        }
     }
 }

@@ -14,11 +14,7 @@ use super::{
     scenario::Scenario,
     twist::Twist,
 };
-use crate::{
-    api::Refused,
-    objects::{create_request, merged},
-    plane::Sandbox,
-};
+use crate::{api::Refused, objects::create_request, plane::Sandbox};
 
 /// A rollout is stuck when no pod has changed for this long, while others could. A step takes about a second.
 pub const PATIENCE: Duration = Duration::from_secs(7);
@@ -84,9 +80,8 @@ pub struct Notes {
     pub placement: Vec<usize>,
     /// The policy gave the first pods a hard spread.
     pub has_hard_spread: bool,
-    /// Both profiles answered each write alike.
-    pub profiles_agree: bool,
-    pub warnings: Value,
+    /// Of the create and of the update.
+    pub warnings: Vec<String>,
 }
 
 impl Run<'_> {
@@ -128,7 +123,8 @@ impl Run<'_> {
         self.rig
             .hook
             .order(&sandbox.name, Orders { pins, sidecar_millicpus: scenario.sidecar(), rival: rival.clone() });
-        notes.profiles_agree = self.profiles_agree(&first, None, notes)?;
+        let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", sandbox.name);
+        notes.warnings.extend(self.warnings(sandbox, "create", &deployments, &first)?);
         let created = sandbox.create(&first)?;
         notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
         // The ReplicaSet controller waits ever longer after each pod that a quota refuses.
@@ -145,7 +141,7 @@ impl Run<'_> {
         thread::sleep(Duration::from_millis(500));
         pulse.beat()?;
 
-        notes.profiles_agree &= self.profiles_agree(&second, Some(sandbox.stored()?), notes)?;
+        notes.warnings.extend(self.warnings(sandbox, "replace", &sandbox.path(), &second)?);
         let foreseen = api.send("PUT", &format!("{}?dryRun=All", sandbox.path()), Some(&second))?;
         if let Some(ran) = earlier(&Admitted::of(&created, &foreseen)) {
             return Ok(Some(Outcome::Ran(ran)));
@@ -165,20 +161,14 @@ impl Run<'_> {
         })))
     }
 
-    /// Asks both profiles about a write, without making it.
-    fn profiles_agree(&self, manifest: &Value, stored: Option<Value>, notes: &mut Notes) -> Result<bool> {
-        let Some(policy) = self.policy else { return Ok(false) };
-        let update = stored.map(|stored| json!({"operation": "UPDATE", "oldObject": stored}));
-        let request = merged(create_request(manifest), update.unwrap_or(json!({})));
-        let mut answers = Vec::new();
-        for (id, _) in super::PROFILES {
-            let mut answer = self.rig.server.admit(id, &request)?;
-            if id == policy {
-                notes.warnings = answer["warnings"].take();
-            }
-            answers.push((answer["allowed"].take(), answer["patch"].take()));
+    /// What kubectl shows of a dry run of a write. A refusal is left for the write itself to meet.
+    fn warnings(&self, sandbox: &Sandbox, verb: &str, path: &str, manifest: &Value) -> Result<Vec<String>> {
+        if self.policy.is_none() {
+            return Ok(Vec::new());
         }
-        Ok(answers[0] == answers[1])
+        let arguments = [verb, "--raw", &format!("{path}?dryRun=All"), "-f", "-"];
+        let said = String::from_utf8(sandbox.run("kubectl", &arguments, &manifest.to_string())?.stderr)?;
+        Ok(said.lines().map(|line| format!("{verb}: {line}")).collect())
     }
 
     /// Gives each pod's node, and fixes the order among pods that the controller ranks alike, where it would go by

@@ -194,7 +194,7 @@ impl Scenario {
         self.cordon == Some(node) || (self.has(Twist::PassingTaint) && node + 1 == self.nodes.len())
     }
 
-    /// Whether the author wrote a strategy that lets Ready pods go, which `deploy` respects while it finishes.
+    /// Whether the author wrote a strategy that lets Ready pods go, which the policy respects while it finishes.
     pub fn author_accepts_loss(&self) -> bool {
         !self.strategy.is_null() && self.strategy["rollingUpdate"]["maxUnavailable"] != 0
     }

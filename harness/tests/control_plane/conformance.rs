@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn a_fixed_sample_of_random_rollouts_meets_the_bar_with_no_disagreement() {
     let stage = shared_stage();
-    let rig = Rig::install(&stage.plane, &stage.server).unwrap();
+    let rig = Rig::install(&stage.plane).unwrap();
     for suite in [Suite::Plain, Suite::Real] {
         let mut disagreements = String::new();
         let seeds: Vec<u64> = (0..12).collect();

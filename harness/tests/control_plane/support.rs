@@ -9,7 +9,7 @@ use std::{
 
 use harness::{
     conformance,
-    plane::{Plane, PolicyServer, credentials::POLICY_SERVER, policy_entry},
+    plane::{Plane, PolicyServer, credentials::POLICY_SERVER, policy_entry, profile_entry},
     project,
 };
 pub use harness::{
@@ -47,6 +47,8 @@ impl Stage {
         plane.install_rbac("deploy/base/rbac.yaml")?;
         let control_plane = json!({"replicas": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}});
         let mut policies = conformance::policies()?;
+        policies.insert("deploy".into(), profile_entry("deploy")?);
+        policies.insert("capacity".into(), profile_entry("deploy/capacity")?);
         policies.insert("control-plane".into(), policy_entry(control_plane)?);
         policies.insert("ignore-taints".into(), policy_entry(json!({"spread": {"nodeTaintsPolicy": "Ignore"}}))?);
         policies.insert("keep".into(), policy_entry(json!({"explicitStrategy": "keep"}))?);
