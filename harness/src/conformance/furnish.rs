@@ -1,6 +1,6 @@
 //! A scenario's objects, made in a sandbox.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,25 +13,51 @@ use super::{
 };
 use crate::{
     objects::{GPU, HOSTNAME, ZONE, merged},
-    plane::{Plane, Sandbox, process::eventually},
+    plane::{DRA, Plane, Sandbox, process::eventually},
 };
 
-const DRA: &str = "resource.k8s.io/v1";
 const DRIVER: &str = "gpu.example.com";
 
-/// The classes that all scenarios share. Returns whether the plane has DRA.
-pub fn install_classes(plane: &Plane) -> Result<bool> {
+/// The classes that all scenarios share.
+pub fn install_classes(plane: &Plane) -> Result<()> {
     // A rival evicts nobody, and no room is kept from it for a pod that does.
     for (name, value, evicts) in [("placeholder", -10, None), ("high", 100, None), ("rival", 200, Some("Never"))] {
         let fields = json!({"value": value, "preemptionPolicy": evicts});
         plane.api.create(&object("scheduling.k8s.io/v1", "PriorityClass", name, fields))?;
     }
+    Ok(())
+}
+
+/// Fails unless a pod that claims a device starts. Otherwise no scenario with DRA would, and none would be judged.
+pub fn install_dra(plane: &Plane) -> Result<()> {
     let selectors = json!([{"cel": {"expression": format!("device.driver == '{DRIVER}'")}}]);
-    let has_dra = plane.serves(DRA);
-    if has_dra {
-        plane.api.create(&object(DRA, "DeviceClass", "gpu", json!({"spec": {"selectors": selectors}})))?;
-    }
-    Ok(has_dra)
+    let class = object(DRA, "DeviceClass", "gpu", json!({"spec": {"selectors": selectors}}));
+    plane.api.create(&class).with_context(|| format!("this Kubernetes should serve {DRA}"))?;
+    let sandbox = Sandbox::new(plane, &[])?;
+    sandbox.add_nodes(0, &[json!({})])?;
+    sandbox.create(&claim_template())?;
+    let node = sandbox.node_name(0);
+    plane.api.create(&slice(&node, 1))?;
+    let created = sandbox.create(&sandbox.deployment(1, json!({"resourceClaims": claims()}), json!({})))?;
+    ensure!(sandbox.wait(&created, PATIENCE * 10).finished, "the control plane runs no pod that claims a DRA device");
+    plane.api.send("DELETE", &format!("/apis/{DRA}/resourceslices/{node}"), None).map(drop)
+}
+
+fn claim_template() -> Value {
+    let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu"}});
+    object(DRA, "ResourceClaimTemplate", "one", json!({"spec": {"spec": {"devices": {"requests": [request]}}}}))
+}
+
+/// Of a pod that takes one device.
+fn claims() -> Value {
+    json!([{"name": "gpu", "resourceClaimTemplateName": "one"}])
+}
+
+fn slice(node: &str, devices: i64) -> Value {
+    let devices: Vec<Value> = (0..devices).map(|number| json!({"name": format!("d{number}")})).collect();
+    let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
+    let spec = json!({"driver": DRIVER, "nodeName": node, "pool": pool, "devices": devices});
+    object(DRA, "ResourceSlice", node, json!({"spec": spec}))
 }
 
 fn object(version: &str, kind: &str, name: &str, rest: Value) -> Value {
@@ -92,12 +118,11 @@ impl Furnished<'_> {
             api.create(&object("node.k8s.io/v1", "RuntimeClass", &sandbox.name, rest))?;
         }
         if scenario.has(Twist::Dra) {
-            let request = json!({"name": "gpu", "exactly": {"deviceClassName": "gpu"}});
-            let spec = json!({"spec": {"spec": {"devices": {"requests": [request]}}}});
-            sandbox.create(&object(DRA, "ResourceClaimTemplate", "one", spec))?;
+            sandbox.create(&claim_template())?;
             // The nodes that an autoscaler may add publish theirs ahead, which no pod can use until they exist.
             for index in 0..scenario.nodes.len() + scenario.autoscaler().map_or(0, |it| it.spare) {
-                api.create(&self.slice(index))?;
+                let devices = scenario.nodes.get(index).unwrap_or(&scenario.nodes[0]).devices;
+                api.create(&merged(slice(&sandbox.node_name(index), devices), self.mark()))?;
             }
         }
         if let Some((entry, limit)) = scenario.quota {
@@ -116,15 +141,6 @@ impl Furnished<'_> {
 
     fn mark(&self) -> Value {
         json!({"metadata": {"labels": {"sandbox": self.sandbox.name}}})
-    }
-
-    fn slice(&self, index: usize) -> Value {
-        let (name, nodes) = (self.sandbox.node_name(index), &self.scenario.nodes);
-        let count = nodes.get(index).unwrap_or(&nodes[0]).devices;
-        let devices: Vec<Value> = (0..count).map(|number| json!({"name": format!("d{number}")})).collect();
-        let pool = json!({"name": name, "generation": 1, "resourceSliceCount": 1});
-        let spec = json!({"driver": DRIVER, "nodeName": name, "pool": pool, "devices": devices});
-        merged(object(DRA, "ResourceSlice", &name, json!({"spec": spec})), self.mark())
     }
 
     fn wait_for(&self, path: &str, field: &str) -> Result<()> {
@@ -166,7 +182,7 @@ impl Furnished<'_> {
         }
         if scenario.has(Twist::Dra) && revision.device == Some(GPU) {
             omit(GPU);
-            pod["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "one"}]);
+            pod["resourceClaims"] = claims();
         }
         if scenario.has(Twist::ScopedQuota) {
             let term = json!({"topologyKey": ZONE, "namespaces": ["other"], "labelSelector": {}});

@@ -23,7 +23,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    plane::{Plane, policy_entry},
+    plane::{self, Plane, policy_entry},
     project,
 };
 use autoscaler::Groups;
@@ -55,17 +55,22 @@ pub struct Rig<'r> {
 impl<'r> Rig<'r> {
     pub fn install(plane: &'r Plane) -> Result<Self> {
         let (hook, groups) = (PodHook::start(plane)?, Groups::install(plane)?);
-        let has_dra = furnish::install_classes(plane)?;
+        furnish::install_classes(plane)?;
+        let has_dra = plane::has_dra()?;
+        if has_dra {
+            furnish::install_dra(plane)?;
+        }
         // Nothing tells when the API server has noticed the webhook and the new kind.
         thread::sleep(std::time::Duration::from_secs(2));
         Ok(Self { plane, hook, groups, pulse: Pulse::start(plane)?, has_dra })
     }
 
-    /// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each. Those that need DRA are left
-    /// out on a plane without it.
+    /// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each. On a Kubernetes that is
+    /// too old for DRA, those that need it are left out, and the report counts them.
     pub fn run(&self, suite: Suite, seeds: &[u64], parallel: usize, mut progress: impl FnMut(&Case)) -> Result<Report> {
         let can_run = |seed: &&u64| self.has_dra || !Scenario::generate(suite, **seed).has(Twist::Dra);
-        let queue = Mutex::new(seeds.iter().filter(can_run));
+        let (runnable, left_out): (Vec<u64>, Vec<u64>) = seeds.iter().partition(can_run);
+        let queue = Mutex::new(runnable.iter());
         let next = || queue.lock().unwrap().next();
         let run = |seed: &u64| Case::run(self, suite, *seed).with_context(|| format!("seed {seed}"));
         let (sender, results) = mpsc::channel();
@@ -74,7 +79,7 @@ impl<'r> Rig<'r> {
                 scope.spawn(move || std::iter::from_fn(next).try_for_each(|seed| sender.send(run(seed)).ok()));
             }
             let cases = results.into_iter().inspect(|case: &Result<Case>| case.iter().for_each(&mut progress));
-            cases.collect::<Result<_>>().map(|cases| Report::new(suite, cases))
+            cases.collect::<Result<_>>().map(|cases| Report::new(suite, cases).leaving_out(left_out.len()))
         })
     }
 }

@@ -6,11 +6,14 @@ use super::{
     Case,
     case::{NO_POLICY, WITH_POLICY},
     scenario::Suite,
+    twist::Twist,
 };
 
 pub struct Report {
     suite: Suite,
     generated: usize,
+    /// Those that were not run, because they need DRA and the Kubernetes is too old.
+    left_out: usize,
     /// Those that start without the policy.
     cases: Vec<Case>,
 }
@@ -22,7 +25,12 @@ impl Report {
         cases.sort_by_key(|case| case.seed);
         let generated = cases.len();
         cases.retain(Case::starts);
-        Self { suite, generated, cases }
+        Self { suite, generated, left_out: 0, cases }
+    }
+
+    #[must_use]
+    pub fn leaving_out(self, left_out: usize) -> Self {
+        Self { generated: self.generated + left_out, left_out, ..self }
     }
 
     pub fn judged(&self) -> usize {
@@ -48,7 +56,12 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (suite, judged) = (self.suite, self.judged());
-        writeln!(f, "\n{suite:?}: {judged} of {} scenarios start without the policy.\n", self.generated)?;
+        writeln!(f, "\n{suite:?}: {judged} of {} scenarios start without the policy.", self.generated)?;
+        let with_dra = self.cases.iter().filter(|case| case.scenario.has(Twist::Dra)).count();
+        match self.left_out {
+            0 => writeln!(f, "Of those, {with_dra} use DRA.\n")?,
+            count => writeln!(f, "Not run, for lack of DRA before Kubernetes 1.34: {count}.\n")?,
+        }
         writeln!(f, "| Of {judged} | No policy | `{{}}` |\n|---|--:|--:|")?;
         let faults: [(&str, Test); 3] = [
             ("Fared worse than with no policy", Case::is_worse),
@@ -119,6 +132,12 @@ mod tests {
             assert!(!passes(outcome.clone()), "{outcome:?}");
         }
         assert!(!Report::new(Suite::Plain, Vec::new()).passes());
+    }
+
+    #[test]
+    fn scenarios_that_were_left_out_are_counted() {
+        let report = Report::new(Suite::Real, vec![case(Outcome::NotStarted)]).leaving_out(2).to_string();
+        assert!(report.contains("1 of 3 scenarios") && report.contains("DRA before Kubernetes 1.34: 2."), "{report}");
     }
 
     #[test]

@@ -22,6 +22,8 @@ use process::{Process, free_port};
 pub use sandbox::{Rollout, Sandbox};
 pub use server::{PolicyServer, policy_entry, profile_entry};
 
+pub const DRA: &str = "resource.k8s.io/v1";
+
 pub struct Plane {
     /// As an administrator.
     pub api: Api,
@@ -42,15 +44,13 @@ impl Plane {
 
     /// One that does not serve `resource.k8s.io/v1`, as none did before 1.34.
     pub fn start_without_dra() -> Result<Self> {
-        let version =
-            String::from_utf8(Command::new(project::tool("kube-apiserver")?).arg("--version").output()?.stdout)?;
         // An older one refuses to hear of that version.
-        match version.split('.').nth(1).context("kube-apiserver gave no version")?.parse::<u32>()? {
-            ..34 => Self::start(),
-            _ => Self::start_with(
+        match has_dra()? {
+            true => Self::start_with(
                 "--feature-gates=DynamicResourceAllocation=false",
-                "--runtime-config=resource.k8s.io/v1=false",
+                &format!("--runtime-config={DRA}=false"),
             ),
+            false => Self::start(),
         }
     }
 
@@ -111,7 +111,7 @@ impl Plane {
             "podMaxBackoffSeconds": 1,
         });
         std::fs::write(self.credentials.file("scheduler.json"), scheduling.to_string())?;
-        let claims = if self.serves("resource.k8s.io/v1") { ",resourceclaim-controller" } else { "" };
+        let claims = if self.serves(DRA) { ",resourceclaim-controller" } else { "" };
         let shared = &format!("--secure-port=0 {}", self.gates);
         let controllers = &format!(
             "--controllers=deployment,replicaset,resourcequota,garbagecollector,persistentvolume-binder{claims} \
@@ -157,6 +157,12 @@ impl Plane {
     pub fn version(&self) -> Result<String> {
         Ok(self.api.get("/version")?["gitVersion"].as_str().unwrap_or_default().to_owned())
     }
+}
+
+/// Whether the Kubernetes that planes run serves [`DRA`] unless it is told not to.
+pub fn has_dra() -> Result<bool> {
+    let version = String::from_utf8(Command::new(project::tool("kube-apiserver")?).arg("--version").output()?.stdout)?;
+    Ok(version.split('.').nth(1).context("kube-apiserver gave no version")?.parse::<u32>()? >= 34)
 }
 
 fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
