@@ -41,15 +41,18 @@ impl<'p> Pulse<'p> {
         Ok(())
     }
 
-    /// As [`Sandbox::wait_while`], but gives up only if nothing changes during three more beats either.
+    /// As [`Sandbox::wait_while`], but gives up only if nothing changes during three more beats either, nor when
+    /// the scheduler then tries the Pending pods again. Also tells whether it took that to go on.
     pub fn wait(
         &self,
         sandbox: &Sandbox,
         written: &Value,
         patience: Duration,
         meanwhile: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<Rollout> {
+    ) -> Result<(Rollout, bool)> {
         let last_change = || sandbox.plane.kubelets.with(&sandbox.name, |activity| activity.last_change);
+        let is_at_rest = |before| (0..3).try_for_each(|_| self.beat()).map(|()| last_change() == before);
+        let mut was_swept = false;
         for _ in 0..MOST_STALLS {
             let mut result = Ok(());
             let rollout = sandbox.wait_while(written, patience, || {
@@ -57,12 +60,14 @@ impl<'p> Pulse<'p> {
             });
             result?;
             if rollout.finished {
-                return Ok(rollout);
+                return Ok((rollout, was_swept));
             }
             let before = last_change();
-            (0..3).try_for_each(|_| self.beat())?;
-            if last_change() == before {
-                return Ok(sandbox.wait(written, Duration::ZERO));
+            if is_at_rest(before)? {
+                if !sandbox.hasten_sweep()? || is_at_rest(before)? {
+                    return Ok((sandbox.wait(written, Duration::ZERO), was_swept));
+                }
+                was_swept = true;
             }
         }
         bail!("the rollout neither ends nor comes to rest")

@@ -68,8 +68,11 @@ impl fmt::Display for Report {
             ("Did not finish, though a reference did", Case::is_unfinished),
             ("Lost a Ready pod needlessly", Case::loses_needlessly),
         ];
-        let others: [(&str, Test); 4] = [
+        let others: [(&str, Test); 5] = [
             ("Finished", |case, variant| case.outcomes[variant].finished()),
+            ("... but only by the scheduler's retry after five minutes", |case, variant| {
+                case.outcomes[variant].ran().is_some_and(|ran| ran.finished && ran.was_swept)
+            }),
             ("Rejected by the replica bound that it asked for", Case::is_rightly_rejected),
             ("Given `Recreate` by the policy", Case::is_given_recreate),
             ("Lost a pod by the author's own strategy, where a surge would not have", |case, variant| {
@@ -120,7 +123,7 @@ mod tests {
 
     /// With `Recreate`.
     fn ran(finished: bool, fewest_ready: i64) -> Ran {
-        Ran { admitted: Admitted::of(&json!({}), &json!({})), finished, fewest_ready, evicted: false }
+        Ran { admitted: Admitted::of(&json!({}), &json!({})), finished, fewest_ready, evicted: false, was_swept: false }
     }
 
     #[test]

@@ -14,10 +14,14 @@ use super::{
     scenario::Scenario,
     twist::Twist,
 };
-use crate::{api::Refused, objects::create_request, plane::Sandbox};
+use crate::{
+    api::Refused,
+    objects::create_request,
+    plane::{SCHEDULER_BACK_OFF, Sandbox},
+};
 
-/// A rollout is stuck when no pod has changed for this long, while others could. A step takes about a second.
-pub const PATIENCE: Duration = Duration::from_secs(7);
+/// A rollout is at rest when no pod has changed for this long, while others could. A step takes about a second.
+pub const PATIENCE: Duration = SCHEDULER_BACK_OFF.saturating_add(Duration::from_secs(2));
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -35,6 +39,8 @@ pub struct Ran {
     pub fewest_ready: i64,
     /// Another workload lost a pod.
     pub evicted: bool,
+    /// It went on only when the scheduler was made to try again, which takes five minutes in a cluster.
+    pub was_swept: bool,
 }
 
 /// All that the policy may have changed, as the controller and the scheduler take it. Runs that agree in this are runs
@@ -127,9 +133,8 @@ impl Run<'_> {
         notes.warnings.extend(self.warnings(sandbox, "create", &deployments, &first)?);
         let created = sandbox.create(&first)?;
         notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
-        // The ReplicaSet controller waits ever longer after each pod that a quota refuses.
-        let (pulse, patience) = (&self.rig.pulse, PATIENCE * if scenario.quota.is_some() { 3 } else { 1 });
-        if !pulse.wait(sandbox, &created, patience, &mut || Ok(()))?.finished {
+        let (pulse, patience) = (&self.rig.pulse, self.patience());
+        if !pulse.wait(sandbox, &created, patience, &mut || Ok(()))?.0.finished {
             return Ok(Some(Outcome::NotStarted));
         } else if !goes_on {
             return Ok(None);
@@ -151,14 +156,28 @@ impl Run<'_> {
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
         let claims_a_device = second["spec"]["template"]["spec"]["resourceClaims"].is_array();
         let mut react = || pool.as_mut().map_or(Ok(()), |pool| pool.react(claims_a_device));
-        let rollout = pulse.wait(sandbox, &updated, patience, &mut react)?;
+        let (rollout, was_swept) = pulse.wait(sandbox, &updated, patience, &mut react)?;
         rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),
             finished: rollout.finished,
             fewest_ready: (rollout.fewest_ready as i64).min(scenario.before.replicas.min(scenario.after.replicas)),
             evicted: site.real_work()? < work,
+            was_swept,
         })))
+    }
+
+    fn patience(&self) -> Duration {
+        let it = self.scenario;
+        if it.quota.is_some() {
+            // The ReplicaSet controller waits ever longer after each pod that a quota refuses.
+            PATIENCE * 3
+        } else if it.has(Twist::Rival) || it.has(Twist::Dra) || it.filler().is_some() || it.can_grow() {
+            // A rival's binding, a freed claim, an eviction or a new node can come between two back-offs, unseen.
+            PATIENCE * 2
+        } else {
+            PATIENCE
+        }
     }
 
     /// What kubectl shows of a dry run of a write. A refusal is left for the write itself to meet.

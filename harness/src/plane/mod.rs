@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -21,6 +22,10 @@ pub use kubelets::{Kubelets, UNATTENDED};
 use process::{Process, free_port};
 pub use sandbox::{Rollout, Sandbox};
 pub use server::{PolicyServer, policy_entry, profile_entry};
+
+/// The scheduler tries a pod again within this long of a change that it notices: its longest back-off is 10 s, and it
+/// looks once a second for those that have ended.
+pub const SCHEDULER_BACK_OFF: Duration = Duration::from_secs(11);
 
 pub const DRA: &str = "resource.k8s.io/v1";
 
@@ -108,7 +113,6 @@ impl Plane {
             "kind": "KubeSchedulerConfiguration",
             "leaderElection": {"leaderElect": false},
             "clientConnection": {"kubeconfig": kubeconfig, "qps": 1000, "burst": 2000},
-            "podMaxBackoffSeconds": 1,
         });
         std::fs::write(self.credentials.file("scheduler.json"), scheduling.to_string())?;
         let claims = if self.serves(DRA) { ",resourceclaim-controller" } else { "" };
@@ -120,10 +124,7 @@ impl Plane {
         let access = format!("--kubeconfig={}", kubeconfig.display());
         let config = self.credentials.flag("config", "scheduler.json");
         self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &[access])?);
-        // The scheduler of 1.34 misses that a pod whose anti-affinity kept another Pending has gone. Its sweep of such
-        // pods, twice a minute, would take only those that have waited for five minutes.
-        let scheduler = &format!("--pod-max-in-unschedulable-pods-duration=1s {shared}");
-        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", scheduler, &[config])?);
+        self.processes.insert(0, launch(&self.credentials, "kube-scheduler", shared, &[config])?);
         Ok(self)
     }
 

@@ -169,6 +169,22 @@ impl<'p> Sandbox<'p> {
         rollout
     }
 
+    /// Has the scheduler try the Pending pods again, as it does by itself once they have waited for five minutes. That
+    /// of 1.34 needs this to see that a pod has gone whose anti-affinity kept another out. Where a time is measured,
+    /// this must not be used. Returns whether any pod was Pending.
+    ///
+    /// A node that their selector matches comes and goes. It has no room, and is in no topology domain.
+    pub fn hasten_sweep(&self) -> Result<bool> {
+        let (api, name) = (&self.plane.api, unique("passing"));
+        let pending = api.list(&format!("/api/v1/namespaces/{}/pods?fieldSelector=spec.nodeName%3D", self.name))?;
+        let Some(pod) = pending.first() else { return Ok(false) };
+        let mut node = merged(objects::node(&name), json!({"status": {"allocatable": {"pods": "0"}}}));
+        node["metadata"]["labels"] = pod["spec"]["nodeSelector"].clone();
+        api.create(&node)?;
+        api.send("DELETE", &format!("/api/v1/nodes/{name}"), None)?;
+        Ok(true)
+    }
+
     /// Runs `program` against the plane with `input` on its standard input.
     pub fn run(&self, program: &str, arguments: &[&str], input: &str) -> Result<Output> {
         let mut command = self.plane.command(&project::tool(program)?);

@@ -93,7 +93,7 @@ fn the_update_that_replaces_anti_affinity_with_spread_finishes() {
         bench.apply(&bench.app(3));
     }
     without.stall();
-    assert_eq!((with.finish(), with.nodes_in_use().len()), (2, 3));
+    assert_eq!((with.finish_with_sweeps(), with.nodes_in_use().len()), (2, 3));
     with.set_image(2);
     assert_eq!(with.finish(), 3, "the next rollout surges");
 }
@@ -135,7 +135,7 @@ fn two_template_changes_made_while_paused_finish() {
         bench.apply(&manifest);
         bench.set_image(2);
         bench.kubectl("rollout resume deployment/app");
-        assert_eq!(bench.finish(), count - 1);
+        assert_eq!(bench.finish_with_sweeps(), count - 1);
     }
 }
 

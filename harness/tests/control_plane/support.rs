@@ -9,7 +9,7 @@ use std::{
 
 use harness::{
     conformance,
-    plane::{Plane, PolicyServer, credentials::POLICY_SERVER, policy_entry, profile_entry},
+    plane::{Plane, PolicyServer, SCHEDULER_BACK_OFF, credentials::POLICY_SERVER, policy_entry, profile_entry},
     project,
 };
 pub use harness::{
@@ -21,7 +21,7 @@ pub use serde_json::{Value, json};
 /// How long a rollout that should finish may go without progress on a busy machine.
 pub const PATIENT: Duration = Duration::from_secs(60);
 /// How long a rollout must stand still to be called stuck.
-pub const STILL: Duration = Duration::from_secs(6);
+pub const STILL: Duration = SCHEDULER_BACK_OFF.saturating_add(Duration::from_secs(1));
 
 pub struct Stage {
     pub server: PolicyServer,
@@ -130,6 +130,18 @@ impl Bench<'_> {
         assert!(rollout.finished, "stuck: {}", self.kubectl("get deployments,pods -o yaml"));
         self.0.start_watching();
         rollout.fewest_ready
+    }
+
+    /// The same, for new pods that only the old ones' anti-affinity keeps out. On 1.34 each step of such a rollout
+    /// waits five minutes for the scheduler, which this cuts short.
+    #[track_caller]
+    pub fn finish_with_sweeps(&self) -> usize {
+        let stored = self.stored();
+        eventually(PATIENT * 2, || {
+            self.0.hasten_sweep().unwrap();
+            self.0.wait(&stored, STILL / 4).finished
+        });
+        self.finish()
     }
 
     /// Waits until the scheduler has turned a pod away and nothing moves, and gives the fewest Ready pods.

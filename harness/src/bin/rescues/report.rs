@@ -46,13 +46,14 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "\n| Of {} scenarios | No policy | `deploy` | Default lookups | All |", self.0.len())?;
         writeln!(f, "|---|--:|--:|--:|--:|")?;
-        let rows: [(&str, Test); 8] = [
+        let rows: [(&str, Test); 9] = [
             ("Did not get stuck", |it| it.kind == Kind::NotStuck),
             ("Stuck for room", |it| it.kind == Kind::Room),
             ("... finished within a minute, at no more than the stated cost", is_freed),
             ("... and at exactly that cost", |it| {
                 is_freed(it) && it.explanation["wayOut"]["fewestReady"] == it.fewest_ready
             }),
+            ("... of those stuck, needed more than one paste", |it| it.kind == Kind::Room && it.pastes > 1),
             ("... of those stuck, with some new pods Ready already", |it| {
                 it.kind == Kind::Room && it.explanation["pods"]["newReady"] != 0
             }),

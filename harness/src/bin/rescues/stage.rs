@@ -5,7 +5,8 @@ use std::{env, process::Output, time::Duration};
 use anyhow::{Context, Result, ensure};
 use harness::{
     plane::{
-        Plane, PolicyServer, Sandbox, credentials::POLICY_SERVER, policy_entry, process::eventually, profile_entry,
+        Plane, PolicyServer, SCHEDULER_BACK_OFF, Sandbox, credentials::POLICY_SERVER, policy_entry,
+        process::eventually, profile_entry,
     },
     project,
 };
@@ -14,7 +15,7 @@ use serde_json::{Map, Value, json};
 /// How long something that should happen may take on a busy machine.
 pub const PATIENT: Duration = Duration::from_secs(60);
 /// A rollout is stuck when no pod has changed for this long. A step takes about a second.
-pub const STILL: Duration = Duration::from_secs(12);
+pub const STILL: Duration = SCHEDULER_BACK_OFF.saturating_add(Duration::from_secs(1));
 
 /// The policy as it is in `deploy/`.
 pub const SHIPPED: &str = "shipped";

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use harness::{
     api::Refused,
     objects::{merged, rolling},
-    plane::{Sandbox, process::eventually},
+    plane::{Rollout, Sandbox, process::eventually},
 };
 use serde_json::{Value, json};
 
@@ -48,16 +48,18 @@ pub struct Trial {
     /// Of a rollout that was freed.
     pub took: Option<Duration>,
     pub fewest_ready: i64,
+    /// How many of the answers of `explain` were pasted.
+    pub pastes: usize,
     /// How `explain` fell short.
     pub miss: Option<String>,
 }
 
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { seed, scenario, kind, explanation, took, fewest_ready, miss } = self;
+        let Self { seed, scenario, kind, explanation, took, fewest_ready, pastes, miss } = self;
         writeln!(
             f,
-            "seed {seed}: {kind:?}, {}; took {took:?}, fewest Ready {fewest_ready}",
+            "seed {seed}: {kind:?}, {}; took {took:?}, pastes {pastes}, fewest Ready {fewest_ready}",
             miss.as_deref().unwrap_or("ok")
         )?;
         write!(f, "  {scenario:?}\n  {explanation}")
@@ -89,7 +91,7 @@ fn run(stage: &Stage, seed: u64, conditions: Conditions) -> Result<Trial> {
     let scenario = Scenario::generate(seed);
     let sandbox = Sandbox::new(&stage.plane, scenario.policy.as_slice())?;
     let (kind, explanation) = (Kind::NotStuck, Value::Null);
-    let mut trial = Trial { seed, scenario, kind, explanation, took: None, fewest_ready: 0, miss: None };
+    let mut trial = Trial { seed, scenario, kind, explanation, took: None, fewest_ready: 0, pastes: 0, miss: None };
     if let Err(error) = trial.play(&sandbox, conditions) {
         let left = shell(&stage.plane, &format!("kubectl -n {} get quota,deploy,rs,pods -o wide", sandbox.name))?;
         trial.miss = Some(format!("{error:#}, leaving\n{}", String::from_utf8_lossy(&left.stdout)));
@@ -239,16 +241,19 @@ impl Trial {
             sandbox.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, "100%")}}))?;
             sandbox.wait(&sandbox.stored()?, STILL / 4);
             hasten_back_off(sandbox)?;
-            ensure!(!sandbox.wait(&sandbox.stored()?, PATIENT).finished, "it does fit");
+            let stored = sandbox.stored()?;
+            sandbox.wait(&stored, STILL);
+            sandbox.hasten_sweep()?;
+            ensure!(!sandbox.wait(&stored, PATIENT).finished, "it does fit");
             self.kind = Kind::Hopeless;
             return Ok(());
         }
         ensure!(!commands(&explanation).is_empty(), "it prints no command");
         sandbox.start_watching();
         let start = Instant::now();
-        commands(&explanation).iter().try_for_each(|line| paste(sandbox.plane, line).map(drop))?;
+        self.follow(sandbox, &explanation)?;
         let stored = sandbox.stored()?;
-        let rollout = sandbox.wait(&stored, PATIENT);
+        let rollout = self.see_through(sandbox, &stored, start + limit + PATIENT)?;
         (self.took, self.fewest_ready) = (rollout.finished.then(|| start.elapsed()), rollout.fewest_ready as i64);
         ensure!(self.took.is_some_and(|it| it <= limit), "it did not finish within {limit:?}");
         let stated = way["fewestReady"].as_i64();
@@ -256,5 +261,28 @@ impl Trial {
         let is_new = stored["spec"]["template"]["spec"]["containers"][0]["image"] == NEW_IMAGE;
         ensure!(self.kind == Kind::Fault || (is_new && stated.is_some()), "it gave up the update, or stated no cost");
         Ok(())
+    }
+
+    fn follow(&mut self, sandbox: &Sandbox, explanation: &Value) -> Result<()> {
+        self.pastes += 1;
+        commands(explanation).iter().try_for_each(|line| paste(sandbox.plane, line).map(drop))
+    }
+
+    /// Waits for the rollout, and runs `explain` again whenever it stands still. Only the way out of the scheduler's
+    /// five-minute wait is pasted: for all else, the first answer has to do.
+    fn see_through(&mut self, sandbox: &Sandbox, stored: &Value, deadline: Instant) -> Result<Rollout> {
+        let start = Instant::now();
+        let last_change =
+            || sandbox.plane.kubelets.with(&sandbox.name, |it| it.last_change.unwrap_or(start).max(start));
+        loop {
+            let rollout = sandbox.wait(stored, STILL / 4);
+            if rollout.finished || last_change().elapsed() > PATIENT || Instant::now() > deadline {
+                return Ok(rollout);
+            }
+            let explanation = explain(sandbox)?;
+            if explanation["cause"]["code"] == "backing-off" && explanation["wayOut"]["action"] == "delete-pod" {
+                self.follow(sandbox, &explanation)?;
+            }
+        }
     }
 }
