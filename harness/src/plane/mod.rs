@@ -150,6 +150,11 @@ impl Plane {
         command
     }
 
+    /// What one of its programs has logged so far.
+    pub fn log(&self, program: &str) -> Result<String> {
+        project::read(&self.credentials.file(&format!("{program}.log")))
+    }
+
     /// Whether it has an API group in this version.
     pub fn serves(&self, api_version: &str) -> bool {
         self.api.get(&format!("/apis/{api_version}")).is_ok()

@@ -1,6 +1,6 @@
 //! The commands that `explain` prints, pasted.
 
-use std::{fs, time::Instant};
+use std::fs;
 
 use harness::{
     objects::{HOSTNAME, anti_affinity, merged, rolling},
@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{
     apply, finish, paste, run, sandbox, shared_stage,
-    stage::{BLIND, PATIENT, STILL, Stage, commands, explain, hasten_back_off, set_quota},
+    stage::{BLIND, PATIENT, STILL, commands, set_quota},
     strategy, stuck,
     trial::{self, Conditions, Kind},
     with_image, with_spec,
@@ -122,37 +122,47 @@ fn the_authors_own_value_written_back_by_hand_is_a_rescue_and_a_self_heal_does_n
     }
 }
 
-/// A rollout at a full quota that a patch has not freed, and its explanation. `None` if a retry that the controller
-/// had planned before its back-off was hastened comes after all.
-fn patched_in_vain(stage: &Stage) -> Option<(Sandbox<'_>, Value)> {
-    let sandbox = sandbox(stage, &[], 2);
-    set_quota(&sandbox, "pods", "4").unwrap();
-    let manifest = with_spec(&sandbox.deployment(4, json!({}), json!({})), json!({"strategy": rolling(1, 0)}));
-    apply(&sandbox, "", &manifest);
-    finish(&sandbox);
-    let start = Instant::now();
-    apply(&sandbox, "", &with_image(&manifest, "app:2"));
-    assert!(eventually(PATIENT, || hasten_back_off(&sandbox).unwrap()));
-    // The retry that was due before has to pass. Each wait is about as long as all the earlier ones together.
-    assert!(!sandbox.wait(&sandbox.stored().unwrap(), STILL.max(start.elapsed() * 2)).finished);
-    assert_eq!(stuck(&sandbox)["cause"]["code"], "quota");
-
-    let patched = stage.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, 1)}})).unwrap();
-    let mut explanation = Value::Null;
-    sandbox.wait(&patched, STILL);
-    eventually(PATIENT, || {
-        explanation = explain(&sandbox).unwrap();
-        explanation["state"] != "progressing"
-    });
-    let has_moved = stage.plane.kubelets.with(&sandbox.name, |it| it.pods.len()) > 3;
-    (!has_moved).then_some((sandbox, explanation))
+/// Brings the ReplicaSet that a quota refuses to its wait of 1,000 s, with no earlier try planned.
+///
+/// The wait is 5 ms after the first failure and doubles with each. The controller keeps only the earliest try that it
+/// has planned, so the failures are added between two tries that are far apart, and then the second has to pass.
+fn reach_longest_back_off(sandbox: &Sandbox) {
+    const WAITS_20_S: usize = 13;
+    const WAITS_1000_S: usize = 19;
+    let (plane, name) = (sandbox.plane, &sandbox.name);
+    let failures = || {
+        let is_failure = |line: &&str| line.contains(&format!("\"{name}/app-")) && line.contains("exceeded quota");
+        plane.log("kube-controller-manager").unwrap().lines().filter(is_failure).count()
+    };
+    let wait_for =
+        |count| assert!(eventually(PATIENT * 2, || failures() >= count), "{} of {count} failures", failures());
+    wait_for(WAITS_20_S);
+    let path = format!("/apis/apps/v1/namespaces/{name}/replicasets");
+    let sets = plane.api.list(&path).unwrap();
+    let refused = sets.iter().find(|set| set["status"]["conditions"][0]["reason"] == "FailedCreate").unwrap();
+    for count in failures() + 1..WAITS_1000_S {
+        let mark = json!({"metadata": {"annotations": {"test/failures": count.to_string()}}});
+        plane.api.patch(&format!("{path}/{}", harness::api::key(refused).1), &mark).unwrap();
+        wait_for(count);
+    }
+    wait_for(WAITS_1000_S);
 }
 
 #[test]
 fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
     let stage = shared_stage();
-    let (sandbox, explanation) = (0..5).find_map(|_| patched_in_vain(&stage)).expect("it never backed off");
-    assert_eq!(explanation["state"], "stuck", "{explanation:#}");
+    let sandbox = sandbox(&stage, &[], 2);
+    set_quota(&sandbox, "pods", "4").unwrap();
+    let manifest = with_spec(&sandbox.deployment(4, json!({}), json!({})), json!({"strategy": rolling(1, 0)}));
+    apply(&sandbox, "", &manifest);
+    finish(&sandbox);
+    apply(&sandbox, "", &with_image(&manifest, "app:2"));
+    reach_longest_back_off(&sandbox);
+    assert_eq!(stuck(&sandbox)["cause"]["code"], "quota");
+
+    let patched = stage.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, 1)}})).unwrap();
+    assert!(!sandbox.wait(&patched, STILL).finished);
+    let explanation = stuck(&sandbox);
     assert_eq!(
         (&explanation["cause"]["code"], &explanation["pods"]["new"]),
         (&json!("backing-off"), &json!(0)),
