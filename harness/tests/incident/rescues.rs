@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{
     apply, finish, paste, run, sandbox, shared_stage,
-    stage::{BLIND, PATIENT, STILL, commands, set_quota},
+    stage::{BLIND, PATIENT, STILL, Stage, commands, set_quota},
     strategy, stuck,
     trial::{self, Conditions, Kind},
     with_image, with_spec,
@@ -31,6 +31,16 @@ fn a_sample_of_generated_rollouts_is_freed_or_has_its_cause_named() {
     trials.iter().for_each(|trial| assert!(trial.miss.is_none(), "{trial}"));
     let count = |kind| trials.iter().filter(|it| it.name == kind).count();
     assert!(count(Kind::Room) >= 5 && count(Kind::Fault) == 3, "{} were stuck for room", count(Kind::Room));
+}
+
+#[test]
+fn on_a_quiet_cluster_a_rollout_that_drops_its_anti_affinity_is_freed_by_running_explain_again() {
+    // On the shared stage, other tests' pods and nodes make the scheduler try again.
+    let stage = Stage::start().unwrap();
+    let conditions = Conditions { parallel: 1, age: None, limit: PATIENT * 5 };
+    let trial = trial::run_all(&stage, &[24], conditions, |_, _| {}).unwrap().remove(0);
+    assert!(trial.kind == Kind::Room && trial.miss.is_none(), "{trial}");
+    assert!(trial.pastes > 1 || !stage.plane.version().unwrap().starts_with("v1.34."), "{trial}");
 }
 
 /// A chart of `manifest`, whose image's tag is a value.

@@ -255,7 +255,11 @@ impl Trial {
         let stored = sandbox.stored()?;
         let rollout = self.see_through(sandbox, &stored, start + limit + PATIENT)?;
         (self.took, self.fewest_ready) = (rollout.finished.then(|| start.elapsed()), rollout.fewest_ready as i64);
-        ensure!(self.took.is_some_and(|it| it <= limit), "it did not finish within {limit:?}");
+        ensure!(
+            self.took.is_some_and(|it| it <= limit),
+            "it did not finish within {limit:?}, and now explain says {}",
+            explain(sandbox)?
+        );
         let stated = way["fewestReady"].as_i64();
         ensure!(stated.is_none_or(|it| self.fewest_ready >= it), "it lost more Ready pods than stated");
         let is_new = stored["spec"]["template"]["spec"]["containers"][0]["image"] == NEW_IMAGE;
