@@ -173,7 +173,8 @@ impl<'p> Sandbox<'p> {
     /// of 1.34 needs this to see that a pod has gone whose anti-affinity kept another out. Where a time is measured,
     /// this must not be used. Returns whether any pod was Pending.
     ///
-    /// A node that their selector matches comes and goes. It has no room, and is in no topology domain.
+    /// A node that their selector matches comes and goes. It has no room, and is in no topology domain. The scheduler
+    /// heeds it only for a pod that the selector has kept off some node, so another sandbox must have had one by then.
     pub fn hasten_sweep(&self) -> Result<bool> {
         let (api, name) = (&self.plane.api, unique("passing"));
         let pending = api.list(&format!("/api/v1/namespaces/{}/pods?fieldSelector=spec.nodeName%3D", self.name))?;

@@ -127,6 +127,7 @@ fn a_mistyped_selector_on_a_gpu_service_takes_no_pod_down() {
 #[test]
 fn two_template_changes_made_while_paused_finish() {
     let stage = shared_stage();
+    let _other_pool_for_the_sweeps = stage.bench(&[], 1, json!({}));
     for count in [3, 4] {
         let bench = stage.guarded(count, json!({}));
         let manifest = bench.app(count as i64);

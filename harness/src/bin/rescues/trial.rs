@@ -238,6 +238,8 @@ impl Trial {
             let advice = json!([way["commands"], explanation["lastingFix"]]).to_string();
             ensure!(!advice.contains("maxUnavailable") && !advice.contains("Recreate"), "it offers a strategy change");
         } else if code == "does-not-fit" {
+            let other_pool_for_the_sweep = Sandbox::new(sandbox.plane, &[])?;
+            other_pool_for_the_sweep.add_nodes(0, &[json!({})])?;
             sandbox.plane.api.patch(&sandbox.path(), &json!({"spec": {"strategy": rolling(0, "100%")}}))?;
             sandbox.wait(&sandbox.stored()?, STILL / 4);
             hasten_back_off(sandbox)?;
