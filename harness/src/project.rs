@@ -10,6 +10,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::objects::merged;
+
 /// The programs that `scripts/install-tools control-plane` installs.
 pub const CONTROL_PLANE: &[&str] = &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
@@ -99,4 +101,9 @@ pub fn profile(folder: &str) -> Result<Value> {
 /// The settings of `deploy`. It takes no tool to read them.
 pub fn shipped_settings() -> Result<Value> {
     Ok(object(&path("deploy/base/policy.yaml"))?["spec"]["settings"].take())
+}
+
+/// The settings under which any Deployment meets every rule, going by the nodes alone; with the role of `deploy`.
+pub fn every_deployment() -> Result<Value> {
+    Ok(merged(object(&path("examples/every-deployment.yaml"))?, shipped_settings()?))
 }

@@ -25,7 +25,7 @@ fn command(folder: &tempfile::TempDir, words: &str) -> [String; 2] {
 #[test]
 fn it_is_a_small_wasi_module_that_imports_nothing_else_than_wapc() {
     let bytes = fs::read(project::module().unwrap()).unwrap();
-    assert!(bytes.len() <= 700 << 10, "{} bytes", bytes.len());
+    assert!(bytes.len() <= 642 << 10, "{} bytes", bytes.len());
     let module = wasmtime_provider::wasmtime::Module::new(&Default::default(), &bytes).unwrap();
     let mut sources: Vec<&str> = module.imports().map(|import| import.module()).collect();
     sources.sort_unstable();
@@ -37,12 +37,11 @@ fn it_is_a_small_wasi_module_that_imports_nothing_else_than_wapc() {
 #[test]
 fn the_command_and_the_module_decide_alike() {
     let module = module();
-    let everything = project::shipped_settings().unwrap()["cluster"].take();
-    let few = json!({"lookups": ["Node", "Deployment"]});
+    let every = project::every_deployment().unwrap();
     let profiles = [
-        json!({"cluster": few}),
-        json!({"mode": "validate", "cluster": few}),
-        json!({"gpu": {"strategy": "Adaptive"}, "replicas": {"maxPerNode": 4, "onExcess": "clamp"}, "cluster": everything}),
+        every.clone(),
+        merged(every, json!({"mode": "validate"})),
+        json!({"spread": {"selector": {}}, "replicas": {"selector": {}, "maxPerNode": 4, "onExcess": "clamp"}}),
     ];
     let (mut verdicts, mut fixed_alike) = (Vec::new(), 0);
     for (seed, settings) in (0..90).zip(profiles.iter().cycle()) {
@@ -94,7 +93,7 @@ fn the_command_and_the_module_decide_alike() {
             );
         }
         if verdict == "change" {
-            let [fixed, notes] = run("fix");
+            let [fixed, notes] = run("fix --min-severity=info");
             let fixed = create_request(&project::documents(&fixed).unwrap()[0])["object"]["spec"].take();
             let mut expected = patched(&request["object"], &response).unwrap()["spec"].take();
             // `fix` withholds an edit that the saved cluster shows to be worse than the author's value, and says so.

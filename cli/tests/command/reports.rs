@@ -25,7 +25,11 @@ fn json_has_labels_and_severities() {
     let run = folder().pipe(&[&labelled, &web(1), GPU].join("---\n"), "check - --cluster cluster.yaml --format json");
     assert_eq!(
         run.each(&["/labels", "/severity", "/rollout/severity", "/findings/0/severity"]),
-        ["{team:shop} medium medium medium", "{rollout-guard/highly-available:true} info info info", "{} critical critical high"]
+        [
+            "{team:shop} medium medium medium",
+            "{rollout-guard/highly-available:true} info info info",
+            "{} critical critical high"
+        ]
     );
 }
 
@@ -129,9 +133,10 @@ fn in_markdown_the_users_text_stays_text() {
 fn sarif_has_paths_from_the_top_and_describes_each_rule() {
     let folder = folder().with("in/web.yaml", WEB).with("other/.keep", "");
     for path in [folder.path("in").display().to_string(), "other/../in".into(), "./in".into()] {
-        let run =
-            folder.run(&format!("check {path} --cluster cluster.yaml --format sarif --fail-on dip --ignore spread-added")).json()["runs"][0]
-                .take();
+        let run = folder
+            .run(&format!("check {path} --cluster cluster.yaml --format sarif --fail-on dip --ignore spread-added"))
+            .json()["runs"][0]
+            .take();
         let results = run["results"].as_array().unwrap();
         assert_eq!(results.iter().map(|it| &it["ruleId"]).collect::<Vec<_>>(), ["rollout-dip", "surge-first"]);
         let place = json!({"artifactLocation": {"uri": "in/web.yaml"}, "region": {"startLine": 2}});

@@ -132,7 +132,8 @@ impl Writer {
     /// A quoted value may go on in any column of the next line.
     fn scalar(&mut self, value: &Value, column: Option<usize>) {
         let Some(text) = value.as_str() else { return self.text += &value.to_string() };
-        let is_word = text.len() > 3 && text != "true" && text.chars().all(|c| c.is_ascii_alphabetic() || "./-".contains(c));
+        let is_word =
+            text.len() > 3 && text != "true" && text.chars().all(|c| c.is_ascii_alphabetic() || "./-".contains(c));
         let quoted = match self.random.u8(..6) {
             0..4 if is_word || (text == "-" && self.text.ends_with('[')) => text.into(),
             0..5 => format!("'{}'", text.replace('\'', "''")),

@@ -37,10 +37,12 @@ use twist::Twist;
 /// The id of the policy under test.
 const POLICY: &str = "conformance";
 
-/// The policy under test, and the default settings that a sandbox's probes need, by id.
+/// The policy under test, and the one that a sandbox's probes need, by id.
 pub fn policies() -> Result<Map<String, Value>> {
-    let settings = project::profile("deploy/capacity")?["spec"]["settings"].take();
-    Ok(Map::from_iter([(POLICY.into(), policy_entry(settings)?), ("default".into(), policy_entry(json!({}))?)]))
+    Ok(Map::from_iter([
+        (POLICY.into(), policy_entry(json!({}))?),
+        ("every".into(), policy_entry(project::every_deployment()?)?),
+    ]))
 }
 
 /// A plane whose server has the [`policies`], with the stand-ins that scenarios need. A plane can have only one.

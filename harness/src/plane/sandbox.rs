@@ -18,7 +18,7 @@ use crate::{
 
 const POOL: &str = "pool";
 /// Every plane that has sandboxes serves a policy of this id, with default settings.
-const PROBE_POLICY: &str = "default";
+const PROBE_POLICY: &str = "every";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Sandbox<'p> {

@@ -31,7 +31,7 @@ fn installing_the_policy_restarts_nothing_and_a_rollback_reuses_its_replica_set(
     let bench = stage.bench(&[], 4, json!({}));
     bench.start(&bench.app(4));
     let original = bench.stored()["spec"].take();
-    bench.0.install("default").unwrap();
+    bench.0.install("every").unwrap();
     for write in WRITES {
         bench.kubectl_with(write, &bench.app(4));
     }
@@ -116,7 +116,7 @@ fn a_manifest_that_names_only_max_unavailable_can_be_applied_over_stop_first() {
 #[test]
 fn a_server_side_diff_shows_no_drift_and_keep_leaves_what_git_names() {
     let stage = shared_stage();
-    for (policy, stored) in [("default", rolling(1, 0)), ("keep", rolling(1, 1))] {
+    for (policy, stored) in [("every", rolling(1, 0)), ("keep", rolling(1, 1))] {
         let bench = stage.bench(&[policy], 3, json!({}));
         let manifest = with_strategy(&bench.app(3), rolling(1, 1));
         bench.kubectl_with("apply --server-side -f -", &manifest);

@@ -54,8 +54,8 @@ fn with_no_grant_the_policy_answers_and_names_the_grant() {
         &kubeconfig,
         json!({"kind": {"contextAwareResources": []}, "capability": {"hostCapabilities": []}, "strict": strict}),
     );
-    check_degraded(&server, "kind", "add v1/Node to the policy's contextAwareResources");
-    check_degraded(&server, "capability", "add kubernetes/can_i to hostCapabilities");
+    check_degraded(&server, "kind", "v1/Node");
+    check_degraded(&server, "capability", "add kubernetes/get_resource to hostCapabilities");
     let response = server.admit("strict", &create_request(&deployment(1, json!({}), json!({})))).unwrap();
     assert!(
         response["allowed"] == false && response["status"]["message"].to_string().contains("contextAwareResources")
@@ -66,9 +66,9 @@ fn with_no_grant_the_policy_answers_and_names_the_grant() {
 fn with_no_rbac_the_policy_answers_and_names_the_rule() {
     let stage = shared_stage();
     let kubeconfig = stage.plane.credentials.kubeconfig(&stage.plane.url, STRANGER).unwrap();
-    let settings = json!({"cluster": {"serviceAccount": STRANGER}});
+    let settings = json!({"cluster": {"serviceAccount": STRANGER, "lookups": ["Node"]}});
     let server = serve(&stage, &kubeconfig, json!({"policy": {"settings": settings}}));
-    check_degraded(&server, "policy", "create on subjectaccessreviews");
+    check_degraded(&server, "policy", "get, list, watch on nodes");
 
     // As in a default install of Kubewarden.
     let reviews =

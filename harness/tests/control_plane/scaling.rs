@@ -3,7 +3,7 @@
 use crate::support::*;
 
 #[test]
-fn a_scale_past_the_bound_is_rejected_an_autoscalers_is_clamped_and_a_scale_down_always_passes() {
+fn a_scale_past_the_bound_is_rejected_an_autoscalers_passes_and_a_scale_down_always_passes() {
     let stage = shared_stage();
     let bench = stage.guarded(5, json!({}));
     bench.start(&bench.app(3));
@@ -12,9 +12,12 @@ fn a_scale_past_the_bound_is_rejected_an_autoscalers_is_clamped_and_a_scale_down
     assert!(String::from_utf8_lossy(&refused.stderr).contains("10 replicas exceed the bound of 5"));
 
     let autoscaler = "--as=system:serviceaccount:kube-system:horizontal-pod-autoscaler --as-group=system:masters";
-    assert!(bench.kubectl(&format!("scale deployment/app --replicas=10 {autoscaler}")).contains("[replicas-clamped]"));
+    assert!(bench.kubectl(&format!("scale deployment/app --replicas=10 {autoscaler}")).contains("[replicas-exceeded]"));
     bench.finish();
+    assert_eq!(bench.stored()["status"]["readyReplicas"], 10);
     assert_eq!(bench.nodes_in_use().len(), 5);
+    bench.kubectl("scale deployment/app --replicas=5");
+    bench.finish();
 
     bench.kubectl(&format!("delete nodes {}", [2, 3, 4].map(|node| bench.0.node_name(node)).join(" ")));
     bench.0.settle_nodes().unwrap();

@@ -46,16 +46,14 @@ impl Stage {
         let plane = plane.with_controllers()?;
         plane.install_rbac("deploy/base/rbac.yaml")?;
         let control_plane = json!({"replicas": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}});
+        let every = |settings| policy_entry(merged(project::every_deployment()?, settings));
         let mut policies = conformance::policies()?;
         policies.insert("deploy".into(), profile_entry("deploy")?);
         policies.insert("capacity".into(), profile_entry("deploy/capacity")?);
-        policies.insert("control-plane".into(), policy_entry(control_plane)?);
-        policies.insert("ignore-taints".into(), policy_entry(json!({"spread": {"nodeTaintsPolicy": "Ignore"}}))?);
-        policies.insert("keep".into(), policy_entry(json!({"explicitStrategy": "keep"}))?);
-        policies.insert(
-            "twin".into(),
-            merged(policy_entry(json!({"mode": "validate"}))?, json!({"allowedToMutate": false})),
-        );
+        policies.insert("control-plane".into(), every(control_plane)?);
+        policies.insert("ignore-taints".into(), every(json!({"spread": {"nodeTaintsPolicy": "Ignore"}}))?);
+        policies.insert("keep".into(), every(json!({"explicitStrategy": "keep"}))?);
+        policies.insert("twin".into(), merged(every(json!({"mode": "validate"}))?, json!({"allowedToMutate": false})));
         let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
         let server = PolicyServer::start(&plane.credentials, &kubeconfig, policies, true)?;
         server.register(&plane)?;
@@ -71,9 +69,9 @@ impl Stage {
         Bench(sandbox)
     }
 
-    /// Under the default policy, with its validating twin checking all that it lets through.
+    /// Under `examples/every-deployment.yaml`, with its validating twin checking all that it lets through.
     pub fn guarded(&self, count: usize, node: Value) -> Bench<'_> {
-        self.bench(&["default", "twin"], count, node)
+        self.bench(&["every", "twin"], count, node)
     }
 }
 

@@ -6,7 +6,7 @@ use harness::{
     plane::{Plane, credentials::RANCHER_POLICY_SERVER, process::eventually},
     project,
 };
-use rollout_guard_core::KINDS;
+use rollout_guard_core::{KINDS, STOCK_ACCOUNT};
 use serde_json::{Value, json};
 
 use crate::{
@@ -96,11 +96,11 @@ fn it_passes_on_the_chart_and_gives_the_fix_for_each_right_that_is_taken_away() 
     let rights = rights.filter(|right| !matches!(right, ("pods" | "namespaces", "get")));
     for (plural, verb) in rights.chain([("clusterroles", "get")]) {
         revoke(&plane, plural, verb);
-        mend(&plane, "rbac", &format!("ClusterRole rollout-guard lacks {verb} on {plural}"));
+        mend(&plane, "rbac", &format!("{RANCHER_POLICY_SERVER} lacks {verb} on {plural}"));
     }
     paste(&plane, "kubectl delete clusterrolebinding rollout-guard");
     fault(&plane, "dry-run", "[lookup-unavailable]");
-    mend(&plane, "rbac", &format!("is not bound to {RANCHER_POLICY_SERVER}"));
+    mend(&plane, "rbac", &format!("{RANCHER_POLICY_SERVER} lacks get, list, watch on nodes"));
     becomes_healthy(&plane);
 }
 
@@ -123,10 +123,11 @@ fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
 
     let app = merged(deployment(4, json!({}), json!({})), json!({"metadata": {"namespace": "default"}}));
     plane.api.create(&app).unwrap();
-    // Under the defaults, its four replicas on three nodes are rejected.
-    assert!(run(&plane, "rollout-guard check --live -n default").1.contains("[replicas-exceeded]"));
+    // Its four replicas on three nodes are rejected only where the rule selects it.
+    assert!(run(&plane, "rollout-guard check --live -n default").1.contains("reject 0"));
+    patch_policy(&plane, json!({"settings": {"replicas": {"selector": {}}}}));
     let said = run(&plane, "rollout-guard check --live -n default --installed").1;
-    assert!(said.contains("settings: ClusterAdmissionPolicy rollout-guard") && said.contains("reject 0"), "{said}");
+    assert!(said.contains("settings: ClusterAdmissionPolicy rollout-guard") && said.contains("reject 1"), "{said}");
     assert!(
         paste(&plane, "rollout-guard explain app --installed")
             .ends_with("Settings: ClusterAdmissionPolicy rollout-guard.\n")
@@ -136,9 +137,11 @@ fn it_gives_the_fix_for_each_grant_and_for_settings_that_do_not_suit() {
     mend(&plane, "settings", "spec.mutating is not true");
     patch_policy(&plane, json!({"settings": {"mode": "mutation"}}));
     fault(&plane, "settings", "mode");
-    let released =
-        json!({"lookups": ["Node", "Deployment"], "role": null, "maxNodesForPods": null, "serviceAccount": null});
-    patch_policy(&plane, json!({"settings": {"mode": "mutate", "cluster": released}}));
+    patch_policy(&plane, json!({"settings": null}));
+    kubewarden.reconcile().unwrap();
+    becomes_healthy(&plane);
+    let cluster = json!({"lookups": ["Node", "Deployment"], "serviceAccount": STOCK_ACCOUNT});
+    patch_policy(&plane, json!({"settings": {"cluster": cluster}}));
     mend(&plane, "rbac", "cluster.serviceAccount is system:serviceaccount:kubewarden:policy-server");
     revoke(&plane, "nodes", "watch");
     mend(&plane, "rbac", &format!("{RANCHER_POLICY_SERVER} lacks watch on nodes"));

@@ -29,7 +29,7 @@ fn a_sample_of_generated_rollouts_is_freed_or_has_its_cause_named() {
     let conditions = Conditions { parallel: 15, age: None, limit: PATIENT * 5 };
     let trials = trial::run_all(&stage, &Vec::from_iter(0..15), conditions, |_, _| {}).unwrap();
     trials.iter().for_each(|trial| assert!(trial.miss.is_none(), "{trial}"));
-    let count = |kind| trials.iter().filter(|it| it.name == kind).count();
+    let count = |kind| trials.iter().filter(|it| it.kind == kind).count();
     assert!(count(Kind::Room) >= 5 && count(Kind::Fault) == 3, "{} were stuck for room", count(Kind::Room));
 }
 
@@ -38,9 +38,10 @@ fn on_a_quiet_cluster_a_rollout_that_drops_its_anti_affinity_is_freed_by_running
     // On the shared stage, other tests' pods and nodes make the scheduler try again.
     let stage = Stage::start().unwrap();
     let conditions = Conditions { parallel: 1, age: None, limit: PATIENT * 5 };
-    let trial = trial::run_all(&stage, &[24], conditions, |_, _| {}).unwrap().remove(0);
-    assert!(trial.kind == Kind::Room && trial.miss.is_none(), "{trial}");
-    assert!(trial.pastes > 1 || !stage.plane.version().unwrap().starts_with("v1.34."), "{trial}");
+    for trial in trial::run_all(&stage, &[9, 24], conditions, |_, _| {}).unwrap() {
+        assert!(trial.kind == Kind::Room && trial.miss.is_none(), "{trial}");
+        assert!(trial.pastes > 1 || !stage.plane.version().unwrap().starts_with("v1.34."), "{trial}");
+    }
 }
 
 /// A chart of `manifest`, whose image's tag is a value.

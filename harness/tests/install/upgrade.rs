@@ -1,4 +1,4 @@
-//! The steps of docs/install.md for a cluster that has release 0.1.
+//! The steps of CHANGELOG.md for a cluster that has release 0.1.
 
 use harness::{
     kubewarden::{Kubewarden, NAMESPACE},
@@ -15,7 +15,7 @@ const TAKE_OVER: [&str; 2] = ["--take-ownership", "--force-conflicts"];
 fn kustomize_and_helm_each_take_over_from_the_first_release_and_leave_nothing() {
     let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, NAMESPACE).unwrap();
-    let manual = project::read(&project::path("docs/install.md")).unwrap();
+    let manual = project::read(&project::path("CHANGELOG.md")).unwrap();
     assert!(manual.contains(REMOVE_OLD_ROLE) && manual.contains(&TAKE_OVER.join(" ")));
 
     kubectl(&plane, FIRST_RELEASE);

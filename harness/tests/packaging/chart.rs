@@ -111,7 +111,7 @@ fn a_bad_value_is_refused_by_name_before_it_can_stop_the_policy_server() {
 }
 
 #[test]
-fn a_setting_replaces_the_profiles_whole_and_the_twin_follows_it() {
+fn settings_are_passed_on_as_they_are_and_the_twin_follows_them() {
     let team = json!({"matchLabels": {"team": "shop"}});
     let given = json!({
         "allowOverrides": false,
@@ -122,8 +122,7 @@ fn a_setting_replaces_the_profiles_whole_and_the_twin_follows_it() {
         "cluster": {"maxNodesForPods": 0, "onUnavailable": "warn"},
     });
     let objects = render(json!({"profile": "capacity", "settings": given, "audit": {"enabled": true}})).unwrap();
-    let without_selectors = json!({"spread": null, "replicas": null, "gpu": {"strategy": "Adaptive"}});
-    let expected = merged(merged(project::shipped_settings().unwrap(), without_selectors), given);
+    let expected = merged(project::shipped_settings().unwrap(), given);
     assert_eq!(*settings(&objects, "rollout-guard"), expected);
     let strict = json!({
         "mode": "validate",

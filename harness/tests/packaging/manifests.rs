@@ -7,7 +7,7 @@ use harness::{
     objects::{create_request, merged, node},
     project,
 };
-use rollout_guard_core::{KINDS, Settings};
+use rollout_guard_core::KINDS;
 use serde_json::{Value, json};
 
 use crate::{file, items, text};
@@ -59,24 +59,23 @@ fn each_profile_builds_with_valid_settings_and_just_the_grants_and_rights_it_nee
         let spec = &of_kind("ClusterAdmissionPolicy").next().expect(folder)["spec"];
         check_settings(&module, folder, &spec["settings"]);
         assert_eq!(
-            (&spec["settings"]["mode"], spec["mutating"] == false, spec["mode"] == "monitor"),
-            (&json!(mode), mode == "validate", mode == "validate")
+            (
+                spec["settings"]["mode"].as_str().unwrap_or("mutate"),
+                spec["mutating"] == false,
+                spec["mode"] == "monitor"
+            ),
+            (mode, mode == "validate", mode == "validate")
         );
 
-        assert!(looks_up_everything(&spec["settings"]), "{folder}");
+        let stated =
+            merged(spec["settings"].clone(), json!({"mode": null, "cluster": {"role": null, "onUnavailable": null}}));
+        assert_eq!(stated, json!({"cluster": {}}), "{folder} must leave the rest to the defaults");
         assert_eq!(spec["contextAwareResources"], file("metadata.yml")["contextAwareResources"], "{folder}");
         let (role, binding) = (of_kind("ClusterRole").next().unwrap(), of_kind("ClusterRoleBinding").next().unwrap());
         let name = spec["settings"]["cluster"]["role"].as_str().unwrap();
         assert_eq!([&role["metadata"]["name"], &binding["roleRef"]["name"]], [name; 2], "{folder}");
         assert_eq!(rights_of(role), needed_rights(name), "{folder}");
     }
-}
-
-fn looks_up_everything(settings: &Value) -> bool {
-    let (cluster, shipped) = (&settings["cluster"], &project::shipped_settings().unwrap()["cluster"]);
-    Settings::from_json(&settings.to_string()).unwrap().lookups() == KINDS
-        && cluster["role"].is_string()
-        && cluster["maxNodesForPods"] == shipped["maxNodesForPods"]
 }
 
 /// Each as its verb, group, resource and the one name that it is for.
@@ -93,10 +92,7 @@ pub fn rights_of(role: &Value) -> BTreeSet<String> {
 }
 
 fn needed_rights(role: &str) -> BTreeSet<String> {
-    let mut rights = BTreeSet::from([
-        format!("get rbac.authorization.k8s.io/clusterroles {role}"),
-        "create authorization.k8s.io/subjectaccessreviews ".into(),
-    ]);
+    let mut rights = BTreeSet::from([format!("get rbac.authorization.k8s.io/clusterroles {role}")]);
     for it in KINDS.iter() {
         let (group, name) = (it.api_version.split_once('/').map_or("", |(group, _)| group), it.only_name.unwrap_or(""));
         rights.extend(it.verbs.iter().map(|verb| format!("{verb} {group}/{} {name}", it.plural)));
@@ -105,9 +101,10 @@ fn needed_rights(role: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn every_example_of_settings_turns_all_lookups_on() {
-    let examples = files_in("examples").map(|name| (file(&name), name)).filter(|(it, _)| it.get("kind").is_none());
-    assert!(examples.inspect(|(settings, name)| assert!(looks_up_everything(settings), "{name}")).count() >= 4);
+fn the_example_for_every_deployment_and_the_changelog_give_the_same_settings() {
+    let changelog = text("CHANGELOG.md");
+    let block = changelog.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    assert_eq!(project::documents(block).unwrap(), [file("examples/every-deployment.yaml")]);
 }
 
 #[test]

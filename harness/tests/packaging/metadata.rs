@@ -63,3 +63,9 @@ fn the_manual_has_each_finding_code_and_no_other() {
     codes.sort_unstable();
     assert_eq!(documented, codes);
 }
+
+#[test]
+fn the_usage_that_kwctl_inspect_prints_is_the_page_of_settings() {
+    let embedded = Module::load(&project::module().unwrap()).unwrap().metadata.unwrap();
+    assert_eq!(embedded["annotations"]["io.kubewarden.policy.usage"], text("docs/settings.md"));
+}

@@ -67,7 +67,7 @@ fn the_schema_has_the_parsers_keys_choices_and_defaults() {
 #[test]
 fn the_form_and_the_manual_have_every_setting() {
     let (questions, manual) = (file("questions-ui.yml")["questions"].take(), text("docs/settings.md"));
-    let (shipped, mut asked) = (harness::project::shipped_settings().unwrap(), 0);
+    let mut asked = 0;
     let is_nested = |path: &[String]| path.iter().any(|key| key == "0" || key == "selector");
     for (path, place) in
         places().into_iter().filter(|(path, place)| !is_nested(path) && place.get("properties").is_none())
@@ -77,9 +77,8 @@ fn the_form_and_the_manual_have_every_setting() {
         if name != "cluster.autoscaledPools" {
             let question =
                 items(&questions).find(|it| it["variable"] == name).unwrap_or_else(|| panic!("no question for {name}"));
-            // The form is an install route, so it starts from the shipped settings.
-            let shipped = shipped.pointer(&format!("/{}", path.join("/")));
-            assert_eq!(question["default"], *shipped.unwrap_or(&place["default"]), "{name}");
+            let stated = Some(&place["default"]).filter(|it| **it == true);
+            assert_eq!(question.get("default"), stated, "{name}: only a checked box needs a default");
             assert!(items(&question["options"]).eq(items(&place["enum"]).filter(|it| it.is_string())), "{name}");
             asked += 1;
         }

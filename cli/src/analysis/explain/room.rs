@@ -109,7 +109,6 @@ impl Shortage<'_> {
         }
         // The planner sees nothing in the way.
         let is_fresh = rollout.clock.is_exact && !rollout.has_lasted(rollout.last_progress(), RETRY);
-        let has_a_node = plan.nodes.rows.iter().any(|it| it.obstacles.is_empty());
         let sees_quotas = || case.source.surroundings().is_ok_and(|it| it.cluster.knows(QUOTA));
         if let Some(pod) = rollout.terminating.first().filter(|_| is_held && !self.is_over_quota) {
             case.lingering(pod)
@@ -118,7 +117,9 @@ impl Shortage<'_> {
         } else if self.verdict.is_none() && sees_quotas() {
             let summary = "the quota has room now, but the new ReplicaSet waits up to 1,000 s between tries";
             (Cause::new(Code::BackingOff, summary), Advice { way_out: case.retry(), ..Advice::default() })
-        } else if let Some(pod) = rollout.unschedulable().filter(|_| is_proven && self.is_repelled() && has_a_node) {
+        } else if let Some(pod) =
+            rollout.unschedulable().filter(|_| is_proven && self.is_repelled() && plan.nodes.has_room)
+        {
             let summary = "a node has room now, but the scheduler waits up to 5 minutes to try the new pod again";
             let way = Way { summary: "replace the Pending pod".into(), ..case.delete(pod, false) };
             (Cause::new(Code::BackingOff, summary), Advice { way_out: Some(way), ..Advice::default() })
@@ -215,7 +216,7 @@ pub fn volume_in_use(case: &Case, fault: Cause) -> Diagnosis {
 }
 
 /// The nodes with the workload's pods come first, and then those with the least in the way.
-fn table(case: &Case, NodeTable { rows, mut ruled_out }: NodeTable) -> (Vec<Node>, Vec<String>) {
+fn table(case: &Case, NodeTable { rows, mut ruled_out, .. }: NodeTable) -> (Vec<Node>, Vec<String>) {
     let on = |pods: &[Value], name: &str| pods.iter().filter(|pod| node(pod) == Some(name)).count();
     let mut nodes: Vec<Node> = Vec::from_iter(rows.into_iter().map(|row| Node {
         old_pods: on(&case.rollout.old_pods, &row.name),

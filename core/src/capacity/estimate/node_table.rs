@@ -20,6 +20,8 @@ pub struct NodeTable {
     pub rows: Vec<NodeRow>,
     /// Why the others do not count.
     pub ruled_out: Vec<String>,
+    /// Whether some node would take the next pod.
+    pub has_room: bool,
 }
 
 pub struct NodeRow {
@@ -40,7 +42,7 @@ impl NodeTable {
         let hosts = fit.hosts(&nothing);
         let old: Vec<i64> = hosts.iter().map(Host::old).collect();
         let closed: Vec<_> = fit.levels(&hosts).iter().map(|level| level.closed_to_next_pod(&old)).collect();
-        let mut rows = Vec::new();
+        let mut rows: Vec<NodeRow> = Vec::new();
         each_node(&mut |node| {
             let Some((at, host)) = scan.position(id(&node.metadata.name)).and_then(|at| Some((at, hosts.get(at)?)))
             else {
@@ -51,7 +53,8 @@ impl NodeTable {
                 row.obstacles.extend(closed.iter().filter_map(|level| level.get(at)?.clone()));
             }
         });
-        Self { ruled_out: if scan.is_whole { scan.exclusions.reasons() } else { Vec::new() }, rows }
+        let has_room = scan.plentiful || rows.iter().any(|row| row.obstacles.is_empty());
+        Self { ruled_out: if scan.is_whole { scan.exclusions.reasons() } else { Vec::new() }, rows, has_room }
     }
 }
 

@@ -5,6 +5,7 @@ use harness::{
     objects::{create_request, merged},
     project,
 };
+use rollout_guard_core::Settings;
 use serde_json::{Value, json};
 
 use crate::{
@@ -42,8 +43,8 @@ pub struct Round {
 }
 
 pub fn all() -> Result<Vec<Round>> {
-    let shipped = project::shipped_settings()?;
-    let most = shipped["cluster"]["maxNodesForPods"].as_u64().unwrap_or(0) as usize;
+    let (shipped, every) = (project::shipped_settings()?, project::every_deployment()?);
+    let most = Settings::from_json(&shipped.to_string())?.max_nodes_for_pods();
     let round = |nodes, room, requests, cases| Round { cluster: Cluster { nodes, room }, requests, cases };
     let rollout = |name, baseline, target, surges| Case {
         name,
@@ -67,7 +68,7 @@ pub fn all() -> Result<Vec<Round>> {
     let plain = |name, request, target| Case {
         name,
         module: None,
-        settings: json!({}),
+        settings: every.clone(),
         request,
         baseline: Baseline::NodeList,
         target,
@@ -75,15 +76,15 @@ pub fn all() -> Result<Vec<Round>> {
     };
     let create = |pod| create_request(&fixtures::deployment(3, pod));
     let with_nodes = vec![
-        plain("`{}`: enough nodes turn up early", create(json!({})), Some(1.15)),
-        plain("`{}`: all are read, and three match", create(fixtures::on_rare_nodes()), Some(1.5)),
-        plain("`{}`: all are read, and all match", create(fixtures::across_zones()), Some(1.5)),
-        plain("`{}`: 256 tolerations and affinity terms", update(fixtures::at_the_limits()), None),
-        plain("`{}`: 511 `NotIn` of 39 values each", update(fixtures::one_long_term()), None),
+        plain("Nodes only: enough nodes turn up early", create(json!({})), Some(1.15)),
+        plain("Nodes only: all are read, and three match", create(fixtures::on_rare_nodes()), Some(1.5)),
+        plain("Nodes only: all are read, and all match", create(fixtures::across_zones()), Some(1.5)),
+        plain("Nodes only: 256 tolerations and affinity terms", update(fixtures::at_the_limits()), None),
+        plain("Nodes only: 511 `NotIn` of 39 values each", update(fixtures::one_long_term()), None),
     ];
     let alone = |name, module, target| Case {
         module,
-        settings: json!({"cluster": {"lookups": []}}),
+        settings: merged(every.clone(), json!({"cluster": {"lookups": []}})),
         baseline: Baseline::Accept,
         ..plain(name, create(json!({})), target)
     };

@@ -11,6 +11,7 @@ use harness::{
     host::patched,
     objects::{HOSTNAME, anti_affinity, create_request, deployment, merged, node, rolling},
     plane::{Plane, PolicyServer, credentials::POLICY_SERVER, policy_entry, process::eventually},
+    project,
 };
 use serde_json::{Map, Value, json};
 
@@ -26,7 +27,7 @@ pub fn run() -> Result<()> {
         add(name, pool)?;
     }
     let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
-    let policy = merged(policy_entry(json!({}))?, json!({"timeoutEvalSeconds": 2}));
+    let policy = merged(policy_entry(project::every_deployment()?)?, json!({"timeoutEvalSeconds": 2}));
     let server =
         PolicyServer::start(&plane.credentials, &kubeconfig, Map::from_iter([("policy".into(), policy)]), true)?;
 

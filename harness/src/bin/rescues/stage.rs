@@ -32,7 +32,7 @@ impl Stage {
         let plane = Plane::start()?.with_controllers()?;
         plane.install_rbac("deploy/base/rbac.yaml")?;
         let policies = Map::from_iter([
-            ("default".into(), policy_entry(json!({}))?),
+            ("every".into(), policy_entry(project::every_deployment()?)?),
             (SHIPPED.into(), profile_entry("deploy")?),
             (BLIND.into(), policy_entry(json!({"replicas": {"maxPerNode": 110}}))?),
         ]);
