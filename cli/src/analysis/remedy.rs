@@ -98,9 +98,7 @@ impl Advisor<'_, '_> {
             Ok(Forecast::Finishes { fewest_ready, replicas }) if fewest_ready >= replicas => None,
             Ok(after) => is_worse(&forecast(before).ok()?, &after, has_same_count)
                 .then(|| format!("then {}", forecast_sentence(&after))),
-            Err(bad) => {
-                forecast(before).is_ok().then(|| format!("the API server would refuse it: {}", bad.to_string()))
-            }
+            Err(bad) => forecast(before).is_ok().then(|| format!("the API server would refuse it: {bad}")),
         }
     }
 }

@@ -60,3 +60,24 @@ fn every_name_mask_and_key_is_kubernetes_own() {
     check::<autoscaling::HorizontalPodAutoscaler, Autoscaler>(AUTOSCALER);
     check::<rbac::ClusterRole, ClusterRole>(CLUSTER_ROLE);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_quick_reader_and_the_parser_agree_on_a_view() {
+    let values = [
+        r#"{"nodeName": "a\u002d\"b", "nodeName": "last", "other": [{"x": "}"}], "priority": -3 }"#,
+        r#"{"nodeSelector": {"a": "b"}, "nodeSelector": null, "hostNetwork": true, "containers": null}"#,
+        r#"{"containers": [ {"resources": {"limits": {"cpu": 1.5, "memory": "1Gi", "x": null}}} , {} ]}"#,
+        r#"{"containers": [null]}"#,
+        r#"{"containers": {}}"#,
+        r#"{"overhead": {"cpu": "much"}}"#,
+        r#"{"priority": "high"}"#,
+        r#"{"nodeName": 7}"#,
+        r#"{"containers": [{"name": "cut"#,
+        "[]",
+    ];
+    for (at, text) in values.into_iter().enumerate() {
+        let quick = crate::json::Cursor::new(text).view::<super::PodSpec>();
+        assert_eq!(quick.is_some(), at < 3, "{text}");
+        assert_eq!(format!("{quick:?}"), format!("{:?}", serde_json::from_str::<super::PodSpec>(text).ok()));
+    }
+}

@@ -45,7 +45,7 @@ impl Cluster for Listing<'_> {
 
     fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize> {
         let mut unreadable = 0;
-        let listed = for_each_item(self.lists.list(NODE)?, &mut |cursor| match cursor.read() {
+        let listed = for_each_item(self.lists.list(NODE)?, &mut |cursor| match cursor.view() {
             Some(node) => Some(visit(&node)),
             None => {
                 unreadable += 1;

@@ -1,12 +1,15 @@
 //! An index over one list of all pods, cheap enough to make for a single request.
 
-use std::cell::OnceCell;
+use std::{
+    cell::OnceCell,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use crate::{
     api::LabelSelector,
     capacity::pods::index::{PodIndex, Requested},
     json::{Cursor, members},
-    predicates::{Id, id, indices, joint_id, pod_affinity::Identity},
+    predicates::{Id, id, indices, pod_affinity::Identity},
 };
 
 const MOST_ALIKE: usize = 8191;
@@ -84,7 +87,8 @@ impl<'a> Listed<'a> {
         let [one, other] = self.own_parts;
         let (first, last) = (one.min(other), one.max(other));
         let parts = [(0, first.0), (first.1, last.0), (last.1, self.text.len())];
-        joint_id(&parts.map(|(from, to)| self.text.get(from..to).unwrap_or(self.text))) ^ Id::from(self.terminating)
+        let parts = parts.map(|(from, to)| self.text.get(from..to).unwrap_or(self.text));
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((parts, self.terminating))
     }
 
     fn may_repel(&self) -> bool {

@@ -18,10 +18,13 @@ const ANY: Id = 0;
 /// A label, a namespace and a pod.
 type Row = (Id, Id, Id);
 
+/// The pods on one node, and their sum once it is asked for.
+type OnNode = (BTreeMap<Id, Arc<str>>, OnceLock<Requested>);
+
 #[derive(Default)]
 pub struct PodStore {
     pods: HashMap<Id, Arc<str>>,
-    nodes: HashMap<Id, (BTreeMap<Id, Arc<str>>, OnceLock<Requested>)>,
+    nodes: HashMap<Id, OnNode>,
     /// Each pod under each of its labels, and under [`ANY`].
     labelled: BTreeSet<Row>,
     /// Each pod under labels of which a pod must have one for its anti-affinity to be about that.

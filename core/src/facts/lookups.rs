@@ -5,8 +5,6 @@ use std::{
     ops::ControlFlow,
 };
 
-use serde::Deserialize;
-
 use crate::{
     api::{Kind, NODE, Node},
     capacity::{
@@ -17,7 +15,7 @@ use crate::{
         rollout::Rollout,
     },
     cluster::{Cluster, Effort, Fetch, Found, Unavailable},
-    json::Cursor,
+    json::{Cursor, Fill},
     known::{Known, Missing},
     predicates::id,
     settings::Settings,
@@ -55,11 +53,11 @@ impl<'c> Lookups<'c> {
     }
 
     /// In an order that does not depend on the cluster's.
-    pub fn list<T: Deserialize<'c>>(&self, kind: Kind, namespace: Option<&str>) -> Known<Vec<T>> {
+    pub fn list<T: Fill<'c> + Default>(&self, kind: Kind, namespace: Option<&str>) -> Known<Vec<T>> {
         self.ask(kind, |cluster| by_name(cluster.list(kind, namespace)?).into_iter().map(read).collect())
     }
 
-    pub fn get<T: Deserialize<'c>>(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Known<Option<T>> {
+    pub fn get<T: Fill<'c> + Default>(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Known<Option<T>> {
         // The host puts the name into a URL as it is. No object has any other.
         let is_name = name.starts_with(char::is_alphanumeric)
             && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it));
@@ -96,8 +94,8 @@ impl<'c> Lookups<'c> {
     }
 }
 
-fn read<'c, T: Deserialize<'c>>(text: &'c str) -> Found<T> {
-    Cursor::new(text).read().ok_or_else(Unavailable::garbled)
+fn read<'c, T: Fill<'c> + Default>(text: &'c str) -> Found<T> {
+    Cursor::new(text).view().ok_or_else(Unavailable::garbled)
 }
 
 /// Sorts by a hash of the name.

@@ -2,9 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use serde::de::Deserialize;
+use serde::de::{Deserialize, DeserializeSeed};
 
-use super::{Text, skim};
+use super::{Fill, Slot, Text, skim};
 
 /// The text that is still to be read. Each method gives `None` where the text is not what it expects.
 pub struct Cursor<'a>(&'a str);
@@ -18,7 +18,7 @@ impl<'a> Cursor<'a> {
     pub fn at(text: &'a str, path: &[&str]) -> Option<Self> {
         let mut cursor = Self::new(text);
         for wanted in path {
-            cursor.eat("{").then_some(())?;
+            cursor.eat(b'{').then_some(())?;
             while cursor.key()?? != *wanted {
                 cursor.skip()?;
             }
@@ -32,8 +32,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// Moves past `token` if that comes next.
-    pub fn eat(&mut self, token: &str) -> bool {
-        self.0.strip_prefix(token).map(|rest| *self = Self::new(rest)).is_some()
+    #[inline(always)]
+    pub fn eat(&mut self, token: u8) -> bool {
+        let rest = self.0.get(1..).filter(|_| self.0.as_bytes().first() == Some(&token));
+        rest.map(|rest| *self = Self::new(rest)).is_some()
     }
 
     /// Reads one value. After a failure the cursor has not moved.
@@ -42,6 +44,38 @@ impl<'a> Cursor<'a> {
         let value = values.next()?.ok()?;
         *self = Self::new(self.0.get(values.byte_offset()..)?);
         Some(value)
+    }
+
+    /// The same for a view, of text that a program wrote. It is quicker, as it does not check what it passes over.
+    pub fn view<T: Fill<'a> + Default>(&mut self) -> Option<T> {
+        let (mut view, mut cursor) = (T::default(), Self(self.0));
+        cursor.fill(view.slot())?;
+        *self = cursor;
+        Some(view)
+    }
+
+    fn fill(&mut self, slot: Slot<'_, 'a>) -> Option<()> {
+        match slot {
+            Slot::Text(text) => *text = self.text()?,
+            Slot::Spelled(value) if self.0.starts_with('"') => value.read(&self.text()?)?,
+            Slot::Object(members) if self.eat(b'{') => {
+                while let Some(key) = self.key()? {
+                    match members.member(key).map(|member| (member.clear(), member)) {
+                        Some((_, member)) if !self.0.starts_with('n') => self.fill(member.slot())?,
+                        _ => drop(self.skip()?),
+                    }
+                }
+            }
+            Slot::List(items) if self.eat(b'[') => {
+                while !self.eat(b']') {
+                    self.fill(items.add())?;
+                    self.eat(b',');
+                }
+                items.finish();
+            }
+            slot => slot.deserialize(&mut serde_json::Deserializer::from_str(self.skip()?)).ok()?,
+        }
+        Some(())
     }
 
     /// Moves past one value, and gives its text. Only its quotes and brackets are checked.
@@ -61,12 +95,12 @@ impl<'a> Cursor<'a> {
 
     /// Within an object, moves to the next value and gives its key, or moves past the end and gives `Some(None)`.
     pub fn key(&mut self) -> Option<Option<Text<'a>>> {
-        if self.eat("}") {
+        if self.eat(b'}') {
             return Some(None);
         }
-        self.eat(",");
+        self.eat(b',');
         let key = self.text()?;
-        self.eat(":").then_some(Some(key))
+        self.eat(b':').then_some(Some(key))
     }
 }
 
@@ -77,8 +111,8 @@ pub fn value_at<'a>(object: &'a str, path: &[&str]) -> Option<&'a str> {
 
 /// Calls `visit` with each key of the object at the cursor. It moves past the value, or leaves that to this function.
 pub fn members<'a>(cursor: &mut Cursor<'a>, visit: &mut dyn FnMut(&str, &mut Cursor<'a>) -> Option<()>) -> Option<()> {
-    if !cursor.eat("{") {
-        return cursor.eat("null").then_some(());
+    if !cursor.eat(b'{') {
+        return (cursor.skip()? == "null").then_some(());
     }
     while let Some(key) = cursor.key()? {
         let before = cursor.0.len();
@@ -96,11 +130,11 @@ pub fn for_each_item<'a>(
     visit: &mut dyn FnMut(&mut Cursor<'a>) -> Option<ControlFlow<()>>,
 ) -> Option<()> {
     let mut cursor = Cursor::at(list, &["items"])?;
-    if !cursor.eat("[") {
-        return cursor.eat("null").then_some(());
+    if !cursor.eat(b'[') {
+        return (cursor.skip()? == "null").then_some(());
     }
-    while !cursor.eat("]") && visit(&mut cursor)?.is_continue() {
-        cursor.eat(",");
+    while !cursor.eat(b']') && visit(&mut cursor)?.is_continue() {
+        cursor.eat(b',');
     }
     Some(())
 }

@@ -1,6 +1,6 @@
 //! Finds where a JSON value ends, several times quicker than a parser, by looking only at quotes and brackets.
 //!
-//! Most of a pod list is passed over this way. Whatever is then read goes through the parser, which checks it.
+//! Most of a pod list is passed over this way.
 
 /// The length of the value at the start of `text`, with any space after it.
 pub fn value_length(text: &[u8]) -> Option<usize> {

@@ -21,11 +21,12 @@ pub fn splice(object: &str, edits: &[&Edit], out: &mut String) -> Option<()> {
 fn splice_at(depth: usize, object: &mut Cursor, edits: &[&Edit], out: &mut String) -> Option<()> {
     let mut pending = edits.to_vec();
     out.push('{');
-    if !object.eat("null") {
-        object.eat("{").then_some(())?;
+    if object.eat(b'{') {
         while let Some(key) = object.key()? {
             member(depth, &key, object, &mut pending, out)?;
         }
+    } else if object.skip()? != "null" {
+        return None;
     }
     pending.retain(|edit| edit.value.is_some());
     while let Some(edit) = pending.first() {

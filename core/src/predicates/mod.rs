@@ -26,6 +26,7 @@ pub fn joint_id(parts: &[&str]) -> Id {
 }
 
 /// The indices that a sorted table has under `id`.
+#[inline(always)]
 pub fn indices(table: &[(Id, usize)], id: Id) -> impl Iterator<Item = usize> {
     let from = table.get(table.partition_point(|(other, _)| *other < id)..).unwrap_or_default();
     from.iter().take_while(move |(other, _)| *other == id).map(|(_, index)| *index)

@@ -42,8 +42,7 @@ pub type Diagnosis = (Cause, Advice);
 pub fn explain(rollout: &Rollout, source: &Source, policy: &Policy, connection: &Connection) -> Result<Explanation> {
     let deployment = &rollout.deployment;
     let (json, namespace, name) = (deployment.to_string(), namespace(deployment), name(deployment));
-    let manifest =
-        &Manifest::read(&json, namespace).map_err(|bad| anyhow!("{namespace}/{name}: {}", bad.to_string()))?;
+    let manifest = &Manifest::read(&json, namespace).map_err(|bad| anyhow!("{namespace}/{name}: {bad}"))?;
     let (pace, managers) = (manifest.pace(), Managers::of(deployment));
     let case = Case { rollout, manifest, pace, managers, source, policy, connection };
     let (cause, advice) = (!is_finished(deployment)).then(|| case.diagnose()).transpose()?.unzip();

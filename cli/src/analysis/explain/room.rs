@@ -54,8 +54,7 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
     let old = serving.first().map(|(set, _)| (name(set), set.to_string()));
     let old = match &old {
         Some((name, json)) => Some(
-            Manifest::read(json, namespace(&rollout.deployment))
-                .map_err(|bad| anyhow!("ReplicaSet {name}: {}", bad.to_string()))?,
+            Manifest::read(json, namespace(&rollout.deployment)).map_err(|bad| anyhow!("ReplicaSet {name}: {bad}"))?,
         ),
         None => None,
     };

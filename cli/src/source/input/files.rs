@@ -141,7 +141,7 @@ impl Source {
     pub fn from_stream(name: &Path, size: u64, input: impl Read) -> Result<Self, Problem> {
         let bytes = read_limited(size, input).map_err(|error| problem(name, error.to_string()))?;
         let name = name_of(name);
-        let (text, encoding) = decode(bytes).map_err(|fault| fault.in_file(&name))?;
+        let (text, encoding) = decode(&bytes).map_err(|fault| fault.in_file(&name))?;
         Ok(Self { name, path: None, text, encoding, by_chance: false })
     }
 

@@ -3,6 +3,7 @@
 use crate::{
     api::{LabelSelector, Pod},
     capacity::arithmetic::groups::{entry, find},
+    json::Cursor,
     predicates::{Id, id, pod_affinity::Identity, ports},
     workload::requests::{self, PODS},
 };
@@ -19,7 +20,7 @@ pub trait PodIndex {
 }
 
 pub fn read(pod: &str) -> Option<Pod<'_>> {
-    let mut pod = serde_json::from_str(pod).ok()?;
+    let mut pod = Cursor::new(pod).view()?;
     requests::reserve_for_resize(&mut pod);
     Some(pod)
 }
