@@ -69,7 +69,7 @@ e2e-tests: programs annotated-policy.wasm
 # These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
 	scripts/install-tools control-plane helm oras docker-registry
-	cargo test --locked --workspace --test module --test stored --test packaging --test install \
+	cargo test --locked --workspace --no-fail-fast --test module --test stored --test packaging --test install \
 		--test control_plane --test incident --test tools -- --test-threads=6
 
 # Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.

@@ -69,7 +69,7 @@ expect() {
     | pod.containers[0].resources.limits["nvidia.com/gpu"] = "1"'
   record
   evaluate
-  expect '[.allowed, codes]' '[true, ["gpu-recreate"]]'
+  expect '[.allowed, codes]' '[true, ["gpu-recreate", "surge-blocked"]]'
   expect changes '[{"op": "remove", "path": "/spec/strategy/rollingUpdate"},
     {"op": "replace", "path": "/spec/strategy/type", "value": "Recreate"}]'
 }

@@ -23,14 +23,14 @@ fn check(plane: &Plane, words: &str) -> (Option<i32>, Value, String) {
 #[test]
 fn a_live_audit_foretells_the_rollout_and_agrees_with_a_saved_cluster() {
     let stage = shared_stage();
-    for (nodes, outcome) in [(1, "stuck"), (2, "finishes")] {
+    for (nodes, outcome, change) in [(1, "stuck", "gpu-recreate"), (2, "finishes", "surge-first")] {
         let bench = stage.bench(&[], nodes, with_gpu());
         bench.start(&bench.gpu_app(1));
         let (code, live, _) = check(&stage.plane, &format!("--live --context test --namespace {}", bench.0.name));
         let [entry] = &live["deployments"].as_array().unwrap()[..] else { panic!("{live}") };
         assert_eq!(
             (code, &entry["rollout"]["outcome"], &entry["findings"][0]["code"]),
-            (Some(1), &json!(outcome), &json!("gpu-recreate"))
+            (Some(1), &json!(outcome), &json!(change))
         );
 
         let folder = tempfile::tempdir().unwrap();
@@ -55,10 +55,8 @@ fn a_live_audit_foretells_the_rollout_and_agrees_with_a_saved_cluster() {
 fn long_lists_are_paged_and_missing_rights_are_named() {
     let mut plane = Plane::start().unwrap();
     (0..520).for_each(|index| drop(plane.api.create(&node(&format!("n{index}"))).unwrap()));
-    plane
-        .api
-        .create(&merged(deployment(521, json!({}), json!({})), json!({"metadata": {"namespace": "default"}})))
-        .unwrap();
+    let metadata = json!({"namespace": "default", "labels": {"rollout-guard/highly-available": "true"}});
+    plane.api.create(&merged(deployment(521, json!({}), json!({})), json!({"metadata": metadata}))).unwrap();
     let (code, report, progress) = check(&plane, "--live");
     assert_eq!((code, &*progress), (Some(1), "settings: the defaults\nlisting nodes: 500 read, 20 to go\n"));
     assert!(report.to_string().contains("521 replicas exceed the bound of 520"), "{report}");

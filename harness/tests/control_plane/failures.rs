@@ -68,7 +68,7 @@ fn with_no_rbac_the_policy_answers_and_names_the_rule() {
     let kubeconfig = stage.plane.credentials.kubeconfig(&stage.plane.url, STRANGER).unwrap();
     let settings = json!({"cluster": {"serviceAccount": STRANGER, "lookups": ["Node"]}});
     let server = serve(&stage, &kubeconfig, json!({"policy": {"settings": settings}}));
-    check_degraded(&server, "policy", "get, list, watch on nodes");
+    check_degraded(&server, "policy", "subjectaccessreviews, or set cluster.role");
 
     // As in a default install of Kubewarden.
     let reviews =
@@ -91,7 +91,7 @@ fn with_an_api_server_that_returns_errors_the_policy_answers_and_says_so() {
     thread::spawn(move || broken.incoming().take(20).flatten().for_each(|stream| drop(answer_500(stream))));
     let server =
         serve(&stage, &stage.plane.credentials.kubeconfig(&url, POLICY_SERVER).unwrap(), json!({"policy": {}}));
-    check_degraded(&server, "policy", "the Node lookup is unavailable");
+    check_degraded(&server, "policy", "Node, ResourceQuota lookups are");
     check_degraded(&server, "policy", "etcd is down");
 }
 

@@ -79,7 +79,7 @@ fn a_leftover_failed_pod_stalls_recreate_until_the_next_write_but_not_the_policy
         stage.plane.api.patch(&format!("{}/status", path(&abandon_pod(bench))), &evicted).unwrap();
         check_serves(bench, "app:1");
     }
-    check_stops_first(&guarded, "leftover Failed");
+    check_stops_first(&guarded, "a Failed or Completed pod");
 
     // A real pod takes longer to stop than the controller takes to fall idle, even on a busy machine.
     let stopping = [&tidy, &blind].map(|bench| {

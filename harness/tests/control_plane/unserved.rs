@@ -30,7 +30,7 @@ fn check_a_tight_rollout_finds_no_node_pool(stage: &Stage, error: &str) {
     let bench = stage.bench(&["deploy"], 3, json!({}));
     let app = with_pod(&bench.app(3), anti_affinity(HOSTNAME, false));
     let (said, errors) = with_errors(stage, || bench.apply(&app));
-    assert_eq!(codes(&said), ["stop-first", "surge-blocked"], "{said}");
+    assert_eq!(codes(&said), ["stop-first"], "{said}");
     assert!(errors.contains(error) && errors.contains("NodePool"), "{errors}");
     bench.finish();
     bench.set_image(2);

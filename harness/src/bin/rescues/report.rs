@@ -44,7 +44,7 @@ type Test = fn(&Trial) -> bool;
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(f, "\n| Of {} scenarios | No policy | `deploy` | Default lookups | All |", self.0.len())?;
+        writeln!(f, "\n| Of {} scenarios | No policy | `{{}}` | Nodes only | All |", self.0.len())?;
         writeln!(f, "|---|--:|--:|--:|--:|")?;
         let rows: [(&str, Test); 9] = [
             ("Did not get stuck", |it| it.kind == Kind::NotStuck),
