@@ -122,6 +122,8 @@ pub enum Missing {
     MayBeExclusive(String),
     UncountedDevice(&'static str),
     CustomScheduler,
+    /// It is not modelled either, and can keep a pod out of nodes that have room.
+    Stranger(&'static str),
     TooManyVolumes,
     /// This volume is not made yet. Its StorageClass may have no room left, or serve only some nodes.
     UnmadeVolume(String),
@@ -134,6 +136,8 @@ pub enum Missing {
     Autoscaler,
     LowerPriority,
     PendingPods,
+    /// Past this limit.
+    TooManyPending(usize),
     TerminatingPods,
     /// Plugins or webhooks may change the pod.
     Admission,
@@ -165,6 +169,8 @@ impl Missing {
             Self::MayBeExclusive(what) => format!("two pods may not be able to share {what}"),
             Self::UncountedDevice(why) => format!("the pod's devices cannot be counted, as {why}"),
             Self::CustomScheduler => "custom schedulers are not modelled".into(),
+            Self::Stranger(what) => format!("{what} may hold an extra pod back"),
+            Self::TooManyPending(most) => format!("Pending pods are past the limit of {most}"),
             Self::TooManyVolumes => "the pod has too many volumes to look up".into(),
             Self::UnmadeVolume(volume) => format!("nothing shows where volume {} can be made", shown(volume)),
             Self::AttachLimit => "a node may have as many disks attached as it can take".into(),

@@ -58,6 +58,7 @@ fn a_karpenter_pool_is_room_while_it_can_grow_for_the_pod() {
         ("it has no limit", karpenter(1, json!({"spec": {"limits": null}})), big(), "25%/0", ""),
         ("at its limit", karpenter(1, json!({"spec": {"limits": {"cpu": 8}}})), big(), "0/1", ""),
         ("a smaller node may fit the limit", karpenter(1, json!({"spec": {"limits": {"cpu": 14}}})), big(), "25%/25%", ""),
+        ("not known to be ready", karpenter(1, json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})), big(), "25%/25%", ""),
         ("static", karpenter(1, json!({"spec": {"replicas": 1}})), big(), "0/1", ""),
         ("tainted", karpenter(1, template(json!({"taints": taints}))), big(), "0/1", ""),
         ("only at the start", karpenter(1, template(json!({"startupTaints": taints}))), big(), "25%/0", ""),

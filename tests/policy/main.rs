@@ -26,6 +26,7 @@ mod rights;
 mod settings;
 mod size;
 mod spread;
+mod strangers;
 mod surge;
 mod updates;
 mod volumes;

@@ -61,3 +61,26 @@ fn of_two_pods_that_differ_only_in_their_metadata_the_terminating_one_may_go() {
     assert_eq!(beside(other_pod(&big(1, ""), 1)).strategy(), "0/1");
     assert_eq!(beside(leaving).strategy(), "25%/25%");
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn no_number_of_pending_pods_means_that_the_reason_for_stop_first_is_gone() {
+    let manifest = app(3).needs("cpu", "5");
+    let stored = nodes(3).shipped().stored(&manifest).ready();
+    for (count, selector) in [(257, json!({"pool": "x"})), (2049, json!({"pool": "x"})), (257, json!({}))] {
+        let pending = merged(other_pod(&app(1), 0), json!({"spec": {"nodeName": "", "nodeSelector": selector}}));
+        let world = nodes(3).shipped().running(&manifest, 0..3).with(vec![pending; count]);
+        assert_eq!(world.update(&stored, &stored.clone().image(2)).strategy(), "0/1", "{count}");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn only_pending_pods_that_could_use_the_nodes_count_towards_the_limit() {
+    let with = |selector: Value| {
+        let pending = merged(other_pod(&app(1), 0), json!({"spec": {"nodeName": "", "nodeSelector": selector}}));
+        nodes(5).shipped().with(vec![pending; 257])
+    };
+    check_strategies([
+        ("they wait for another pool", with(json!({"pool": "x"})), app(4), "25%/0", ""),
+        ("they could", with(json!({})), app(4), "25%/25%", "past the limit of 256"),
+    ]);
+}

@@ -204,3 +204,16 @@ fn a_rescue_is_kept() {
     assert!(nodes(3).set(json!({"mode": "validate"})).patch(&stuck, rescue.clone()).is_untouched());
     assert_eq!(nodes(3).patch(&merged(stuck, json!({"status": null})), rescue).strategy(), "25%/0");
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn the_pods_that_run_say_whether_a_paused_or_unfinished_rollout_can_surge() {
+    let manifest = app(1).host_port();
+    let stored = nodes(1).shipped().stored(&manifest).ready();
+    assert_eq!(stored["spec"]["strategy"], rolling(0, 1));
+    for stored in [stored.clone().spec(json!({"paused": true})), stored.rolling_out()] {
+        for (count, strategy) in [(1, "0/1"), (2, "25%/0")] {
+            let world = nodes(count).shipped().running(&manifest, 0..1);
+            assert_eq!(world.update(&stored, &stored.clone().image(2)).strategy(), strategy, "{count} nodes");
+        }
+    }
+}

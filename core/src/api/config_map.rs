@@ -3,6 +3,7 @@
 use super::{Descriptor, Kind, LIST, ObjectName};
 use crate::json::{Pairs, view};
 
+/// The status is in the autoscaler's own namespace. In any other than this, a tenant could have written it.
 pub const STATUS_NAMESPACE: &str = "kube-system";
 pub const STATUS_NAME: &str = "cluster-autoscaler-status";
 
@@ -10,7 +11,7 @@ pub const STATUS_NAME: &str = "cluster-autoscaler-status";
 pub const CONFIG_MAP: Kind = &Descriptor {
     namespaced: true,
     only_name: Some(STATUS_NAME),
-    field_selector: Some("metadata.name=cluster-autoscaler-status,metadata.namespace=kube-system"),
+    field_selector: Some("metadata.name=cluster-autoscaler-status"),
     ..Descriptor::new("v1", "ConfigMap", "configmaps", LIST, &["data", "metadata.name", "metadata.namespace"])
 };
 

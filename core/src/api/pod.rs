@@ -86,6 +86,7 @@ view! {
         "preemptionPolicy" preemption: Text<'a>,
         "runtimeClassName" runtime_class: Text<'a>,
         "schedulingGates" gates: Vec<IgnoredAny>,
+        "schedulingGroup" group: Option<IgnoredAny>,
     }
 
     struct Container<'a> {

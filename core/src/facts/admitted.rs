@@ -14,7 +14,7 @@ use crate::{
     json::Pairs,
     known::{Known, Missing},
     predicates::disks::Disk,
-    workload::PodInfo,
+    workload::{PodInfo, strangers},
 };
 
 /// Each is a call to the API server.
@@ -52,6 +52,7 @@ pub fn admit<'a>(
         pod.apply_extended_resource_tolerations();
         if let Some(namespace) = &namespace {
             pod.apply_namespace(namespace);
+            *missing = missing.take().or(strangers::in_namespace(namespace));
         }
         let labels = pod.labels.clone();
         let of_namespace = namespace.iter().flat_map(|it| [&it.metadata.labels, &it.metadata.annotations]);

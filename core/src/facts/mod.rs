@@ -24,8 +24,9 @@ use crate::{
     cluster::Effort,
     history::SpreadKey,
     known::{Answer, Known, Missing},
+    predicates::id,
     settings::Settings,
-    workload::{PodInfo, Running, Workload},
+    workload::{PodInfo, Running, Workload, strangers},
 };
 use pod_scan::PodScan;
 
@@ -97,7 +98,7 @@ impl<'a> Facts<'a> {
             running,
             underway,
             devices: None,
-            missing: None,
+            missing: strangers::in_workload(workload),
             unmade_volume: None,
         };
         Self {
@@ -180,14 +181,18 @@ impl<'a> Facts<'a> {
 
     fn scale_up(&self, scan: &NodeScan, rollout: &Rollout, is_urgent: bool) -> ScaleUp {
         let mut scale_up = match scan.is_whole && autoscalers::are_looked_for(self.settings, &self.lookups) {
-            true => autoscalers::scale_up(scan, rollout, &self.lookups, is_urgent),
+            true => autoscalers::scale_up(scan, rollout, self.workload, &self.lookups, is_urgent),
             false => ScaleUp::default(),
         };
-        // A DeviceClass can stand behind an extended resource, which no node then lists.
-        if is_urgent && scan.lacks_an_extended_resource() {
+        // A DeviceClass can stand behind an extended resource, which the node then does not list.
+        let lacking = if is_urgent { scan.lacking_an_extended_resource() } else { Vec::new() };
+        if !lacking.is_empty() {
             let slices = self.lookups.list::<ResourceSlice>(RESOURCE_SLICE, None);
-            let has_dra = slices.as_ref().yes().is_some_and(|it| !it.is_empty());
-            let why = has_dra.then_some(Missing::UncountedDevice("no node lists them, but DRA may supply them"));
+            let may_supply = |ResourceSlice { spec }: &ResourceSlice| {
+                lacking.len() == scan.nodes.len() || lacking.binary_search(&id(&spec.node_name)).is_ok()
+            };
+            let has_dra = slices.as_ref().yes().is_some_and(|it| it.iter().any(may_supply));
+            let why = has_dra.then_some(Missing::UncountedDevice("DRA may supply them where no node lists them"));
             why.or(slices.failure()).into_iter().for_each(|why| scale_up.add_unknown(why));
         }
         scale_up

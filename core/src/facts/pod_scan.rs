@@ -7,7 +7,7 @@ use crate::{
     api::{NAMESPACE, Namespace, POD},
     capacity::{
         nodes::{
-            node_info::{Need, NodeInfo},
+            node_info::{Access, Need, NodeInfo},
             scan::NodeScan,
             scanner::ScanOptions,
         },
@@ -17,7 +17,7 @@ use crate::{
         },
         rollout::Rollout,
     },
-    known::{Known, Missing},
+    known::{Known, Missing, Side},
     predicates::{Id, id, labels, node_affinity::NodeFilter},
     settings::Settings,
     workload::{Difference, Workload},
@@ -93,14 +93,15 @@ impl<'a> PodScan<'a> {
     }
 }
 
-/// For each Pending pod, the scanned nodes that it could run on.
+/// For each Pending pod, the new pod's nodes that it could run on.
 fn hosts_of_pending(related: &RelatedPods, scan: &NodeScan, lookups: &Lookups) -> Vec<Vec<Id>> {
     let filters: Vec<_> = related.pending.iter().map(|pod| NodeFilter::of(&pod.spec)).collect();
     let mut hosts = vec![Vec::new(); filters.len()];
     if !hosts.is_empty() {
         lookups.each_node(&mut |node| {
             let node_id = id(&node.metadata.name);
-            if scan.position(node_id).is_some() {
+            let info = scan.position(node_id).and_then(|at| scan.nodes.get(at));
+            if info.is_some_and(|it| it.for_new.access(Side::AtLeast) == Access::Open) {
                 for ((pod, filter), hosts) in related.pending.iter().zip(&filters).zip(&mut hosts) {
                     hosts.extend(could_host(node, pod, filter).then_some(node_id));
                 }

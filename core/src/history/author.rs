@@ -87,8 +87,7 @@ impl Authorship<'_> {
 }
 
 fn appliers<'w>(workload: &Workload<'w>, keys: &[&str]) -> Vec<FieldManager<'w>> {
-    let managers = workload.metadata.managed_fields.and_then(|raw| serde_json::from_str(raw.get()).ok());
-    let mut managers: Vec<FieldManager> = managers.unwrap_or_default();
+    let mut managers = workload.field_managers();
     managers
         .retain(|it| it.operation == "Apply" && it.fields.is_some_and(|fields| value_at(fields.get(), keys).is_some()));
     managers

@@ -156,6 +156,10 @@ fn plan(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy)
     if !settings.hard {
         return SpreadPlan::Soft(None);
     }
+    // Argo Rollouts and Flagger run copies of such a template, and an autoscaler may wake it to any count.
+    if facts.workload.replicas == 0 {
+        return SpreadPlan::Soft(Some(soft("nothing shows how many pods will run", Vec::new(), "")));
+    }
     let needs_pods = !facts.settings.cluster.elastic || new.names_its_nodes();
     let state = facts.state(if needs_pods { Depth::Pods } else { Depth::Nodes });
     if buys_nodes(context, &state, replicas.into()) {

@@ -157,7 +157,9 @@ fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
             Choice::authors(case.author).noting((choice.strategy != case.author).then_some(note))
         }
         None | Some(Reason::Surge | Reason::Rescue | Reason::KeepServing) => choice,
-        Some(_) if history.old.paused || history.old.is_rolling_out() => Choice::keeping(standing, earlier),
+        Some(_) if (history.old.paused || history.old.is_rolling_out()) && !estimate.saw_pods => {
+            Choice::keeping(standing, earlier)
+        }
         Some(Reason::NoRoom | Reason::Volume)
             if !choice.strategy.never_surges() && is_in_doubt(case, choice.strategy) =>
         {

@@ -16,9 +16,11 @@ const MOST_POOL_NODES: i64 = 100_000;
 const MOST_POOLS: usize = 256;
 /// The manual has the measurements behind this count.
 const MAX_NODES_FOR_PODS: i32 = 250;
-const AUTOSCALERS: [&str; 3] = [
+const AUTOSCALERS: [&str; 4] = [
     "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
     "system:kube-controller-manager",
+    // GKE's HPA.
+    "system:vpa-recommender",
     "system:serviceaccount:*:keda-operator",
 ];
 

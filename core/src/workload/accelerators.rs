@@ -33,6 +33,7 @@ const DEVICES: &[&str] = &[
     "iluvatar.com/gpu",
     "birentech.com/gpu",
     "vastaitech.com/va",
+    "volcano.sh/gpu-number",
     "volcano.sh/vgpu-number",
     "koordinator.sh/gpu",
     "koordinator.sh/gpu-core",
@@ -43,7 +44,7 @@ const DEVICES: &[&str] = &[
     "c600.graphcore.ai/ipu",
 ];
 
-/// Slices of a device that a scheduler extension hands out. Nodes need not advertise them.
+/// Devices, or slices of one, that DRA or a scheduler extension hands out. Nodes need not advertise them.
 const SLICES: &[&str] = &[
     "nvidia.com/gpumem*",
     "nvidia.com/gpucores",
@@ -59,8 +60,10 @@ const SLICES: &[&str] = &[
     "enflame.com/gcu-core",
     "kunlunxin.com/vxpu-memory",
     "mthreads.com/sgpu-*",
+    "volcano.sh/gpu-memory",
     "volcano.sh/vgpu-memory",
     "volcano.sh/vgpu-cores",
+    "deviceclass.resource.kubernetes.io/*",
 ];
 
 /// Extended resources that never run out, or that are only bookkeeping.

@@ -7,6 +7,7 @@ mod plugins;
 mod pod_info;
 pub mod requests;
 mod sidecar;
+pub mod strangers;
 pub mod strategy;
 mod webhooks;
 
@@ -16,7 +17,7 @@ pub use pod_info::{Addition, PodInfo, Refusal};
 pub use webhooks::Difference;
 
 use crate::{
-    api::{Deployment, DeploymentStatus, LabelSelector, Metadata, PodSpec, TemplateMetadata, controller},
+    api::{Deployment, DeploymentStatus, FieldManager, LabelSelector, Metadata, PodSpec, TemplateMetadata, controller},
     json::{self, Unreadable, value_at},
     predicates::ports,
 };
@@ -78,6 +79,10 @@ impl<'a> Workload<'a> {
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
         self.metadata.annotations.text(name)
+    }
+
+    pub fn field_managers(&self) -> Vec<FieldManager<'a>> {
+        self.metadata.managed_fields.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
 
     /// Whether an operator or the like controls it.

@@ -1,6 +1,6 @@
 //! One revision's pod, as the scheduler will see it.
 
-use super::{Workload, accelerators, requests};
+use super::{Workload, accelerators, requests, strangers};
 use crate::{
     api::{HOSTNAME_LABEL, NodeSelector, PodSpec, PodTerm, REVISION_LABEL, SpreadConstraint, Taint, Toleration},
     finding::shown,
@@ -24,6 +24,8 @@ pub struct PodInfo<'a> {
     pub labels: Pairs<'a>,
     /// The annotation that asks for part of a GPU.
     pub fraction: Option<&'static str>,
+    /// The annotation that pins its addresses.
+    pub addresses: Option<&'a str>,
     /// What webhooks add to its requests and limits.
     pub added: Vec<Addition>,
     /// The CPU and memory that are allowed for a sidecar, if it asks for one.
@@ -98,6 +100,7 @@ impl<'a> PodInfo<'a> {
             namespace_labels: None,
             labels,
             fraction: accelerators::fraction(workload),
+            addresses: strangers::pinned_addresses(workload),
             added: Vec::new(),
             sidecar: None,
             perhaps: Perhaps::default(),
@@ -230,6 +233,8 @@ impl<'a> PodInfo<'a> {
         let asks_for_device = || self.scarce_resource().is_some() || !spec.resource_claims.is_empty();
         if let Some(volume) = host_path {
             Some(format!("writable hostPath {}", shown(&volume.name)))
+        } else if let Some(annotation) = self.addresses {
+            Some(format!("the addresses of {}", shown(annotation)))
         } else if spec.host_network && !self.has_host_port() {
             Some("the host's network, as it declares no port".into())
         } else {

@@ -27,7 +27,7 @@ impl Account {
 pub fn find(patient: &Patient) -> Result<(Check, Option<Account>)> {
     let server = patient.spec()["policyServer"].as_str().filter(|it| !it.is_empty()).unwrap_or("default");
     if patient.live.get(&Live::path(KUBEWARDEN, None, "policyservers")?, server)?.is_none() {
-        let fix = "create it, as the kubewarden-defaults chart does, or install the policy on one that exists";
+        let fix = "create it, as Kubewarden's charts do, or install the policy on one that exists";
         return Ok((Check::failed("server", format!("there is no PolicyServer {server}"), fix), None));
     }
     // Only its Deployment tells Kubewarden's namespace.

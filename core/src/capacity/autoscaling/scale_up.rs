@@ -11,12 +11,13 @@ use crate::{
         rollout::Rollout,
     },
     json::Pairs,
-    known::Missing,
+    known::{Answer, Missing},
     predicates::{Id, id},
 };
 
 /// Of one pool. More are never needed to prove room for all but the very largest Deployments.
 const MOST_NODES: i64 = 1000;
+const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
 
 #[derive(Default)]
 pub struct ScaleUp {
@@ -64,6 +65,9 @@ impl ScaleUp {
             return;
         }
         self.may_add_node = true;
+        if pool.status.conditions.iter().any(|it| it.kind == "Ready" && it.status != "True") {
+            return;
+        }
         let shapes = members(scan, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref());
         let shapes: Vec<_> = shapes.filter(|shape| karpenter::still_makes(pool, &shape.labels)).collect();
         let spare = |Shape { node, capacity, .. }: &&Shape| {
@@ -77,17 +81,15 @@ impl ScaleUp {
         self.add_copies(&shapes, spare, scan, rollout);
     }
 
-    /// A group with no node, or with a name that matches none, shows no shape.
-    pub fn add_node_group(&mut self, group: &NodeGroup, scan: &NodeScan, rollout: &Rollout) {
+    /// A group with no node, or with a name that matches none, shows no shape. Unless the autoscaler `is_sure` to act,
+    /// no group proves anything.
+    pub fn add_node_group(&mut self, group: &NodeGroup, is_sure: bool, scan: &NodeScan, rollout: &Rollout) {
         let shapes: Vec<_> = members(scan, group.id).filter_map(|it| it.best.as_ref()).collect();
         match members(scan, group.id).next() {
             _ if group.spare == 0 && !group.is_growing => {}
-            None => {
-                self.may_add_node = true;
-                self.add_unknown(Missing::Autoscaler);
-            }
             Some(_) if shapes.is_empty() => {}
-            Some(_) => {
+            member if member.is_none() || !is_sure => self.add_unseen_pool(),
+            _ => {
                 self.may_add_node = true;
                 self.can_grow |= group.spare > 0;
                 // The cloud chooses the zone of the next node, which may then be like one that does not suit.
@@ -103,6 +105,23 @@ impl ScaleUp {
                 self.add_copies(&shapes, if is_mixed { 0 } else { group.spare }, scan, rollout);
             }
         }
+    }
+
+    /// No status lists a pool that GKE has yet to make.
+    pub fn add_pools_on_demand(&mut self, scan: &NodeScan, rollout: &Rollout) {
+        let pod = &rollout.new.spec;
+        let terms = pod.affinity.node.required.iter().flat_map(|it| &it.terms);
+        let names_a_class = pod.node_selector.get(COMPUTE_CLASS).is_some()
+            || terms.flat_map(|it| &it.expressions).any(|it| it.key == COMPUTE_CLASS);
+        let suits_none = || !scan.nodes.iter().any(|node| node.suits(&scan.needs, false));
+        if names_a_class || scan.makes_pools == Answer::Yes || (scan.makes_pools == Answer::Perhaps && suits_none()) {
+            self.add_unseen_pool();
+        }
+    }
+
+    fn add_unseen_pool(&mut self) {
+        self.may_add_node = true;
+        self.add_unknown(Missing::Autoscaler);
     }
 
     fn add_copies(&mut self, shapes: &[&Shape], spare: i64, scan: &NodeScan, rollout: &Rollout) {

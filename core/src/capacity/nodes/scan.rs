@@ -30,6 +30,8 @@ pub struct NodeScan {
     /// By autoscaled pool, and then by all domains but the node's own.
     pub members: Vec<((Id, Id), Member)>,
     pub has_karpenter_node: bool,
+    /// Whether pools are made on demand. GKE may do that, and names those that it has made.
+    pub makes_pools: Answer,
     /// Whether a node is made for each pod, as on Fargate.
     pub per_pod: Answer,
     /// Pods are Ready that should not be able to run, even if they tolerate every taint.
@@ -55,12 +57,10 @@ pub struct Shape {
 }
 
 impl NodeScan {
-    /// Whether the new pod needs an extended resource that none of its nodes lists.
-    pub fn lacks_an_extended_resource(&self) -> bool {
-        let is_listed = |at| self.nodes.iter().any(|node| node.allocatable.get(at).is_some_and(|has| *has > 0));
-        let mut needs = self.needs.iter().enumerate();
-        !self.nodes.is_empty()
-            && needs.any(|(at, it)| it.new.at_most > 0 && it.resource.contains('/') && !is_listed(at))
+    /// The nodes that do not list an extended resource which the new pod needs. Sorted.
+    pub fn lacking_an_extended_resource(&self) -> Vec<Id> {
+        let lacks = |(need, has): (&Need, &i64)| need.new.at_most > 0 && need.resource.contains('/') && *has == 0;
+        self.nodes.iter().filter(|node| self.needs.iter().zip(&node.allocatable).any(lacks)).map(|it| it.id).collect()
     }
 
     /// Whether an old pod could be on a node that takes no new one for now.
@@ -94,6 +94,10 @@ impl NodeScan {
     pub fn note_member(&mut self, node: &Node, info: Option<&NodeInfo>) {
         let karpenters = node.metadata.labels.text(NODE_POOL_LABEL);
         self.has_karpenter_node |= karpenters.is_some();
+        if let Some(pool) = node.metadata.labels.text("cloud.google.com/gke-nodepool") {
+            self.makes_pools =
+                self.makes_pools.max(if pool.starts_with("nap-") { Answer::Yes } else { Answer::Perhaps });
+        }
         let Some(pool) = karpenters.map(id).or_else(|| group_of(node)) else { return };
         let is_misfit = info.is_none_or(|info| info.for_new.selected == Answer::No || !info.for_new.reachable);
         let info = info.filter(|info| info.for_new.access(Side::AtMost) != Access::Closed);

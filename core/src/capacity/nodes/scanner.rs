@@ -92,6 +92,7 @@ impl<'s> NodeScanner<'s> {
             is_whole: true,
             members: Vec::new(),
             has_karpenter_node: false,
+            makes_pools: Answer::No,
             per_pod: Answer::No,
             is_contradicted: false,
         };

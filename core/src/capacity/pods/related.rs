@@ -15,7 +15,9 @@ use crate::{
 /// Each key is kept for every node, and any tenant can make up keys.
 const MOST_KEYS: usize = 16;
 /// Each is tried on every node. With more, no room is proven.
-pub const MOST_PENDING: usize = 256;
+pub const MOST_PENDING: usize = 2048;
+/// Of those that could use the workload's nodes, each is weighed on all of them.
+pub const MOST_COMPETING: usize = 256;
 
 #[derive(Default)]
 pub struct RelatedPods<'a> {

@@ -2,7 +2,7 @@
 
 use super::{
     index::{self, PodIndex, Tier},
-    related::{MOST_PENDING, RelatedPods, makes_way},
+    related::{MOST_COMPETING, MOST_PENDING, RelatedPods, makes_way},
 };
 use crate::{
     api::{HOSTNAME_LABEL, Node, Pod},
@@ -202,9 +202,11 @@ impl<'m> UsageMeter<'m> {
     /// where it would cost the most new pods.
     fn charge_pending(&self, scan: &NodeScan, hosts: &[Vec<Id>], usage: &mut Usage) {
         let pending = &self.related.pending;
-        if pending.len() > MOST_PENDING {
+        let competing = || pending.iter().zip(hosts).filter(|(_, hosts)| !hosts.is_empty());
+        let counts = [(competing().count(), MOST_COMPETING), (pending.len(), MOST_PENDING)];
+        if let Some((_, most)) = counts.into_iter().find(|(count, most)| count > most) {
             usage.nodes.iter_mut().for_each(|node| node.ruled_out.at_least = true);
-            usage.doubt = Some(Missing::PendingPods);
+            usage.doubt = Some(Missing::TooManyPending(most));
             return;
         }
         // Every seat is chosen before any is taken, so that the order of the list does not show.
@@ -226,12 +228,12 @@ impl<'m> UsageMeter<'m> {
                     with = with.min(left.checked_div(need.new.at_least).unwrap_or(PLENTY));
                 }
                 let most = if self.rollout.new.is_one_per_node() { 1 } else { PLENTY };
-                (node.for_new.access(Side::AtLeast) == Access::Open).then_some((without.min(most) - with.min(most), at))
+                Some((without.min(most) - with.min(most), at))
             };
             let (_, at) = hosts.iter().filter_map(|node| cost(scan.position(*node)?)).max()?;
             Some((at, amounts, clashes))
         };
-        for (at, amounts, clashes) in pending.iter().zip(hosts).filter_map(seat).collect::<Vec<_>>() {
+        for (at, amounts, clashes) in competing().filter_map(seat).collect::<Vec<_>>() {
             let Some(node) = usage.nodes.get_mut(at) else { continue };
             node.others
                 .iter_mut()
