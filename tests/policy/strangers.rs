@@ -85,16 +85,6 @@ fn a_pool_that_gke_may_make_turns_a_rejection_into_a_warning() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_node_that_may_offer_the_device_through_dra_spares_the_authors_surge() {
-    let slice = |node: &str| object("ResourceSlice", "gpus", json!({"spec": {"nodeName": node}}));
-    let mixed = || nodes(2).node(0, allocatable(GPU, "1")).shipped();
-    check_strategies([
-        ("on the other node", mixed().with([slice("n1")]), gpu(1).strategy(rolling(1, 0)), "1/0", ""),
-        ("only on the full one", mixed().with([slice("n0")]), gpu(1).strategy(rolling(1, 0)), "Recreate", ""),
-    ]);
-}
-
-#[wasm_bindgen_test(unsupported = test)]
 fn a_template_with_no_replicas_gets_a_soft_spread() {
     let spread = roomy().create(&app(0).labelled()).spread();
     assert!(spread.contains("soft") && !spread.contains("hard"), "{spread}");

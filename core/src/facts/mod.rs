@@ -24,7 +24,6 @@ use crate::{
     cluster::Effort,
     history::SpreadKey,
     known::{Answer, Known, Missing},
-    predicates::id,
     settings::Settings,
     workload::{PodInfo, Running, Workload, strangers},
 };
@@ -184,15 +183,11 @@ impl<'a> Facts<'a> {
             true => autoscalers::scale_up(scan, rollout, self.workload, &self.lookups, is_urgent),
             false => ScaleUp::default(),
         };
-        // A DeviceClass can stand behind an extended resource, which the node then does not list.
-        let lacking = if is_urgent { scan.lacking_an_extended_resource() } else { Vec::new() };
-        if !lacking.is_empty() {
+        // A DeviceClass can stand behind an extended resource, which no node then lists.
+        if is_urgent && scan.lacks_an_extended_resource() {
             let slices = self.lookups.list::<ResourceSlice>(RESOURCE_SLICE, None);
-            let may_supply = |ResourceSlice { spec }: &ResourceSlice| {
-                lacking.len() == scan.nodes.len() || lacking.binary_search(&id(&spec.node_name)).is_ok()
-            };
-            let has_dra = slices.as_ref().yes().is_some_and(|it| it.iter().any(may_supply));
-            let why = has_dra.then_some(Missing::UncountedDevice("DRA may supply them where no node lists them"));
+            let has_dra = slices.as_ref().yes().is_some_and(|it| !it.is_empty());
+            let why = has_dra.then_some(Missing::UncountedDevice("no node lists them, but DRA may supply them"));
             why.or(slices.failure()).into_iter().for_each(|why| scale_up.add_unknown(why));
         }
         scale_up

@@ -41,7 +41,9 @@ fn check_degraded(server: &PolicyServer, id: &str, words: &str) {
     );
     let gpu = create_request(&deployment(1, json!({}), json!({"resources": {"limits": {GPU: 1}}})));
     assert_eq!(patched(&gpu["object"], &server.admit(id, &gpu).unwrap()).unwrap()["spec"]["strategy"], recreate());
-    assert!(response["warnings"].to_string().contains(words), "{response}");
+    // A long finding is wrapped over several warnings.
+    let lines = response["warnings"].as_array().unwrap().iter().filter_map(|it| it.as_str()?.split_once("] app: "));
+    assert!(Vec::from_iter(lines.map(|(_, text)| text)).join(" ").contains(words), "{response}");
 }
 
 #[test]
@@ -91,7 +93,7 @@ fn with_an_api_server_that_returns_errors_the_policy_answers_and_says_so() {
     thread::spawn(move || broken.incoming().take(20).flatten().for_each(|stream| drop(answer_500(stream))));
     let server =
         serve(&stage, &stage.plane.credentials.kubeconfig(&url, POLICY_SERVER).unwrap(), json!({"policy": {}}));
-    check_degraded(&server, "policy", "Node, ResourceQuota lookups are");
+    check_degraded(&server, "policy", "Node, ResourceQuota lookups are unavailable");
     check_degraded(&server, "policy", "etcd is down");
 }
 

@@ -57,10 +57,12 @@ pub struct Shape {
 }
 
 impl NodeScan {
-    /// The nodes that do not list an extended resource which the new pod needs. Sorted.
-    pub fn lacking_an_extended_resource(&self) -> Vec<Id> {
-        let lacks = |(need, has): (&Need, &i64)| need.new.at_most > 0 && need.resource.contains('/') && *has == 0;
-        self.nodes.iter().filter(|node| self.needs.iter().zip(&node.allocatable).any(lacks)).map(|it| it.id).collect()
+    /// Whether the new pod needs an extended resource that none of its nodes lists.
+    pub fn lacks_an_extended_resource(&self) -> bool {
+        let is_listed = |at| self.nodes.iter().any(|node| node.allocatable.get(at).is_some_and(|has| *has > 0));
+        let mut needs = self.needs.iter().enumerate();
+        !self.nodes.is_empty()
+            && needs.any(|(at, it)| it.new.at_most > 0 && it.resource.contains('/') && !is_listed(at))
     }
 
     /// Whether an old pod could be on a node that takes no new one for now.
