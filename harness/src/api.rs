@@ -155,9 +155,12 @@ pub fn collection(api_version: &str, kind: &str, namespace: Option<&str>) -> Str
     format!("/{root}/{api_version}{scope}/{}", plural(kind))
 }
 
-/// Good for the kinds whose plural only adds s or es.
+/// Good for the kinds whose plural only adds s or es, or turns the y of a policy into ies.
 pub fn plural(kind: &str) -> String {
-    kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" }
+    match kind.strip_suffix("Policy") {
+        Some(start) => start.to_lowercase() + "policies",
+        None => kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" },
+    }
 }
 
 /// An object's namespace and name.

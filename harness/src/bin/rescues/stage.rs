@@ -4,6 +4,7 @@ use std::{env, process::Output, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use harness::{
+    objects::merged,
     plane::{
         Plane, PolicyServer, SCHEDULER_BACK_OFF, Sandbox, credentials::POLICY_SERVER, policy_entry,
         process::eventually, profile_entry,
@@ -19,7 +20,7 @@ pub const STILL: Duration = SCHEDULER_BACK_OFF.saturating_add(Duration::from_sec
 
 /// The policy as it is in `deploy/`.
 pub const SHIPPED: &str = "shipped";
-/// With the default settings, which look up neither pods nor quotas. Replicas may share nodes.
+/// With `examples/every-deployment.yaml`, which looks up neither pods nor quotas. Replicas may share nodes.
 pub const BLIND: &str = "blind";
 
 pub struct Stage {
@@ -34,7 +35,10 @@ impl Stage {
         let policies = Map::from_iter([
             ("every".into(), policy_entry(project::every_deployment()?)?),
             (SHIPPED.into(), profile_entry("deploy")?),
-            (BLIND.into(), policy_entry(json!({"replicas": {"maxPerNode": 110}}))?),
+            (
+                BLIND.into(),
+                policy_entry(merged(project::every_deployment()?, json!({"replicas": {"maxPerNode": 110}})))?,
+            ),
         ]);
         let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
         let server = PolicyServer::start(&plane.credentials, &kubeconfig, policies, true)?;
