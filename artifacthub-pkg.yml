@@ -34,12 +34,14 @@ annotations:
     - {apiVersion: v1, kind: Namespace}
     - {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass}
     - {apiVersion: v1, kind: PersistentVolume}
+    - {apiVersion: storage.k8s.io/v1, kind: CSINode}
     - {apiVersion: karpenter.sh/v1, kind: NodePool}
     - {apiVersion: v1, kind: ConfigMap}
     - {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate}
     - {apiVersion: resource.k8s.io/v1, kind: ResourceClaim}
     - {apiVersion: resource.k8s.io/v1, kind: ResourceSlice}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
+    - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   kubewarden/questions-ui: |
     # The form that Rancher shows. Selectors and autoscaled pools are edited as YAML.

@@ -9,9 +9,11 @@ items:
   - {kind: RuntimeClass, metadata: {name: other}}
   - {kind: PriorityClass, metadata: {name: other}}
   - {kind: PersistentVolume, metadata: {name: other}}
+  - {kind: CSINode, metadata: {name: other}}
   - {kind: NodePool, metadata: {name: static}, spec: {replicas: 0}}
   - {kind: ConfigMap, metadata: {name: cluster-autoscaler-status, namespace: kube-system}, data: {status: "clusterWide: {}"}}
   - {kind: ResourceClaimTemplate, metadata: {name: other, namespace: other}}
   - {kind: ResourceClaim, metadata: {name: other, namespace: other}}
   - {kind: ResourceSlice, metadata: {name: other}}
   - {kind: DeviceClass, metadata: {name: other}}
+  - {kind: DeviceTaintRule, metadata: {name: other}}

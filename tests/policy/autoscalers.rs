@@ -114,6 +114,8 @@ fn a_pool_that_can_grow_lifts_the_bound_and_is_not_made_to_buy_a_node_for_each_r
     }
     assert_eq!(karpenter(3, json!({})).create(&app(3)).spread(), "hard hostname, soft zone");
     assert!(!karpenter(3, json!({"spec": {"limits": {"cpu": 24}}})).create(&app(12)).accepted);
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    assert!(karpenter(3, unready).create(&app(12)).says("[replicas-exceeded]").accepted);
     let unmatched = nodes(3).shipped().with([yaml("workers", 9, "NoActivity")]);
     assert!(unmatched.create(&app(12)).says("[replicas-exceeded]").accepted, "without proof it only warns");
 }

@@ -20,6 +20,18 @@ fn allocated(node: usize, rest: Value) -> Value {
     object("ResourceClaim", &format!("c{node}"), json!({"status": {"allocation": {"devices": {"results": [result]}}}}))
 }
 
+fn rule(selector: Value, effect: &str) -> Value {
+    object(
+        "DeviceTaintRule",
+        "out",
+        json!({"spec": {"deviceSelector": selector, "taint": {"key": "x", "effect": effect}}}),
+    )
+}
+
+fn class_behind(resource: &str) -> Value {
+    object("DeviceClass", "any", json!({"spec": {"extendedResourceName": resource}}))
+}
+
 /// Two replicas hold the devices of the first two of three nodes.
 fn world(request: Value, expression: &str) -> World {
     let request = merged(json!({"exactly": {"deviceClassName": "gpu"}}), request);
@@ -49,6 +61,11 @@ fn adaptive_surges_where_a_device_is_known_to_be_free() {
         ("in a pool that is not all there", spare(json!({"pool": {"resourceSliceCount": 2}})), "0/1", ""),
         ("of an older generation", spare(json!({})).with([slice(2, json!({"pool": {"generation": 2}, "devices": []}))]), "0/1", ""),
         ("tainted", spare(json!({"devices": [{"name": "d0", "attributes": {"type": {"string": "gpu"}}, "taints": [{}]}]})), "0/1", "cannot be counted"),
+        ("tainted by a rule", spare(json!({})).with([rule(json!({"pool": "n2"}), "NoSchedule")]), "0/1", "tainted"),
+        ("by one for all devices", spare(json!({})).with([rule(json!({}), "NoExecute")]), "0/1", "tainted"),
+        ("by one that only informs", spare(json!({})).with([rule(json!({}), "None")]), "25%/0", ""),
+        ("by another driver's", spare(json!({})).with([rule(json!({"driver": "nic.example.com"}), "NoSchedule")]), "25%/0", ""),
+        ("by one with no selector", spare(json!({})).with([rule(Value::Null, "NoSchedule")]), "25%/0", ""),
         ("a class with other CEL", world(json!({}), "device.capacity['x'].y > 1").with([slice(2, json!({}))]), "0/1", "too complex"),
         ("all of a node's", asking(json!({"exactly": {"allocationMode": "All"}})), "0/1", "cannot be counted"),
         ("alternatives", asking(json!({"exactly": null, "firstAvailable": []})), "0/1", "alternatives"),
@@ -70,8 +87,21 @@ fn a_device_that_nodes_list_asks_nothing_about_dra() {
 fn dra_may_supply_a_device_that_no_node_lists() {
     let nic = app(4).needs("example.com/nic", "1");
     assert!(!nodes(3).shipped().create(&nic).says("bound of 0").accepted);
-    let reply = nodes(3).shipped().with([slice(0, json!({}))]).create(&nic);
-    assert_eq!(reply.says("DRA may supply them").strategy(), "25%/25%");
+    let reply = nodes(3).shipped().with([slice(0, json!({})), class_behind("example.com/nic")]).create(&nic);
+    assert_eq!(reply.says("DRA supplies them").strategy(), "25%/25%");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_device_that_dra_has_free_beside_a_device_plugin_stops_no_pod() {
+    let mixed = |class: &str| {
+        let world = nodes(2).node(0, allocatable(GPU, "1")).defaults().running(&gpu(1), [0]);
+        world.with([slice(1, json!({})), class_behind(class)])
+    };
+    let surging = gpu(1).strategy(rolling(1, 0));
+    assert_eq!(mixed(GPU).roll(&surging).strategy(), "1/0");
+    assert_eq!(mixed(GPU).roll(&gpu(1)).strategy(), "25%/25%");
+    assert_eq!(mixed(GPU).with([allocated(1, json!({}))]).roll(&gpu(1)).strategy(), "Recreate");
+    assert_eq!(mixed("example.com/nic").roll(&surging).strategy(), "Recreate");
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -23,6 +23,8 @@ mod properties;
 mod replicas;
 mod rescues;
 mod rights;
+mod rollbacks;
+mod sequences;
 mod settings;
 mod size;
 mod spread;

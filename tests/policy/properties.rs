@@ -1,6 +1,6 @@
 //! The promises, over seeded random objects, settings and clusters.
 
-mod generate;
+pub mod generate;
 
 use fastrand::Rng;
 use generate::{damage, edit, manifest, world};
@@ -8,7 +8,7 @@ use generate::{damage, edit, manifest, world};
 use crate::support::*;
 
 /// Build with `SEEDS=20000` for a longer search.
-const SEEDS: u64 = match option_env!("SEEDS") {
+pub const SEEDS: u64 = match option_env!("SEEDS") {
     Some(count) if let Ok(count) = u64::from_str_radix(count, 10) => count,
     _ => 200,
 };
@@ -117,7 +117,8 @@ fn promise_4_nothing_else_changes_and_every_change_is_announced() {
         let kept = json!("kept");
         assert_eq!(the_rest(&reply.object, &kept), the_rest(&reply.sent, &kept), "{request} {}", world.settings);
         assert_eq!(reply.mutated, reply.object != reply.sent);
-        assert!(!reply.mutated || (!reply.warnings.is_empty() && reply.audit.is_object()), "{request}");
+        assert!(!reply.mutated || reply.audit.is_object(), "{request}");
+        assert!(reply.object["spec"] == reply.sent["spec"] || !reply.warnings.is_empty(), "{request}");
         assert!(
             reply.warnings.iter().all(|line| line.len() <= 120 && line.contains("] app: ")),
             "{:?}",

@@ -55,7 +55,10 @@ fn a_node_group_proves_room_only_if_its_autoscaler_is_sure_to_act() {
     let written = json!({"metadata": {"managedFields": [{"time": "2025-01-01T00:00:00Z"}, {"time": "2026-03-02T09:00:10Z"}]}});
     let big = || merged(app(1).needs("cpu", "5"), written.clone());
     let ranked = |value: i64| eks(group()).with([object("PriorityClass", "low", json!({"value": value, "globalDefault": true}))]);
+    let waiting = |pod: Value| eks(group()).with([merged(other_pod(&pod, 0), json!({"spec": {"nodeName": null}}))]);
     check_strategies([
+        ("at a limit on the whole cluster, so a pod waits", waiting(app(1).needs("cpu", "4")), big(), "25%/25%", ""),
+        ("a pod waits for another pool", waiting(mistyped(&app(1), "other")), big(), "25%/0", ""),
         ("in another namespace", elsewhere(), big(), "25%/25%", ""),
         ("a fresh status", at("time: 2026-03-02 08:59:58.54 +0000 UTC"), big(), "25%/0", ""),
         ("in another time zone", at("time: 2026-03-02 03:29:58.54 -0530 XYZ"), big(), "25%/0", ""),
@@ -82,6 +85,27 @@ fn a_pool_that_gke_may_make_turns_a_rejection_into_a_warning() {
         let reply = world.shipped().create(&object.labelled());
         assert_eq!(reply.says("exceed the bound").accepted, is_admitted, "{}", reply.text());
     }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn gkes_horizontal_autoscaler_is_not_rejected_as_a_person() {
+    let world = |user| {
+        nodes(2).defaults().with([merged(app(2).labelled(), json!({"metadata": {"namespace": "default"}}))]).user(user)
+    };
+    assert_eq!(world("system:vpa-recommender").scale(2, 5).replicas(), Some(5));
+    assert_eq!(world("developer").scale(2, 5).replicas(), None);
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_resize_that_is_infeasible_reserves_only_what_the_pod_has() {
+    let strategy = |reason: &str| {
+        let held = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}});
+        let condition = json!({"type": "PodResizePending", "status": "True", "reason": reason});
+        let status = json!({"status": {"conditions": [condition], "containerStatuses": [held]}});
+        let old = app(1).container(json!({"resources": {"requests": {"cpu": "5"}}}));
+        nodes(2).defaults().running(&old, [0]).with([merged(other_pod(&old, 1), status)]).roll(&old).strategy()
+    };
+    assert_eq!((&*strategy("Infeasible"), &*strategy("Deferred")), ("25%/0", "0/1"));
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -200,6 +200,7 @@ impl World {
         );
         let mut objects = self.objects.iter().chain([&role]).filter(|object| object["kind"] == query["kind"]).cloned();
         let is_selected = |object: &Value| match query["field_selector"].as_str() {
+            Some("spec.nodeName=") => object["spec"]["nodeName"].is_null(),
             Some(selector) => {
                 selector.contains(&format!("name={}", object["metadata"]["name"].as_str().unwrap_or("?")))
             }
@@ -301,10 +302,11 @@ impl Reply {
         self.accepted && !self.mutated
     }
 
-    /// The kinds that were listed, in order.
+    /// The kinds that were listed, in order. The short list of pods that have no node is `Pending`.
     pub fn listed(&self) -> Vec<&str> {
         let lists = self.calls.iter().filter(|(operation, _)| operation == "list_resources_all");
-        lists.map(|(_, query)| query["kind"].as_str().unwrap()).collect()
+        let is_short = |query: &Value| query["field_selector"] == "spec.nodeName=";
+        lists.map(|(_, query)| if is_short(query) { "Pending" } else { query["kind"].as_str().unwrap() }).collect()
     }
 }
 

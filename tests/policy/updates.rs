@@ -72,7 +72,8 @@ fn the_policys_constraints_follow_the_cluster_and_yield_to_the_authors() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn merged_fields_are_traced_to_their_writer() {
-    let stored = nodes(3).stored(&app(3).host_port().strategy(rolling("25%", 0)));
+    let full = nodes(9).shipped().with([quota("pods", "3", "0")]);
+    let stored = full.stored(&app(3).host_port().strategy(rolling("25%", 0)));
     let merged_in = stored.clone().strategy(rolling(0, 0));
     assert_eq!(nodes(9).update(&stored, &merged_in).admitted(), stored);
     assert_eq!(nodes(9).update(&stored, &merged_in.image(2)).strategy(), "25%/0");
@@ -216,4 +217,32 @@ fn the_pods_that_run_say_whether_a_paused_or_unfinished_rollout_can_surge() {
             assert_eq!(world.update(&stored, &stored.clone().image(2)).strategy(), strategy, "{count} nodes");
         }
     }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn what_is_stored_leaves_a_manifest_that_names_only_max_unavailable_valid() {
+    let only_zero = json!({"rollingUpdate": {"maxUnavailable": 0}});
+    let strategy =
+        |world: World, manifest: Value| world.defaults().create(&manifest.strategy(only_zero.clone())).strategy();
+    assert_eq!(strategy(nodes(3), app(3).host_port()), "1/1");
+    assert_eq!(strategy(gpus(3), gpu(3)), "1/1");
+    assert_eq!(strategy(nodes(9).with([quota("pods", "3", "0")]), app(3)), "0/1", "no other finishes");
+
+    let applied = |fields: Value| {
+        let manager = json!({"manager": "flux", "operation": "Apply", "fieldsV1": {"f:spec": {"f:strategy": fields}}});
+        merged(gpu(1), json!({"metadata": {"managedFields": [manager]}}))
+    };
+    assert_eq!(strategy(gpus(1), applied(json!({"f:rollingUpdate": {}}))), "1/1");
+    assert_eq!(strategy(gpus(1), applied(json!({"f:rollingUpdate": {}, "f:type": {}}))), "Recreate");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_edit_that_is_tightened_to_the_authors_earlier_strategy_is_stable() {
+    let manifest = app(2).host_port().strategy(rolling(1, 0));
+    let stored = nodes(2).defaults().stored(&manifest).ready();
+    let world = || nodes(3).defaults().running(&manifest, 0..2);
+    let first = world().update(&stored, &stored.clone().strategy(rolling(1, "25%")));
+    assert_eq!(first.strategy(), "1/0");
+    assert!(world().update(&stored, &first.object).is_untouched());
+    assert!(world().set(json!({"mode": "validate"})).update(&stored, &first.object).accepted);
 }

@@ -74,11 +74,18 @@ fn a_node_with_other_disks_of_the_driver_proves_no_room() {
     let csi = || json!({"csi": {"driver": "disks.example.com", "volumeHandle": "models"}});
     let built_in = || json!({"gcePersistentDisk": {"pdName": "models", "readOnly": true}});
     let (other, own) = ("disks.example.com^old-models", "disks.example.com^models");
+    let limited = |count: Value| {
+        let driver = json!({"name": "disks.example.com", "allocatable": {"count": count}});
+        spare_has(&[other], csi()).with([object("CSINode", "n4", json!({"spec": {"drivers": [driver]}}))])
+    };
     let big = || app(4).claim().needs("cpu", "5");
     let inline = big().pod(json!({"volumes": [merged(built_in(), json!({"name": "data"}))]}));
     check_strategies([
         ("it has none", spare_has(&[], csi()), big(), "25%/0", ""),
         ("another", spare_has(&[other], csi()), big(), "25%/25%", "as many disks attached as it can take"),
+        ("and its CSINode allows no more", limited(json!(1)), big(), "25%/25%", "disks attached"),
+        ("or one more", limited(json!(2)), big(), "25%/0", ""),
+        ("or any number", limited(Value::Null), big(), "25%/0", ""),
         ("that is no reason to loosen", spare_has(&[other], csi()), big().strategy(rolling(1, 0)), "1/0", ""),
         ("the pod's own too", spare_has(&[other, own], csi()), big(), "25%/0", ""),
         ("another driver's", spare_has(&["files.example.com^logs"], csi()), big(), "25%/0", ""),

@@ -9,9 +9,11 @@
 - {kind: Namespace, apiVersion: v1, resource: namespaces, verbs: [get, list, watch]}
 - {kind: PriorityClass, apiVersion: scheduling.k8s.io/v1, resource: priorityclasses, verbs: [list, watch]}
 - {kind: PersistentVolume, apiVersion: v1, resource: persistentvolumes, verbs: [get]}
+- {kind: CSINode, apiVersion: storage.k8s.io/v1, resource: csinodes, verbs: [list, watch]}
 - {kind: NodePool, apiVersion: karpenter.sh/v1, resource: nodepools, verbs: [list, watch]}
 - {kind: ConfigMap, apiVersion: v1, resource: configmaps, verbs: [list, watch], name: cluster-autoscaler-status}
 - {kind: ResourceClaimTemplate, apiVersion: resource.k8s.io/v1, resource: resourceclaimtemplates, verbs: [get]}
 - {kind: ResourceClaim, apiVersion: resource.k8s.io/v1, resource: resourceclaims, verbs: [list, watch]}
 - {kind: ResourceSlice, apiVersion: resource.k8s.io/v1, resource: resourceslices, verbs: [list, watch]}
-- {kind: DeviceClass, apiVersion: resource.k8s.io/v1, resource: deviceclasses, verbs: [get]}
+- {kind: DeviceClass, apiVersion: resource.k8s.io/v1, resource: deviceclasses, verbs: [get, list, watch]}
+- {kind: DeviceTaintRule, apiVersion: resource.k8s.io/v1, resource: devicetaintrules, verbs: [list, watch]}

@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Descriptor, GET, Kind, LIST};
+use super::{Descriptor, GET, GET_AND_LIST, Kind, LIST, Taint};
 use crate::json::{Pairs, Text, view};
 
 const fn kind(
@@ -30,7 +30,14 @@ pub const RESOURCE_CLAIM: Kind = &Descriptor {
     ..kind("ResourceClaim", "resourceclaims", LIST, &["status.allocation.devices.results"])
 };
 pub const RESOURCE_SLICE: Kind = &kind("ResourceSlice", "resourceslices", LIST, &["spec"]);
-pub const DEVICE_CLASS: Kind = &kind("DeviceClass", "deviceclasses", GET, &["metadata.name", "spec.selectors"]);
+pub const DEVICE_CLASS: Kind = &kind(
+    "DeviceClass",
+    "deviceclasses",
+    GET_AND_LIST,
+    &["metadata.name", "spec.extendedResourceName", "spec.selectors"],
+);
+/// In this version from Kubernetes 1.37. Before that the feature is off by default.
+pub const TAINT_RULE: Kind = &kind("DeviceTaintRule", "devicetaintrules", LIST, &["spec"]);
 
 view! {
     struct ClaimTemplate<'a> {
@@ -117,6 +124,7 @@ view! {
 
     struct DeviceClassSpec<'a> {
         "selectors" selectors: Vec<DeviceSelector<'a>>,
+        "extendedResourceName" resource: Text<'a>,
     }
 
     struct DeviceSelector<'a> {
@@ -125,5 +133,23 @@ view! {
 
     struct Cel<'a> {
         "expression" expression: Text<'a>,
+    }
+
+    struct DeviceTaintRule<'a> {
+        "spec" spec: TaintRuleSpec<'a>,
+    }
+
+    struct TaintRuleSpec<'a> {
+        "deviceSelector" selector: Option<Pairs<'a>>,
+        "taint" taint: Taint<'a>,
+    }
+}
+
+impl DeviceTaintRule<'_> {
+    /// With no selector it taints no device, and with an empty one all.
+    pub fn taints(&self, driver: &str, pool: &str, device: &str) -> bool {
+        let names = [("driver", driver), ("pool", pool), ("device", device)];
+        let selects = |it: &Pairs| names.iter().all(|(key, name)| it.text(key).is_none_or(|wanted| wanted == *name));
+        self.spec.taint.effect != "None" && self.spec.selector.as_ref().is_some_and(selects)
     }
 }

@@ -39,7 +39,7 @@ pub use runtime_class::*;
 pub use volume::*;
 
 /// Every kind that `cluster.lookups` can name.
-pub const KINDS: [Kind; 16] = [
+pub const KINDS: [Kind; 18] = [
     NODE,
     DEPLOYMENT,
     POD,
@@ -50,12 +50,14 @@ pub const KINDS: [Kind; 16] = [
     NAMESPACE,
     PRIORITY_CLASS,
     VOLUME,
+    CSI_NODE,
     NODE_POOL,
     CONFIG_MAP,
     CLAIM_TEMPLATE,
     RESOURCE_CLAIM,
     RESOURCE_SLICE,
     DEVICE_CLASS,
+    TAINT_RULE,
 ];
 
 /// The label that tells one revision's pods from another's.

@@ -31,6 +31,7 @@ const MASKS: &[&str] = &[
     "spec.schedulingGates",
     "spec.tolerations",
     "spec.topologySpreadConstraints.whenUnsatisfiable",
+    "status.conditions.reason",
     "status.containerStatuses.name",
     "status.containerStatuses.resources.requests",
     "status.initContainerStatuses.name",
@@ -40,6 +41,8 @@ const MASKS: &[&str] = &[
 
 /// Pods that have ended are listed too, because they hold up a `Recreate`.
 pub const POD: Kind = &Descriptor { namespaced: true, ..Descriptor::new("v1", "Pod", "pods", GET_AND_LIST, MASKS) };
+/// Those that have no node, which are few.
+pub const PENDING_POD: Kind = &Descriptor { field_selector: Some("spec.nodeName="), ..*POD };
 
 view! {
     struct Pod<'a> {
@@ -58,8 +61,13 @@ view! {
 
     struct PodStatus<'a> {
         "phase" phase: Text<'a>,
+        "conditions" conditions: Vec<PodCondition<'a>>,
         "containerStatuses" containers: Vec<ContainerStatus<'a>>,
         "initContainerStatuses" init_containers: Vec<ContainerStatus<'a>>,
+    }
+
+    struct PodCondition<'a> {
+        "reason" reason: Text<'a>,
     }
 
     struct ContainerStatus<'a> {
@@ -244,6 +252,15 @@ impl Pod<'_> {
 
     pub fn is_daemon(&self) -> bool {
         controller(&self.metadata.owners).is_some_and(|owner| owner.kind == "DaemonSet")
+    }
+
+    pub fn is_unready(&self) -> bool {
+        self.status.conditions.iter().any(|it| it.reason == "ContainersNotReady")
+    }
+
+    /// Whether the scheduler is trying to place it.
+    pub fn wants_a_node(&self) -> bool {
+        self.spec.node_name.is_empty() && self.spec.gates.is_empty() && !self.is_finished() && !self.is_terminating()
     }
 
     /// Whether the pod has ended, and so holds nothing.

@@ -3,8 +3,14 @@
 use k8s_openapi::{
     Resource,
     api::{
-        apps::v1 as apps, autoscaling::v2 as autoscaling, core::v1 as core, node::v1 as node, rbac::v1 as rbac,
-        resource::v1 as dra, scheduling::v1 as scheduling,
+        apps::v1 as apps,
+        autoscaling::v2 as autoscaling,
+        core::v1 as core,
+        node::v1 as node,
+        rbac::v1 as rbac,
+        resource::{v1 as dra, v1beta2 as beta_dra},
+        scheduling::v1 as scheduling,
+        storage::v1 as storage,
     },
 };
 use serde::de::DeserializeOwned;
@@ -57,6 +63,10 @@ fn every_name_mask_and_key_is_kubernetes_own() {
     check::<dra::ResourceClaim, ResourceClaim>(RESOURCE_CLAIM);
     check::<dra::ResourceSlice, ResourceSlice>(RESOURCE_SLICE);
     check::<dra::DeviceClass, DeviceClass>(DEVICE_CLASS);
+    // These types are of 1.36, where it is still in beta.
+    const BETA_RULE: Kind = &Descriptor { api_version: "resource.k8s.io/v1beta2", ..*TAINT_RULE };
+    check::<beta_dra::DeviceTaintRule, DeviceTaintRule>(BETA_RULE);
+    check::<storage::CSINode, CsiNode>(CSI_NODE);
     check::<autoscaling::HorizontalPodAutoscaler, Autoscaler>(AUTOSCALER);
     check::<rbac::ClusterRole, ClusterRole>(CLUSTER_ROLE);
 }

@@ -1,6 +1,6 @@
 //! Persistent volumes and their claims.
 
-use super::{Descriptor, DiskSource, GET, GET_AND_LIST, Kind, Metadata, NodeSelector};
+use super::{Descriptor, DiskSource, GET, GET_AND_LIST, Kind, LIST, Metadata, NodeSelector, ObjectName};
 use crate::json::{Text, TextSet, view};
 
 /// PersistentVolumeClaims.
@@ -30,7 +30,33 @@ pub const VOLUME: Kind = &Descriptor::new(
     &["metadata.name", "spec.csi.driver", "spec.csi.volumeHandle", "spec.gcePersistentDisk", "spec.nodeAffinity"],
 );
 
+pub const CSI_NODE: Kind = &Descriptor::new(
+    "storage.k8s.io/v1",
+    "CSINode",
+    "csinodes",
+    LIST,
+    &["metadata.name", "spec.drivers.allocatable", "spec.drivers.name"],
+);
+
 view! {
+    struct CsiNode<'a> {
+        "metadata" metadata: ObjectName<'a>,
+        "spec" spec: CsiNodeSpec<'a>,
+    }
+
+    struct CsiNodeSpec<'a> {
+        "drivers" drivers: Vec<CsiDriver<'a>>,
+    }
+
+    struct CsiDriver<'a> {
+        "name" name: Text<'a>,
+        "allocatable" allocatable: AttachLimit,
+    }
+
+    struct AttachLimit {
+        "count" count: Option<i32>,
+    }
+
     struct Claim<'a> {
         "metadata" metadata: Metadata<'a>,
         "spec" spec: ClaimSpec<'a>,

@@ -7,7 +7,7 @@ use super::{
     pod_list::{Listed, PodList},
 };
 use crate::{
-    api::{Kind, NODE, POD},
+    api::{Kind, NODE, PENDING_POD, POD},
     capacity::pods::index::PodIndex,
     json::{Cursor, for_each_item, items},
 };
@@ -58,6 +58,10 @@ impl Cluster for Listing<'_> {
     fn has_more_nodes_than(&self, count: usize) -> Found<bool> {
         let enough = items(self.lists.list(NODE)?, count.saturating_add(1));
         enough.map(|nodes| nodes.len() > count).ok_or_else(Unavailable::garbled)
+    }
+
+    fn pending_pods(&self) -> Found<Vec<&str>> {
+        self.list(PENDING_POD, None)
     }
 
     fn pods(&self) -> Found<&dyn PodIndex> {

@@ -49,6 +49,8 @@ pub trait Cluster {
     fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize>;
     fn has_more_nodes_than(&self, count: usize) -> Found<bool>;
     fn pods(&self) -> Found<&dyn PodIndex>;
+    /// At least those that have no node, for far less than all would cost.
+    fn pending_pods(&self) -> Found<Vec<&str>>;
 }
 
 /// What the planner may fetch for one question. The caller chooses.

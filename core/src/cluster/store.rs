@@ -9,7 +9,7 @@ use crate::{
     api::{self, CONFIG_MAP, HOSTNAME_LABEL, Kind, NODE, NODE_POOL, Node, POD, ZONE_LABEL},
     capacity::pods::index::{self, PodIndex},
     json::{self, Unreadable},
-    predicates::{joint_id, taints},
+    predicates::{id, joint_id, taints},
 };
 
 self_cell::self_cell!(
@@ -136,6 +136,10 @@ impl Cluster for Snapshot<'_> {
         Ok(self.store.nodes.len() > count)
     }
 
+    fn pending_pods(&self) -> Found<Vec<&str>> {
+        Ok(self.store.pods.on_node(id("")))
+    }
+
     fn pods(&self) -> Found<&dyn PodIndex> {
         Ok(&self.store.pods)
     }
@@ -157,6 +161,8 @@ fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
         "ResourceClaimTemplate" => json::read::<api::ClaimTemplate>(object).map(drop),
         "ResourceClaim" => json::read::<api::ResourceClaim>(object).map(drop),
         "ResourceSlice" => json::read::<api::ResourceSlice>(object).map(drop),
+        "CSINode" => json::read::<api::CsiNode>(object).map(drop),
+        "DeviceTaintRule" => json::read::<api::DeviceTaintRule>(object).map(drop),
         _ => json::read::<api::DeviceClass>(object).map(drop),
     }
 }

@@ -1,24 +1,20 @@
 //! Looks up what makes a template into the pod that will really run.
 
-use super::lookups::Lookups;
+use super::{
+    devices,
+    lookups::{Lookups, MOST_GETS},
+};
 use crate::{
     api::{
-        CLAIM_TEMPLATE, Claim, ClaimTemplate, DEVICE_CLASS, DeviceClass, LIMIT_RANGE, LimitRange, NAMESPACE, Namespace,
-        PRIORITY_CLASS, PersistentVolume, PriorityClass, RESOURCE_CLAIM, RESOURCE_SLICE, RUNTIME_CLASS, ResourceClaim,
-        ResourceSlice, VOLUME,
+        CSI_NODE, Claim, CsiNode, LIMIT_RANGE, LimitRange, NAMESPACE, Namespace, PRIORITY_CLASS, PersistentVolume,
+        PriorityClass, RUNTIME_CLASS, VOLUME,
     },
-    capacity::{
-        limits::{devices, volumes},
-        rollout::{Devices, Rollout},
-    },
+    capacity::{limits::volumes, rollout::Rollout},
     json::Pairs,
     known::{Known, Missing},
-    predicates::disks::Disk,
+    predicates::disks::{self, Disk},
     workload::{PodInfo, strangers},
 };
-
-/// Each is a call to the API server.
-const MOST_GETS: usize = 16;
 
 /// `annotations` are the new and the old template's. `claims` are the namespace's.
 pub fn admit<'a>(
@@ -59,11 +55,15 @@ pub fn admit<'a>(
         pod.expect_sidecar(&[annotations, &labels].into_iter().chain(of_namespace).collect::<Vec<_>>());
         reach_volumes(pod, claims, lookups, missing);
     }
+    if !rollout.new.disks.is_empty() {
+        // Without them, any node that has other disks is in doubt.
+        rollout.new.attach_limits = disks::limits(&lookups.list::<CsiNode>(CSI_NODE, None).yes().unwrap_or_default());
+    }
     if lookups.is_enabled(VOLUME) {
         rollout.unmade_volume = volumes::unmade(&rollout.new.spec, claims).map(String::from);
     }
     if !rollout.new.spec.resource_claims.is_empty() {
-        rollout.devices = count_devices(&rollout, lookups).noting(&mut rollout.missing);
+        rollout.devices = devices::count(&rollout, lookups).noting(&mut rollout.missing);
     }
     rollout
 }
@@ -80,39 +80,4 @@ fn reach_volumes<'a>(pod: &mut PodInfo<'a>, claims: &[Claim], lookups: &Lookups<
         pod.disks.extend(volume.as_ref().and_then(Disk::of));
         pod.reach.extend(volume.and_then(|volume| volume.spec.affinity.required));
     }
-}
-
-fn count_devices(rollout: &Rollout, lookups: &Lookups) -> Known<Devices> {
-    let uncounted = |why| Known::Failed(Missing::UncountedDevice(why));
-    let known = |result: Result<_, Missing>| result.map_or_else(Known::Failed, Known::Yes);
-    templates(&rollout.new, lookups).and_then(|new| {
-        let (class, count) = match devices::demand(&new) {
-            Ok(demand) => demand,
-            Err(why) => return Known::Failed(why),
-        };
-        let old = templates(&rollout.old, lookups).yes().unwrap_or_default();
-        let old = devices::demand(&old).ok().filter(|(other, _)| *other == class).map_or(0, |(_, count)| count);
-        lookups.get::<DeviceClass>(DEVICE_CLASS, None, class).and_then(|found| {
-            let Some(found) = found else { return uncounted("their DeviceClass does not exist") };
-            lookups.list::<ResourceSlice>(RESOURCE_SLICE, None).and_then(|slices| {
-                let claims = lookups.list::<ResourceClaim>(RESOURCE_CLAIM, None);
-                let nodes = claims.and_then(|claims| known(devices::stock(&found, &slices, &claims)));
-                nodes.map(|nodes| Devices { class: class.into(), new: count, old, nodes })
-            })
-        })
-    })
-}
-
-fn templates<'a>(pod: &PodInfo, lookups: &Lookups<'a>) -> Known<Vec<ClaimTemplate<'a>>> {
-    let uncounted = |why| Known::Failed(Missing::UncountedDevice(why));
-    let mut templates = Vec::new();
-    for claim in &pod.spec.resource_claims {
-        match lookups.get(CLAIM_TEMPLATE, Some(pod.namespace), &claim.template) {
-            Known::Yes(_) if claim.shared_claim.is_some() => return uncounted("its replicas share a claim"),
-            Known::Yes(_) if templates.len() == MOST_GETS => return uncounted("it has too many claims"),
-            Known::Yes(Some(template)) => templates.push(template),
-            other => return other.and_then(|_| uncounted("a ResourceClaimTemplate does not exist")),
-        }
-    }
-    Known::Yes(templates)
 }

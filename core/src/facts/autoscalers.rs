@@ -1,14 +1,18 @@
 //! Looks for Karpenter and cluster-autoscaler.
 
+use std::ops::ControlFlow;
+
 use super::lookups::Lookups;
 use crate::{
-    api::{CONFIG_MAP, ConfigMap, NODE_POOL, NodePool, STATUS_NAME, STATUS_NAMESPACE},
+    api::{CONFIG_MAP, ConfigMap, NODE_POOL, NodePool, POD, STATUS_NAME, STATUS_NAMESPACE},
     capacity::{
         autoscaling::{node_groups, scale_up::ScaleUp},
         nodes::scan::NodeScan,
+        pods::{index, related::MOST_PENDING, usage::could_host},
         rollout::Rollout,
     },
-    known::Missing,
+    known::{Known, Missing},
+    predicates::{id, node_affinity::NodeFilter},
     settings::Settings,
     workload::Workload,
 };
@@ -40,7 +44,9 @@ pub fn scale_up(
             let Some(status) = map.data.text("status") else { continue };
             // The API server has stamped this very write, which is all the clock that the planner needs.
             let now = workload.field_managers().iter().filter_map(|it| node_groups::minute(&it.time)).max();
-            let is_sure = map.metadata.namespace == STATUS_NAMESPACE && node_groups::acts_on(status, &rollout.new, now);
+            let is_sure = map.metadata.namespace == STATUS_NAMESPACE
+                && node_groups::acts_on(status, &rollout.new, now)
+                && !leaves_a_pod_waiting(scan, lookups);
             match node_groups::parse(status) {
                 Some(groups) => groups.iter().for_each(|group| scale_up.add_node_group(group, is_sure, scan, rollout)),
                 None => scale_up.add_unknown(Missing::Autoscaler),
@@ -50,4 +56,25 @@ pub fn scale_up(
     scale_up.add_pools_on_demand(scan, rollout);
     failure.into_iter().for_each(|why| scale_up.add_unknown(why));
     scale_up
+}
+
+/// cluster-autoscaler's limits on the whole cluster are flags. Their only sign is a pod that a group's node would suit,
+/// and that is still Pending.
+fn leaves_a_pod_waiting(scan: &NodeScan, lookups: &Lookups) -> bool {
+    let pending = match lookups.may_list_pods().and_then(|()| lookups.ask(POD, |cluster| cluster.pending_pods())) {
+        Known::Yes(pending) => pending,
+        other => return other.failure() == Some(Missing::Lookup(POD)),
+    };
+    let mut pods: Vec<_> = pending.into_iter().filter_map(index::read).collect();
+    pods.retain(|pod| pod.wants_a_node() && pod.spec.priority >= node_groups::LEAST_PRIORITY);
+    let mut is_waiting = pods.len() > MOST_PENDING;
+    if !is_waiting && !pods.is_empty() {
+        lookups.each_node(&mut |node| {
+            let mut shapes = scan.members.iter().filter_map(|(_, member)| member.best.as_ref());
+            is_waiting |= shapes.any(|it| it.node.id == id(&node.metadata.name))
+                && pods.iter().any(|pod| could_host(node, pod, &NodeFilter::of(&pod.spec)));
+            ControlFlow::Continue(())
+        });
+    }
+    is_waiting
 }

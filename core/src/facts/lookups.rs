@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    api::{Kind, NODE, Node},
+    api::{Kind, NODE, Node, POD},
     capacity::{
         nodes::{
             scan::NodeScan,
@@ -20,6 +20,9 @@ use crate::{
     predicates::id,
     settings::Settings,
 };
+
+/// Of one kind, for one pod. Each is a call to the API server.
+pub const MOST_GETS: usize = 16;
 
 /// Makes only the enabled lookups, and logs the ones that failed. No answer depends on that log.
 pub struct Lookups<'c> {
@@ -70,6 +73,16 @@ impl<'c> Lookups<'c> {
     /// Returns how many nodes were skipped as unreadable.
     pub fn each_node(&self, visit: &mut dyn FnMut(&Node<'c>) -> ControlFlow<()>) -> Known<usize> {
         self.ask(NODE, |cluster| cluster.nodes(visit))
+    }
+
+    /// Whether the pods may be listed. It takes the nodes to tell.
+    pub fn may_list_pods(&self) -> Known<()> {
+        let most = self.fetch.max_nodes_for_pods;
+        if !self.is_enabled(POD) {
+            return Known::Disabled;
+        }
+        let too_many = self.ask(NODE, |cluster| cluster.has_more_nodes_than(most));
+        too_many.and_then(|too_many| if too_many { Known::Failed(Missing::TooManyNodes(most)) } else { Known::Yes(()) })
     }
 
     pub fn scan(&self, rollout: &Rollout, settings: &Settings, options: &ScanOptions) -> Known<NodeScan> {

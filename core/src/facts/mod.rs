@@ -4,6 +4,7 @@
 
 mod admitted;
 mod autoscalers;
+mod devices;
 mod lookups;
 mod pod_scan;
 
@@ -12,7 +13,7 @@ use std::cell::OnceCell;
 pub use lookups::Lookups;
 
 use crate::{
-    api::{CLAIM, Claim, NODE, POD, QUOTA, Quota, RESOURCE_SLICE, ResourceSlice, SpreadConstraint, VOLUME},
+    api::{CLAIM, Claim, NODE, POD, QUOTA, Quota, SpreadConstraint, VOLUME},
     capacity::{
         autoscaling::scale_up::ScaleUp,
         estimate::{Estimate, state::ClusterState},
@@ -162,20 +163,10 @@ impl<'a> Facts<'a> {
         cell.get_or_init(|| self.lookups.scan(rollout, self.settings, &self.options(read_all))).as_ref()
     }
 
-    /// Whether the pods may be listed. It takes the nodes to tell.
-    pub fn may_list_pods(&self) -> Known<()> {
-        let most = self.lookups.fetch.max_nodes_for_pods;
-        if !self.lookups.is_enabled(POD) {
-            return Known::Disabled;
-        }
-        let too_many = self.lookups.ask(NODE, |cluster| cluster.has_more_nodes_than(most));
-        too_many.and_then(|too_many| if too_many { Known::Failed(Missing::TooManyNodes(most)) } else { Known::Yes(()) })
-    }
-
     fn pod_scan(&self) -> Known<&PodScan<'a>> {
         let (is_pinned, rollout) = (matches!(self.sharing(), Sharing::OneNode { .. }), self.admitted());
         let take = |()| PodScan::take(rollout, self.workload, self.settings, &self.lookups, &self.options(is_pinned));
-        self.pod_scan.get_or_init(|| self.may_list_pods().and_then(take)).as_ref()
+        self.pod_scan.get_or_init(|| self.lookups.may_list_pods().and_then(take)).as_ref()
     }
 
     fn scale_up(&self, scan: &NodeScan, rollout: &Rollout, is_urgent: bool) -> ScaleUp {
@@ -183,12 +174,8 @@ impl<'a> Facts<'a> {
             true => autoscalers::scale_up(scan, rollout, self.workload, &self.lookups, is_urgent),
             false => ScaleUp::default(),
         };
-        // A DeviceClass can stand behind an extended resource, which no node then lists.
-        if is_urgent && scan.lacks_an_extended_resource() {
-            let slices = self.lookups.list::<ResourceSlice>(RESOURCE_SLICE, None);
-            let has_dra = slices.as_ref().yes().is_some_and(|it| !it.is_empty());
-            let why = has_dra.then_some(Missing::UncountedDevice("no node lists them, but DRA may supply them"));
-            why.or(slices.failure()).into_iter().for_each(|why| scale_up.add_unknown(why));
+        if is_urgent {
+            devices::behind_extended_resources(scan, &self.lookups, &mut scale_up);
         }
         scale_up
     }

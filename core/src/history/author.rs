@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::{CONSTRAINTS, SpreadKey, StrategyNote};
 use crate::{
-    api::FieldManager,
     json::value_at,
     workload::{
         Workload,
@@ -79,16 +78,9 @@ impl Authorship<'_> {
     pub fn applies(&self, path: &[&str], entry: Option<&str>) -> bool {
         let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
         let keys: Vec<&str> = keys.iter().map(String::as_str).chain(entry).collect();
-        let before = appliers(self.old, &keys);
-        appliers(self.new, &keys).iter().any(|now| {
+        let before = self.old.appliers(&keys);
+        self.new.appliers(&keys).iter().any(|now| {
             now.name == self.manager || !before.iter().any(|then| then.name == now.name && then.time == now.time)
         })
     }
-}
-
-fn appliers<'w>(workload: &Workload<'w>, keys: &[&str]) -> Vec<FieldManager<'w>> {
-    let mut managers = workload.field_managers();
-    managers
-        .retain(|it| it.operation == "Apply" && it.fields.is_some_and(|fields| value_at(fields.get(), keys).is_some()));
-    managers
 }

@@ -4,13 +4,16 @@ mod author;
 mod change;
 mod record;
 mod template;
+mod webhook;
 
 pub use author::Authorship;
 pub use change::Change;
-pub use record::{ANNOTATION, Derived, Reason, Record, STAMP, SpreadKey, Standing, StrategyNote};
-pub use template::{CONSTRAINTS, TemplateChange, constraints_of};
+pub use record::{ANNOTATION, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote};
+pub use template::{CONSTRAINTS, Template, TemplateChange, constraints_of, fingerprint, is_among};
+pub use webhook::may_restore;
 
 use crate::{
+    json::value_at,
     predicates::joint_id,
     workload::{Workload, strategy::Strategy},
 };
@@ -39,8 +42,10 @@ impl<'a> History<'a> {
         let template = TemplateChange::between(&authorship, &record, &claimed);
         let vouched = match claimed.strategy {
             Some(note) if !new.strategy.is(old.strategy.resolved()) => Some(note),
-            // The other admission came to the stored strategy from another of the author's, or this is an undo.
-            Some(note) if template.starts_rollout() => record.strategy.filter(|stored| stored.author != note.author),
+            // The other admission came to the stored strategy from another of the author's.
+            Some(note) if template.starts_rollout() && is_output_over(new, old) => {
+                record.strategy.filter(|stored| stored.author != note.author)
+            }
             _ => None,
         };
         let author = match record.strategy {
@@ -53,7 +58,8 @@ impl<'a> History<'a> {
 
     /// Whether the author's strategy is another than the last time.
     pub fn author_changed(&self) -> bool {
-        self.author != self.previous_author()
+        let previous = self.previous_author();
+        self.author != previous || self.vouched.is_some_and(|note| note.author != previous)
     }
 
     pub fn previous_author(&self) -> Strategy {
@@ -69,13 +75,6 @@ impl<'a> History<'a> {
             && constraints_of(new).iter().all(|it| stored.contains(it))
     }
 
-    /// What a record that replaces the stored one is marked with. It tells this write's own output, which a second
-    /// webhook or a retry may bring back, from a stale record, as after `rollout undo`.
-    pub fn stamp(&self) -> String {
-        let stored = self.old.annotation(ANNOTATION).unwrap_or_default();
-        format!("{:016x}", joint_id(&[stored, &self.old.metadata.generation.to_string()]))
-    }
-
     /// The decision that the running pods were last given.
     pub fn standing(&self) -> Standing {
         let stored =
@@ -86,4 +85,17 @@ impl<'a> History<'a> {
             .and_then(|note| note.before)
             .unwrap_or(stored)
     }
+}
+
+/// What a record that replaces the stored one is marked with.
+pub fn stamp(old: &Workload) -> String {
+    let stored = old.annotation(ANNOTATION).unwrap_or_default();
+    format!("{:016x}", joint_id(&[stored, &old.metadata.generation.to_string()]))
+}
+
+/// Whether `new` has this write's own record, which a second webhook or a retry may bring back, rather than a stale
+/// one, as after `rollout undo`.
+pub fn is_output_over(new: &Workload, old: &Workload) -> bool {
+    let claimed = new.annotation(ANNOTATION).and_then(|text| value_at(text, &[STAMP]));
+    claimed.is_some_and(|it| it.trim_matches('"') == stamp(old))
 }

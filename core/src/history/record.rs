@@ -23,7 +23,17 @@ pub struct Record {
     pub spread: Vec<SpreadKey>,
     /// The fingerprint of the template that ran before the policy first added them.
     pub before_spread: Option<String>,
+    pub serving: Option<Serving>,
     pub replicas: Option<Derived>,
+}
+
+/// The revision that ran when the last rollout began.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Serving {
+    /// Of its template, with all its constraints.
+    pub fingerprint: String,
+    /// The policy's among those.
+    pub spread: Vec<SpreadKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,11 +114,17 @@ impl Record {
             return None;
         }
         let count = |value: &Value, key: &str| i32::try_from(value.get(key)?.as_u64()?).ok();
-        let spread = record.get("spread").and_then(Value::as_array);
+        let text = |value: &Value, key: &str| value.get(key)?.as_str().map(String::from);
+        let spread = |value: &Value| {
+            value.get("spread").and_then(Value::as_array).into_iter().flatten().filter_map(SpreadKey::of).collect()
+        };
         Some(Self {
             strategy: record.get("strategy").and_then(read_note),
-            spread: spread.into_iter().flatten().filter_map(SpreadKey::of).collect(),
-            before_spread: record.get("beforeSpread").and_then(Value::as_str).map(String::from),
+            spread: spread(&record),
+            before_spread: text(&record, "beforeSpread"),
+            serving: record
+                .get("serving")
+                .and_then(|it| Some(Serving { fingerprint: text(it, "template")?, spread: spread(it) })),
             replicas: record
                 .get("replicas")
                 .and_then(|it| Some(Derived { author: count(it, "author")?, set: count(it, "set")? })),
@@ -118,11 +134,14 @@ impl Record {
     /// The annotation's value, or `None` if there is nothing to record. Keys are written in sorted order.
     pub fn text(&self, stamp: Option<&str>) -> Option<String> {
         let placed = |it: &SpreadKey| json!({"topologyKey": it.key, "whenUnsatisfiable": it.when_unsatisfiable()});
-        let text = object([
+        let spread = |all: &[SpreadKey]| ("spread", (!all.is_empty()).then(|| all.iter().map(placed).collect()));
+        let serving = |it: &Serving| object(&[spread(&it.spread), ("template", Some(it.fingerprint.as_str().into()))]);
+        let text = object(&[
             ("beforeSpread", self.before_spread.as_deref().map(Value::from)),
             (STAMP, stamp.map(Value::from)),
             ("replicas", self.replicas.map(|it| json!({"author": it.author, "set": it.set}))),
-            ("spread", (!self.spread.is_empty()).then(|| self.spread.iter().map(placed).collect())),
+            ("serving", self.serving.as_ref().map(serving)),
+            spread(&self.spread),
             ("strategy", self.strategy.as_ref().map(write_note)),
             ("version", Some(VERSION.into())),
         ]);
@@ -145,8 +164,8 @@ fn read_note(note: &Value) -> Option<StrategyNote> {
 
 fn write_note(note: &StrategyNote) -> Value {
     let reason = |reason: Option<Reason>| REASONS.iter().find(|it| Some(it.1) == reason).map(|it| Value::from(it.0));
-    let standing = |it: Standing| object([("reason", reason(it.reason)), ("set", Some(write_strategy(it.strategy)))]);
-    object([
+    let standing = |it: Standing| object(&[("reason", reason(it.reason)), ("set", Some(write_strategy(it.strategy)))]);
+    object(&[
         ("author", Some(write_strategy(note.author))),
         ("before", note.before.map(standing)),
         ("reason", reason(Some(note.reason))),
@@ -172,8 +191,8 @@ fn write_strategy(strategy: Strategy) -> Value {
     }
 }
 
-fn object<const N: usize>(members: [(&str, Option<Value>); N]) -> Value {
+fn object(members: &[(&str, Option<Value>)]) -> Value {
     let mut object = Map::new();
-    object.extend(members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    object.extend(members.iter().filter_map(|(key, value)| Some(((*key).to_owned(), value.clone()?))));
     object.into()
 }

@@ -12,17 +12,14 @@ pub const CONSTRAINTS: &[&str] = &["spec", "template", "spec", "topologySpreadCo
 pub enum TemplateChange {
     /// The template is the stored one.
     None,
-    /// It would be, with this list of constraints put back.
-    OnlyOurs { stored: Vec<Value> },
-    /// The author is starting a rollout.
+    /// It would be, with the stored list of constraints put back.
+    OnlyOurs,
+    /// The author is starting a rollout, unless a later webhook makes the stored template of this one again.
     Rollout {
         /// The policy's constraints that are in the incoming template.
         ours: Vec<SpreadKey>,
-        /// They are those of an earlier revision, as after `rollout undo`.
-        from_earlier: bool,
-        /// The fingerprints of the stored and the incoming template, without the policy's constraints.
-        stored: String,
-        incoming: String,
+        stored: Template,
+        incoming: Template,
     },
 }
 
@@ -33,6 +30,11 @@ pub fn constraints_of(workload: &Workload) -> Vec<Value> {
     value_at(workload.json, CONSTRAINTS).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default()
 }
 
+/// Whether the constraint is in one of these places.
+pub fn is_among(constraint: &Value, places: &[SpreadKey]) -> bool {
+    SpreadKey::of(constraint).is_some_and(|it| places.contains(&it))
+}
+
 impl TemplateChange {
     /// `claimed` is the incoming object's record, if that is not the stored one.
     pub fn between(write: &Authorship, record: &Record, claimed: &Record) -> Self {
@@ -41,27 +43,19 @@ impl TemplateChange {
         if old_text == new_text {
             return Self::None;
         }
-        let (stored, incoming) = (constraints_of(write.old), constraints_of(write.new));
-        let listed = |record: &Record, constraint: &Value| {
-            SpreadKey::of(constraint).is_some_and(|it| record.spread.contains(&it))
-        };
-        let is_stored_ours = |constraint: &Value| listed(record, constraint) && stored.contains(constraint);
-        let [old, new] =
-            [(old_text, &stored), (new_text, &incoming)].map(|(text, list)| without(text, list, is_stored_ours));
-        if old == new {
-            return if stored == incoming { Self::None } else { Self::OnlyOurs { stored } };
+        let (old_list, new_list) = (constraints_of(write.old), constraints_of(write.new));
+        let is_stored_ours = |it: &Value| is_among(it, &record.spread) && old_list.contains(it);
+        let is_ours = |it: &Value| is_stored_ours(it) || is_among(it, &claimed.spread);
+        let (stored, incoming) =
+            (Template::of(old_text, &old_list, &is_stored_ours), Template::of(new_text, &new_list, &is_stored_ours));
+        if stored.0 == incoming.0 {
+            return if old_list == new_list { Self::None } else { Self::OnlyOurs };
         }
         let mut ours = Vec::new();
-        for placed in incoming.iter().filter(|it| is_stored_ours(it) || listed(claimed, it)).filter_map(SpreadKey::of) {
-            ours.extend(Some(placed).filter(|placed| !ours.contains(placed)));
+        for placed in new_list.iter().filter(|it| is_ours(it)).filter_map(SpreadKey::of) {
+            ours.extend(Some(placed).filter(|placed| !ours.contains(placed) && !write.wrote_constraint(placed)));
         }
-        ours.retain(|placed| !write.wrote_constraint(placed));
-        Self::Rollout {
-            ours,
-            from_earlier: incoming.iter().any(|it| listed(claimed, it) && !is_stored_ours(it)),
-            stored: fingerprint(&old),
-            incoming: fingerprint(&new),
-        }
+        Self::Rollout { ours, stored, incoming }
     }
 
     pub fn starts_rollout(&self) -> bool {
@@ -69,34 +63,58 @@ impl TemplateChange {
     }
 }
 
-/// The template with only the author's constraints, and without the nulls that some clients and versions write.
-fn without(template: &str, constraints: &[Value], is_ours: impl Fn(&Value) -> bool) -> Value {
-    // What is nested too deeply to parse is compared as text.
-    let mut template = serde_json::from_str(template).unwrap_or_else(|_| Value::from(template));
-    if let Some(spec) = template.get_mut("spec").and_then(Value::as_object_mut) {
-        let authors = constraints.iter().filter(|it| !is_ours(it)).cloned().collect();
-        spec.insert("topologySpreadConstraints".into(), authors);
+/// A template without the policy's stored constraints, and without the nulls that some clients and versions write.
+pub struct Template(Value);
+
+impl Template {
+    fn of(text: &str, constraints: &[Value], is_ours: &dyn Fn(&Value) -> bool) -> Self {
+        // What is nested too deeply to parse is compared as text.
+        let mut template = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+        set_constraints(&mut template, constraints.iter().filter(|it| !is_ours(it)).cloned().collect());
+        each_member(&mut template, &|_, value| !value.is_null());
+        Self(template)
     }
-    drop_nulls(&mut template);
-    template
+
+    pub fn fingerprint(&self) -> String {
+        fingerprint(self.0.clone())
+    }
+
+    /// With these constraints in place of its own, and with no registry in an image's name, as mirrors change that.
+    pub fn with(&self, constraints: &[Value]) -> Value {
+        let mut template = self.0.clone();
+        set_constraints(&mut template, constraints.to_vec());
+        each_member(&mut template, &|key, value| {
+            if let Some(name) = value.as_str().filter(|_| key == "image").and_then(|it| it.rsplit('/').next()) {
+                *value = name.strip_suffix(":latest").unwrap_or(name).into();
+            }
+            true
+        });
+        template
+    }
 }
 
-fn drop_nulls(value: &mut Value) {
+fn set_constraints(template: &mut Value, constraints: Vec<Value>) {
+    if let Some(spec) = template.get_mut("spec").and_then(Value::as_object_mut) {
+        spec.insert("topologySpreadConstraints".into(), constraints.into());
+    }
+}
+
+/// Goes over the members of all objects within `value`, and drops those that `keep` does not.
+fn each_member(value: &mut Value, keep: &dyn Fn(&str, &mut Value) -> bool) {
     match value {
         Value::Object(members) => {
-            members.retain(|_, member| !member.is_null());
-            members.values_mut().for_each(drop_nulls);
+            members.retain(|key, member| keep(key, member));
+            members.values_mut().for_each(|member| each_member(member, keep));
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_member(item, keep)),
         _ => {}
     }
 }
 
 /// FNV-1a over compact JSON with sorted keys. Records hold these, so the method cannot change.
-fn fingerprint(template: &Value) -> String {
-    let mut sorted = template.clone();
-    sorted.sort_all_objects();
+pub fn fingerprint(mut template: Value) -> String {
+    template.sort_all_objects();
     let mut hasher = fnv::FnvHasher::default();
-    hasher.write(sorted.to_string().as_bytes());
+    hasher.write(template.to_string().as_bytes());
     format!("{:016x}", hasher.finish())
 }

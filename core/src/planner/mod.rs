@@ -122,13 +122,13 @@ fn run_rules(context: &Context, plan: &mut Plan) -> Strategy {
         record.strategy = decision.memory;
     }
 
-    let decision = rules::spread::decide(context, replicas, strategy);
+    let decision = rules::template::decide(context, replicas, strategy);
     let changes = decision.value.is_some();
     let edit = decision.value.map(|list| Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
     if plan.add_rule(Rule::Spread, facts, decision.findings, edit.into_iter().collect())
         && (history.is_some() || changes)
     {
-        (record.spread, record.before_spread) = decision.memory;
+        record = Record { strategy: record.strategy, replicas: record.replicas, ..decision.memory };
     }
 
     plan.drop_repetition();

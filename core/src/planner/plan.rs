@@ -5,8 +5,8 @@ use crate::{
     cluster::Unavailable,
     facts::Facts,
     finding::{Code, Demand, Finding, Rule},
-    history::{ANNOTATION, History, Record, STAMP},
-    json::{Edit, value_at},
+    history::{ANNOTATION, History, Record, is_output_over, stamp},
+    json::Edit,
     settings::{Mode, Settings},
     workload::Workload,
 };
@@ -124,25 +124,26 @@ impl Plan {
         let mutating = || self.steps.iter().filter(|step| step.mode == Mode::Mutate);
         let edited = mutating().any(|step| !step.edits.is_empty());
         let stored = history.and_then(|history| history.old.annotation(ANNOTATION));
-        let stamp = history.map(History::stamp);
-        let claimed =
-            new.annotation(ANNOTATION).and_then(|text| value_at(text, &[STAMP])).map(|it| it.trim_matches('"'));
         let text = match history {
             // This write's own output, which knows more of what the author wrote than is left to see.
-            Some(_) if !edited && claimed == stamp.as_deref() => return,
+            Some(history) if !edited && is_output_over(new, history.old) => return,
             None if !edited => return,
             // Byte for byte, whatever release wrote it: a changed annotation is a new generation.
             Some(history) if *record == history.record && (!edited || *record != Record::default()) => {
                 stored.map(String::from)
             }
-            _ => record.text(stamp.as_deref()),
+            _ => record.text(history.map(|it| stamp(it.old)).as_deref()),
         };
         if mutating().next().is_none() || text.as_deref() == new.annotation(ANNOTATION) {
             return;
         }
         let findings = (!edited).then(|| {
+            // Each rollout moves `serving` on, which is no news.
+            let is_routine =
+                |it: &History| it.record == Record { serving: it.record.serving.clone(), ..record.clone() };
+            let is_quiet = stored == new.annotation(ANNOTATION) && history.is_some_and(is_routine);
             let problem = "they were out of date; nothing to do";
-            Finding::change(Code::RecordUpdated, problem, "updated its own notes")
+            Finding { is_quiet, ..Finding::change(Code::RecordUpdated, problem, "updated its own notes") }
         });
         let edits = vec![Edit { path: &["metadata", "annotations", ANNOTATION], value: text.map(Into::into) }];
         self.add(Step { rule: None, mode: Mode::Mutate, findings: findings.into_iter().collect(), edits });

@@ -1,6 +1,7 @@
-//! Attach limits. No lookup shows a node's limit, but only disks that it has attached can use it up.
+//! Attach limits: how many disks of one driver a node can take.
 
-use crate::api::{Node, PersistentVolume, Volume};
+use super::{Id, indices, joint_id};
+use crate::api::{CsiNode, Node, PersistentVolume, Volume};
 
 const GCE_DRIVER: &str = "pd.csi.storage.gke.io";
 
@@ -14,7 +15,7 @@ pub struct Disk {
 
 impl Disk {
     fn new(driver: &str, handle: &str) -> Self {
-        Self { prefix: format!("kubernetes.io/csi/{driver}^"), handle: handle.into() }
+        Self { prefix: prefix(driver), handle: handle.into() }
     }
 
     /// Of the disks that Kubernetes knows without a driver, only Google's can serve pods on several nodes.
@@ -34,9 +35,30 @@ impl Disk {
     }
 }
 
-/// Whether the node lacks one of a pod's `disks`, and has others of that driver, which may be as many as it can take.
-pub fn may_be_at_limit(node: &Node, disks: &[Disk]) -> bool {
+fn prefix(driver: &str) -> String {
+    format!("kubernetes.io/csi/{driver}^")
+}
+
+/// By node and driver, sorted.
+pub fn limits(nodes: &[CsiNode]) -> Vec<(Id, usize)> {
+    let mut limits = Vec::new();
+    for CsiNode { metadata, spec } in nodes {
+        for driver in &spec.drivers {
+            let most = driver.allocatable.count.map_or(usize::MAX, |count| count.max(0) as usize);
+            limits.push((joint_id(&[&metadata.name, &prefix(&driver.name)]), most));
+        }
+    }
+    limits.sort_unstable();
+    limits
+}
+
+/// Whether the node may be unable to take those of a pod's `disks` that it lacks. A limit that is not known is taken
+/// to allow one pod's disks, and no more.
+pub fn may_be_at_limit(node: &Node, disks: &[Disk], limits: &[(Id, usize)]) -> bool {
     let attached = || node.status.attached.iter().map(|it| &*it.name);
-    let mut lacking = disks.iter().filter(|disk| !attached().any(|name| disk.is(name)));
-    lacking.any(|disk| attached().any(|name| name.starts_with(&disk.prefix) && !disks.iter().any(|own| own.is(name))))
+    disks.iter().filter(|disk| !attached().any(|name| disk.is(name))).any(|Disk { prefix, .. }| {
+        let own = disks.iter().filter(|it| it.prefix == *prefix).count();
+        let others = attached().filter(|name| name.starts_with(prefix) && !disks.iter().any(|it| it.is(name))).count();
+        own + others > indices(limits, joint_id(&[&node.metadata.name, prefix])).next().unwrap_or(own)
+    })
 }

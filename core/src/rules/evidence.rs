@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
-    let may_list = || facts.settings.cluster.elastic || facts.may_list_pods().is_yes();
+    let may_list = || facts.settings.cluster.elastic || facts.lookups.may_list_pods().is_yes();
     let first =
         (facts.lookups.fetch.effort == Effort::Least && may_list()).then(|| facts.estimate(replicas, Depth::Nodes));
     first.filter(|first| is_enough(facts, first)).unwrap_or_else(|| facts.estimate(replicas, Depth::Pods))

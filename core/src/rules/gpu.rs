@@ -60,10 +60,9 @@ fn adapt(case: &Case, device: &str) -> Choice {
             left => left,
         };
     }
-    let (strategy, code) = if case.replicas == 1 {
-        (Strategy::Recreate, Code::GpuRecreate)
-    } else {
-        (Strategy::stop_first(1), Code::StopFirst)
+    let (strategy, code) = match case.replicas == 1 && !case.context.facts.workload.applies_no_strategy_type() {
+        true => (Strategy::Recreate, Code::GpuRecreate),
+        false => (Strategy::stop_first(1), Code::StopFirst),
     };
     Choice::new(strategy, Reason::Accelerator, code, problem).resting_on_cluster().noting(note)
 }

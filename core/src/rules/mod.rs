@@ -16,4 +16,6 @@ pub mod strategy;
 
 pub mod spread;
 
+pub mod template;
+
 pub mod replicas;

@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    context::{Context, Decision},
-    surge,
-};
+use super::{context::Context, surge};
 use crate::{
     api::{HOSTNAME_LABEL, Kind, NODE, POD, REVISION_LABEL, SpreadConstraint, ZONE_LABEL},
     capacity::{
@@ -19,7 +16,7 @@ use crate::{
     },
     facts::Depth,
     finding::{Code, Finding, Rule, shown},
-    history::{SpreadKey, TemplateChange, constraints_of},
+    history::SpreadKey,
     json::value_at,
     known::{Answer, Missing, Side},
     predicates::{labels, pod_affinity},
@@ -36,9 +33,6 @@ enum SpreadPlan {
     /// With the kinds that were not checked.
     Hard(Vec<Kind>),
 }
-
-/// The new list of constraints if it changes; the policy's among them, and the template before the first of those.
-type Spreading = Decision<Option<Vec<Value>>, (Vec<SpreadKey>, Option<String>)>;
 
 /// The hard constraint that the settings ask for, as the scheduler will read it.
 pub fn candidate<'a>(workload: &Workload<'a>, settings: &'a Settings) -> SpreadConstraint<'a> {
@@ -60,60 +54,13 @@ fn is_per_revision(workload: &Workload, settings: &Settings) -> bool {
     settings.spread.per_revision && !repeats
 }
 
-pub fn decide(context: &Context, replicas: i32, strategy: Strategy) -> Spreading {
-    let record = context.history.map(|history| &history.record);
-    let remembered = || record.map(|record| (record.spread.clone(), record.before_spread.clone())).unwrap_or_default();
-    let (ours, from_earlier, before) = match context.history.map(|history| &history.template) {
-        None => (&[][..], false, None),
-        Some(TemplateChange::None) => return Decision { value: None, memory: remembered(), findings: Vec::new() },
-        Some(TemplateChange::OnlyOurs { stored }) => {
-            let finding =
-                Finding::change(Code::SpreadKept, "its loss would restart the pods", "set the stored topology spread");
-            return Decision { value: Some(stored.clone()), memory: remembered(), findings: vec![finding] };
-        }
-        Some(TemplateChange::Rollout { ours, from_earlier, stored, incoming }) => {
-            let (placed, before) = remembered();
-            if ours.is_empty() && before.as_ref() == Some(incoming) && context.facts.settings.allow_overrides {
-                // A rollback, which must find its old ReplicaSet.
-                return Decision { value: None, memory: (Vec::new(), before), findings: Vec::new() };
-            }
-            (&ours[..], *from_earlier, before.or(placed.is_empty().then(|| stored.clone())))
-        }
-    };
-
-    let incoming = constraints_of(context.facts.workload);
-    let mut list: Vec<Value> =
-        incoming.iter().filter(|it| SpreadKey::of(it).is_none_or(|it| !ours.contains(&it))).cloned().collect();
-    let (mut wanted, mut findings) = wanted(context, &list, replicas, strategy);
-    let is_hard = |placed: &[SpreadKey]| placed.iter().any(|it| it.hard);
-    let has_key = |placed: &[SpreadKey]| placed.iter().any(|it| it.key == context.facts.settings.spread.topology_key);
-    if from_earlier && has_key(&wanted) && has_key(ours) && (is_hard(&wanted) || !is_hard(ours)) {
-        // An earlier revision's constraints lead back to its ReplicaSet.
-        (wanted, list, findings) = (ours.to_vec(), incoming.clone(), Vec::new());
-    } else {
-        // Never the template's labels, which change from one revision to the next.
-        let selector =
-            (!wanted.is_empty()).then(|| value_at(context.facts.workload.json, &["spec", "selector"])).flatten();
-        let selector: Value = selector.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        list.extend(wanted.iter().map(|placed| constraint(context, placed, &selector)));
-    }
-    let same = list.len() == incoming.len() && list.iter().all(|it| incoming.contains(it));
-    if same {
-        findings.retain(|finding| finding.code == Code::EmptySelector);
-    } else if wanted.is_empty() {
-        findings.push(Finding::change(
-            Code::SpreadRemoved,
-            "it no longer applies",
-            "removed the policy's topology spread",
-        ));
-    }
-    findings.extend(misses(context));
-    let before = before.filter(|before| !wanted.is_empty() || remembered().1.as_ref() == Some(before));
-    Decision { value: (!same).then_some(list), memory: (wanted, before), findings }
-}
-
 /// The constraints that the policy would add beside the author's.
-fn wanted(context: &Context, authors: &[Value], replicas: i32, strategy: Strategy) -> (Vec<SpreadKey>, Vec<Finding>) {
+pub(super) fn wanted(
+    context: &Context,
+    authors: &[Value],
+    replicas: i32,
+    strategy: Strategy,
+) -> (Vec<SpreadKey>, Vec<Finding>) {
     let facts = context.facts;
     let settings = &facts.settings.spread;
     let (hard, details, reason) = match plan(context, authors, replicas, strategy) {
@@ -231,8 +178,16 @@ fn harm(state: &ClusterState, replicas: i32, strategy: Strategy) -> Option<Findi
     Some(soft(&harm, details.unwrap_or_default(), "keep the pod to nodes that all have room for it"))
 }
 
+/// Whether `DoNotSchedule` is proven to keep out pods that would otherwise fit.
+pub(super) fn strands(context: &Context, replicas: i32) -> bool {
+    let (state, count) = (context.facts.state(Depth::Pods), i64::from(replicas));
+    let fits =
+        |with_spread| state.on_nodes(count, Side::AtMost, Assume { with_spread, ..Assume::default() }).fit >= count;
+    !fits(true) && fits(false)
+}
+
 /// A constraint that counts none of its own pods spreads nothing.
-fn misses(context: &Context) -> Option<Finding> {
+pub(super) fn misses(context: &Context) -> Option<Finding> {
     let (workload, pod) = (context.facts.workload, context.facts.written.new.identity());
     let is_judged = context.scope.has(Rule::Spread) || context.scope.has(context.strategy_rule());
     let rule = workload.pod.spreads.iter().find(|rule| is_judged && !pod_affinity::counts(rule, pod, pod))?;
@@ -240,8 +195,10 @@ fn misses(context: &Context) -> Option<Finding> {
     Some(Finding::tip(Code::SpreadMisses, problem, "give it the labelSelector of spec.selector"))
 }
 
-fn constraint(context: &Context, placed: &SpreadKey, selector: &Value) -> Value {
+pub(super) fn constraint(context: &Context, placed: &SpreadKey) -> Value {
     let (workload, settings) = (context.facts.workload, context.facts.settings);
+    // Never the template's labels, which change from one revision to the next.
+    let selector = value_at(workload.json, &["spec", "selector"]).and_then(|it| serde_json::from_str::<Value>(it).ok());
     let mut constraint = json!({
         "labelSelector": selector,
         "maxSkew": if placed.key == settings.spread.topology_key { settings.spread.max_skew } else { 1 },

@@ -11,7 +11,7 @@ use crate::{
     history::{Change, History, Reason, Standing, StrategyNote},
     known::Missing,
     settings::{ExplicitStrategy, GpuStrategy},
-    workload::strategy::Strategy,
+    workload::strategy::{IntOrPercent, Strategy},
 };
 
 type Decided = Decision<Strategy, Option<StrategyNote>>;
@@ -70,7 +70,21 @@ fn rescue(case: &Case, history: &History, is_valid: bool) -> Decided {
 }
 
 fn planned(case: &Case) -> Decided {
-    conclude(case, spare_explicit_values(case, choose(case)))
+    conclude(case, spare_explicit_values(case, keep_manifest_valid(case, choose(case))))
+}
+
+/// A manifest may name only `maxUnavailable: 0`. While the policy is down, the API server would refuse that beside a
+/// stored `maxSurge: 0`. So stop-first then allows one Pending pod, unless a quota refuses it or it could get a volume.
+fn keep_manifest_valid(case: &Case, choice: Choice) -> Choice {
+    let author = case.context.history.and_then(|it| it.vouched).map_or(case.author, |note| note.author);
+    match (author.rolling_update(), choice.strategy.rolling_update()) {
+        (Some((IntOrPercent::DEFAULT, named)), Some((IntOrPercent::ZERO, unavailable)))
+            if named.is_zero() && choice.reason != Reason::Volume && case.estimate().fit.at_least.surge_limit > 0 =>
+        {
+            Choice { strategy: Strategy::Rolling { surge: IntOrPercent::Pods(1), unavailable }, ..choice }
+        }
+        _ => choice,
+    }
 }
 
 /// The table of strategies. The first row that matches wins.

@@ -85,6 +85,19 @@ impl<'a> Workload<'a> {
         self.metadata.managed_fields.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
 
+    /// Those that name the field at `keys` in a server-side apply.
+    pub fn appliers(&self, keys: &[&str]) -> Vec<FieldManager<'a>> {
+        let mut managers = self.field_managers();
+        managers.retain(|it| it.operation == "Apply" && it.fields.is_some_and(|it| value_at(it.get(), keys).is_some()));
+        managers
+    }
+
+    /// Whether a server-side apply names `rollingUpdate` alone. Only the policy could get that past a stored `Recreate`.
+    pub fn applies_no_strategy_type(&self) -> bool {
+        let is_applied = |key| !self.appliers(&["f:spec", "f:strategy", key]).is_empty();
+        is_applied("f:rollingUpdate") && !is_applied("f:type")
+    }
+
     /// Whether an operator or the like controls it.
     pub fn is_owned(&self) -> bool {
         controller(&self.metadata.owners).is_some()

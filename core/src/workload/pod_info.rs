@@ -7,6 +7,7 @@ use crate::{
     json::{Pairs, Text},
     known::{Answer, Bounds, Side},
     predicates::{
+        Id,
         disks::Disk,
         node_affinity::named_nodes,
         pod_affinity::{self, Identity},
@@ -34,6 +35,7 @@ pub struct PodInfo<'a> {
     /// The nodes from which each of its bound volumes can be reached.
     pub reach: Vec<NodeSelector<'a>>,
     pub disks: Vec<Disk>,
+    pub attach_limits: Vec<(Id, usize)>,
     /// The namespace's LimitRanges were seen, so none will fill in what a container still lacks.
     pub has_defaults: bool,
     /// Why admission will refuse it.
@@ -106,6 +108,7 @@ impl<'a> PodInfo<'a> {
             perhaps: Perhaps::default(),
             reach: Vec::new(),
             disks: workload.pod.volumes.iter().filter_map(Disk::inline).collect(),
+            attach_limits: Vec::new(),
             has_defaults: false,
             refusal: None,
         }

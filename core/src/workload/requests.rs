@@ -20,13 +20,15 @@ pub fn request(pod: &PodSpec, resource: &str) -> i64 {
 }
 
 /// While a pod is being resized, the scheduler reserves the larger of what each container asks for and what it has.
+/// If the kubelet has found the resize infeasible, it reserves only the latter.
 pub fn reserve_for_resize(pod: &mut Pod) {
     let Pod { spec, status, .. } = pod;
+    let is_infeasible = status.conditions.iter().any(|it| it.reason == "Infeasible");
     for status in status.containers.iter().chain(&status.init_containers) {
         let mut containers = spec.containers.iter_mut().chain(&mut spec.init_containers);
         let Some(container) = containers.find(|container| container.name == status.name) else { continue };
         for (name, held) in &status.resources.requests.0 {
-            if container.resources.requests.get(name).is_none_or(|asked| asked.of(name) < held.of(name)) {
+            if is_infeasible || container.resources.requests.get(name).is_none_or(|it| it.of(name) < held.of(name)) {
                 container.resources.requests.0.push((name.clone(), *held));
             }
         }

@@ -15,9 +15,9 @@ struct Arguments {
     /// Run only these seeds, and describe each
     seeds: Vec<u64>,
     /// Which scenarios to generate
-    #[arg(long, value_delimiter = ',', default_value = "plain,real")]
+    #[arg(long, value_delimiter = ',', default_value = "plain,real,strangers")]
     suite: Vec<Suite>,
-    /// How many of each suite [default: 560 plain, 350 real]
+    /// How many of each suite [default: 560 plain, 350 real, 90 strangers]
     #[arg(long)]
     count: Option<u64>,
     /// The first seed
@@ -41,7 +41,7 @@ fn main() -> Result<ExitCode> {
     let rig = Rig::install(&plane)?;
     let mut passes = true;
     for suite in suites {
-        let count = count.unwrap_or(if suite == Suite::Plain { 560 } else { 350 });
+        let count = count.unwrap_or([560, 350, 90][suite as usize]);
         let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
         let mut done = 0;
         let report = rig.run(suite, &seeds, parallel, |case| {

@@ -16,19 +16,16 @@ use crate::{
     plane::{Plane, Sandbox},
 };
 
-const STATUS: &str = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status";
+const STATUS: &str = "cluster-autoscaler-status";
 const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 /// How long a pod waits before a node comes, and how long the policy's watches get to see a change.
 const REACTION: Duration = Duration::from_secs(2);
 
-/// cluster-autoscaler has one status for all node groups.
-#[derive(Default)]
-pub struct Groups(Mutex<BTreeMap<String, String>>);
-
-impl Groups {
-    pub fn install(plane: &Plane) -> Result<Self> {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        plane.api.create(&json!({
+pub fn install_node_pools(plane: &Plane) -> Result<()> {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    plane
+        .api
+        .create(&json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
             "metadata": {"name": "nodepools.karpenter.sh", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
@@ -38,19 +35,32 @@ impl Groups {
                 "names": {"kind": "NodePool", "plural": "nodepools"},
                 "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
             },
-        }))?;
-        let metadata = json!({"name": "cluster-autoscaler-status", "namespace": "kube-system"});
-        plane.api.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}))?;
-        Ok(Self::default())
+        }))
+        .map(drop)
+}
+
+/// One cluster-autoscaler, which has one status for all its node groups.
+pub struct Groups {
+    namespace: &'static str,
+    groups: Mutex<BTreeMap<String, String>>,
+}
+
+impl Groups {
+    pub fn install(plane: &Plane, namespace: &'static str) -> Result<Self> {
+        let metadata = json!({"name": STATUS, "namespace": namespace});
+        let data = json!({"status": "clusterWide: {}"});
+        plane.api.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))?;
+        Ok(Self { namespace, groups: Mutex::default() })
     }
 
     fn set(&self, plane: &Plane, name: &str, group: Option<String>) -> Result<()> {
-        let mut groups = self.0.lock().unwrap();
+        let mut groups = self.groups.lock().unwrap();
         groups.remove(name);
         groups.extend(group.map(|text| (name.to_owned(), text)));
         let list: String = groups.values().map(String::as_str).collect();
         let status = format!("clusterWide:\n  health:\n    status: Healthy\nnodeGroups:\n{list}");
-        plane.api.patch(STATUS, &json!({"data": {"status": status}})).map(drop)
+        let path = format!("/api/v1/namespaces/{}/configmaps/{STATUS}", self.namespace);
+        plane.api.patch(&path, &json!({"data": {"status": status}})).map(drop)
     }
 }
 

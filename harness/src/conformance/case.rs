@@ -155,8 +155,8 @@ impl Case {
 
     /// Whether the policy did worse than it could have.
     pub fn disagrees(&self) -> bool {
-        self.starts()
-            && (self.is_worse(WITH_POLICY) || self.is_unfinished(WITH_POLICY) || self.loses_needlessly(WITH_POLICY))
+        let falls_short = || self.is_unfinished(WITH_POLICY) || self.loses_needlessly(WITH_POLICY);
+        self.starts() && (self.is_worse(WITH_POLICY) || (!self.scenario.has_stranger() && falls_short()))
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     autoscaler::Pool,
+    queue,
     revision::Revision,
     rival::Rival,
     run::PATIENCE,
@@ -21,7 +22,9 @@ const DRIVER: &str = "gpu.example.com";
 /// The classes that all scenarios share.
 pub fn install_classes(plane: &Plane) -> Result<()> {
     // A rival evicts nobody, and no room is kept from it for a pod that does.
-    for (name, value, evicts) in [("placeholder", -10, None), ("high", 100, None), ("rival", 200, Some("Never"))] {
+    let classes = [("expendable", -20), ("placeholder", -10), ("high", 100), ("rival", 200)];
+    for (name, value) in classes {
+        let evicts = (name == "rival").then_some("Never");
         let fields = json!({"value": value, "preemptionPolicy": evicts});
         plane.api.create(&object("scheduling.k8s.io/v1", "PriorityClass", name, fields))?;
     }
@@ -189,11 +192,15 @@ impl Furnished<'_> {
             pod["affinity"]["podAffinity"] =
                 json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "podAffinityTerm": term}]});
         }
+        let outranks = (scenario.filler() == Some(Filler::LowerWork)).then_some("high");
         let classes = json!({
             "runtimeClassName": self.has_runtime_class().then_some(&sandbox.name),
-            "priorityClassName": (scenario.filler() == Some(Filler::LowerWork)).then_some("high"),
+            "priorityClassName": outranks.or(scenario.has(Twist::Expendable).then_some("expendable")),
         });
-        let labels = json!({"rollout-guard/highly-available": scenario.highly_available.then_some("true")});
+        let labels = json!({
+            "rollout-guard/highly-available": scenario.highly_available.then_some("true"),
+            queue::LABEL: scenario.has(Twist::Queue).then_some("team"),
+        });
         let rest = json!({"metadata": {"labels": labels}, "spec": {"strategy": strategy}});
         merged(sandbox.deployment(revision.replicas, merged(pod, classes), container), rest)
     }

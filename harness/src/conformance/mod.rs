@@ -7,6 +7,7 @@ mod furnish;
 mod machines;
 mod pod_hook;
 mod pulse;
+mod queue;
 mod report;
 mod revision;
 mod rival;
@@ -49,14 +50,17 @@ pub fn policies() -> Result<Map<String, Value>> {
 pub struct Rig<'r> {
     plane: &'r Plane,
     hook: PodHook,
-    groups: Groups,
+    /// In `kube-system`, and elsewhere.
+    groups: [Groups; 2],
     pulse: Pulse<'r>,
     has_dra: bool,
 }
 
 impl<'r> Rig<'r> {
     pub fn install(plane: &'r Plane) -> Result<Self> {
-        let (hook, groups) = (PodHook::start(plane)?, Groups::install(plane)?);
+        let hook = PodHook::start(plane)?;
+        let groups = [Groups::install(plane, "kube-system")?, Groups::install(plane, "default")?];
+        autoscaler::install_node_pools(plane)?;
         furnish::install_classes(plane)?;
         let has_dra = plane::has_dra()?;
         if has_dra {

@@ -41,12 +41,14 @@ impl Report {
         self.cases.iter().filter(|case| test(case, variant)).map(|case| case.seed).collect()
     }
 
-    /// No scenario may fare worse or stay unfinished, and few may lose a Ready pod needlessly.
+    /// No scenario may fare worse or stay unfinished, and few may lose a Ready pod needlessly. Beside a stranger,
+    /// only the first is promised.
     pub fn passes(&self) -> bool {
         let count = |test| self.seeds(WITH_POLICY, test).len();
         let one_in = match self.suite {
             Suite::Plain => 200,
             Suite::Real => 50,
+            Suite::Strangers => return self.judged() > 0 && count(Case::is_worse) == 0,
         };
         let is_harmless = count(Case::is_worse) == 0 && count(Case::is_unfinished) == 0;
         self.judged() > 0 && is_harmless && count(Case::loses_needlessly) * one_in <= self.judged()

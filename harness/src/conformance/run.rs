@@ -10,6 +10,7 @@ use super::{
     autoscaler::Pool,
     furnish::Furnished,
     pod_hook::{self, Orders},
+    queue,
     rival::Rival,
     scenario::Scenario,
     twist::Twist,
@@ -122,19 +123,21 @@ impl Run<'_> {
         }
 
         site.prepare()?;
-        let pool = scenario.autoscaler().map(|kind| Pool::start(sandbox, &self.rig.groups, kind, &site.nodes()));
+        let groups = &self.rig.groups[usize::from(scenario.has(Twist::AutoscalerElsewhere))];
+        let pool = scenario.autoscaler().map(|kind| Pool::start(sandbox, groups, kind, &site.nodes()));
         let mut pool = pool.transpose()?;
         let pins = self.pins.into_iter().flatten().map(|node| sandbox.node_name(*node)).collect();
         let rival = scenario.has(Twist::Rival).then(|| Arc::new(Rival::of(sandbox)));
-        self.rig
-            .hook
-            .order(&sandbox.name, Orders { pins, sidecar_millicpus: scenario.sidecar(), rival: rival.clone() });
+        let (sidecar_millicpus, is_gated) = (scenario.sidecar(), scenario.has(Twist::Queue));
+        self.rig.hook.order(&sandbox.name, Orders { pins, sidecar_millicpus, is_gated, rival: rival.clone() });
+        let quota = scenario.before.replicas.max(scenario.after.replicas);
+        let mut ungate = || if is_gated { queue::admit(sandbox, quota) } else { Ok(()) };
         let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", sandbox.name);
         notes.warnings.extend(self.warnings(sandbox, "create", &deployments, &first)?);
         let created = sandbox.create(&first)?;
         notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
         let (pulse, patience) = (&self.rig.pulse, self.patience());
-        if !pulse.wait(sandbox, &created, patience, &mut || Ok(()))?.0.finished {
+        if !pulse.wait(sandbox, &created, patience, &mut ungate)?.0.finished {
             return Ok(Some(Outcome::NotStarted));
         } else if !goes_on {
             return Ok(None);
@@ -155,7 +158,8 @@ impl Run<'_> {
         sandbox.start_watching();
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
         let claims_a_device = second["spec"]["template"]["spec"]["resourceClaims"].is_array();
-        let mut react = || pool.as_mut().map_or(Ok(()), |pool| pool.react(claims_a_device));
+        let mut pool = pool.as_mut().filter(|_| !scenario.has(Twist::Expendable));
+        let mut react = || ungate().and_then(|()| pool.as_mut().map_or(Ok(()), |pool| pool.react(claims_a_device)));
         let (rollout, was_swept) = pulse.wait(sandbox, &updated, patience, &mut react)?;
         rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {

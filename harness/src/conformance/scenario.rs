@@ -17,6 +17,8 @@ pub enum Suite {
     Plain,
     /// With admission plugins, sidecars, autoscalers, priorities, DRA and zonal volumes
     Real,
+    /// With a queue, an autoscaler outside kube-system, or a priority that the autoscaler ignores
+    Strangers,
 }
 
 #[derive(Clone, Debug)]
@@ -50,7 +52,11 @@ pub enum Volume {
 impl Scenario {
     pub fn generate(suite: Suite, seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed ^ ((suite as u64) << 32));
-        let twists = if suite == Suite::Real { Twist::some(rng) } else { Vec::new() };
+        let twists = match suite {
+            Suite::Plain => Vec::new(),
+            Suite::Real => Twist::some(rng),
+            Suite::Strangers => Twist::stranger(seed),
+        };
         let zones = pick(rng, &[1, 2, 3, 3]);
         let size = chance(rng, 50).then(|| pick(rng, &[4, 8]));
         let node = |index: usize| Node {
@@ -129,7 +135,12 @@ impl Scenario {
     }
 
     pub fn can_grow(&self) -> bool {
-        self.autoscaler().is_some_and(Autoscaler::can_grow)
+        self.autoscaler().is_some_and(Autoscaler::can_grow) && !self.has(Twist::Expendable)
+    }
+
+    /// Room is then unknown, so the policy promises only to do no harm.
+    pub fn has_stranger(&self) -> bool {
+        [Twist::Queue, Twist::AutoscalerElsewhere, Twist::Expendable].into_iter().any(|it| self.has(it))
     }
 
     pub fn filler(&self) -> Option<Filler> {

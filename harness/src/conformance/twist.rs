@@ -34,6 +34,12 @@ pub enum Twist {
     PassingTaint,
     /// A quota of pods that counts the workload only for a preferred affinity to another namespace.
     ScopedQuota,
+    /// A queue gates the pods, and has room for no extra one.
+    Queue,
+    /// cluster-autoscaler runs outside `kube-system`.
+    AutoscalerElsewhere,
+    /// The pods' priority is so low that cluster-autoscaler adds no node for them.
+    Expendable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +77,16 @@ impl Twist {
             twists.extend(is_new.then_some(twist));
         }
         twists
+    }
+
+    /// A system that the planner does not model. The seeds take the three kinds in turn.
+    pub fn stranger(seed: u64) -> Vec<Self> {
+        let autoscaler = Self::Autoscaler(Autoscaler { is_karpenter: false, spare: 3, backing_off: false });
+        match seed % 3 {
+            0 => vec![Self::Queue],
+            1 => vec![autoscaler, Self::AutoscalerElsewhere],
+            _ => vec![autoscaler, Self::Expendable],
+        }
     }
 
     fn any(rng: &mut Rng) -> Self {

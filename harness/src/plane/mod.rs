@@ -5,6 +5,7 @@ pub mod kubelets;
 pub mod process;
 mod sandbox;
 mod server;
+pub mod webhooks;
 
 use std::{
     path::{Path, PathBuf},

@@ -105,7 +105,7 @@ fn a_manifest_that_names_only_max_unavailable_can_be_applied_over_stop_first() {
         let manifest = with_strategy(&manifest, json!({"rollingUpdate": {"maxUnavailable": 0}}));
         for _ in 0..3 {
             bench.kubectl_with(write, &manifest);
-            assert_eq!((bench.revisions(), bench.strategy()), (1, rolling(0, 1)), "{write}");
+            assert_eq!((bench.revisions(), bench.strategy()), (1, rolling(1, 1)), "{write}");
         }
         bench.0.add_nodes(3, &[json!({})]).unwrap();
         bench.kubectl_with(write, &with_pod(&manifest, json!({"terminationGracePeriodSeconds": 5})));

@@ -8,7 +8,7 @@ use crate::support::*;
 fn a_fixed_sample_of_random_rollouts_meets_the_bar_with_no_disagreement() {
     let stage = shared_stage();
     let rig = Rig::install(&stage.plane).unwrap();
-    for suite in [Suite::Plain, Suite::Real] {
+    for suite in [Suite::Plain, Suite::Real, Suite::Strangers] {
         let mut disagreements = String::new();
         let seeds: Vec<u64> = (0..12).collect();
         let report =

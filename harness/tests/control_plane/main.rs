@@ -11,4 +11,5 @@ mod lingering;
 mod refusals;
 mod rollouts;
 mod scaling;
+mod sequences;
 mod unserved;

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::support::*;
 
 /// Draws a byte, so that a seed means the same on wasm32 as elsewhere.
-fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
+pub fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> T {
     options[usize::from(rng.u8(..options.len() as u8))].clone()
 }
 

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The default of `--expendable-pods-priority-cutoff`. No node is added for a pod below it.
-const LEAST_PRIORITY: i32 = -10;
+pub const LEAST_PRIORITY: i32 = -10;
 /// A running autoscaler writes its status every 10 s.
 const STALE_MINUTES: i64 = 5;
 

@@ -51,7 +51,9 @@ impl ScaleUp {
         if !karpenter::may_grow_for(pool, &rollout.new) {
             return;
         }
-        self.can_grow = true;
+        // Karpenter passes over a pool until it is Ready, which it may yet become.
+        let is_ready = pool.status.conditions.iter().all(|it| it.kind != "Ready" || it.status == "True");
+        self.can_grow |= is_ready;
         self.open_ended.get_or_insert(Missing::Autoscaler);
         let has_node_in = |key: &str, value: &str| {
             let mut domains = scan.nodes.iter().filter_map(|node| *node.domains.get(scan.key(key)?)?);
@@ -65,9 +67,6 @@ impl ScaleUp {
             return;
         }
         self.may_add_node = true;
-        if pool.status.conditions.iter().any(|it| it.kind == "Ready" && it.status != "True") {
-            return;
-        }
         let shapes = members(scan, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref());
         let shapes: Vec<_> = shapes.filter(|shape| karpenter::still_makes(pool, &shape.labels)).collect();
         let spare = |Shape { node, capacity, .. }: &&Shape| {
@@ -77,7 +76,7 @@ impl ScaleUp {
                 capacity.get(resource).map(|it| it.of(resource)).or(allocatable.map(|(_, has)| *has)).unwrap_or(0)
             })
         };
-        let spare = shapes.iter().map(spare).min().unwrap_or(0);
+        let spare = shapes.iter().map(spare).min().filter(|_| is_ready).unwrap_or(0);
         self.add_copies(&shapes, spare, scan, rollout);
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    api::{ClaimTemplate, Device, DeviceClass, ResourceClaim, ResourceSlice},
+    api::{ClaimTemplate, Device, DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice},
     capacity::{arithmetic::groups::entry, rollout::Stock},
     known::Missing,
     predicates::{Id, id, joint_id},
@@ -33,6 +33,7 @@ pub fn stock(
     class: &DeviceClass,
     slices: &[ResourceSlice],
     claims: &[ResourceClaim],
+    rules: &[DeviceTaintRule],
 ) -> Result<Vec<(Id, Stock)>, Missing> {
     let terms = class.spec.selectors.iter().flat_map(|selector| selector.cel.expression.split("&&")).map(Term::parse);
     let terms: Vec<Term> =
@@ -55,7 +56,9 @@ pub fn stock(
         let (spec, (generation, count)) = (&slice.spec, entry(&mut pools, pool_of(slice)).copied().unwrap_or_default());
         let devices = spec.devices.iter().filter(|device| terms.iter().all(|term| term.holds(&spec.driver, device)));
         for device in devices.filter(|_| spec.pool.generation == generation && count >= spec.pool.slices) {
-            if spec.node_name.is_empty() || device.shared || !device.counters.is_empty() || !device.taints.is_empty() {
+            let is_tainted = !device.taints.is_empty()
+                || rules.iter().any(|it| it.taints(&spec.driver, &spec.pool.name, &device.name));
+            if spec.node_name.is_empty() || device.shared || !device.counters.is_empty() || is_tainted {
                 return Err(Missing::UncountedDevice("some are shared, partitioned or tainted"));
             }
             let Some(stock) = entry(&mut nodes, id(&spec.node_name)) else { continue };

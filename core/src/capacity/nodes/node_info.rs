@@ -74,7 +74,7 @@ impl NodeMatch {
             selected,
             tolerated: pod.tolerates(&node.spec.taints).0.max(may_shed_taints),
             reachable: pod.reach.iter().all(|selector| node_affinity::selects(selector, node)),
-            may_be_at_attach_limit: disks::may_be_at_limit(node, &pod.disks),
+            may_be_at_attach_limit: disks::may_be_at_limit(node, &pod.disks, &pod.attach_limits),
             has_passing_taint,
             is_unavailable: has_passing_taint || taints::is_unwell(node, &pod.spec),
         }

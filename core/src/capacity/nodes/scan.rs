@@ -57,12 +57,12 @@ pub struct Shape {
 }
 
 impl NodeScan {
-    /// Whether the new pod needs an extended resource that none of its nodes lists.
-    pub fn lacks_an_extended_resource(&self) -> bool {
-        let is_listed = |at| self.nodes.iter().any(|node| node.allocatable.get(at).is_some_and(|has| *has > 0));
-        let mut needs = self.needs.iter().enumerate();
-        !self.nodes.is_empty()
-            && needs.any(|(at, it)| it.new.at_most > 0 && it.resource.contains('/') && !is_listed(at))
+    /// The extended resources that the new pod needs, and that some of its nodes do not list.
+    pub fn unlisted_resources(&self) -> Vec<&str> {
+        let is_unlisted = |at: usize| self.nodes.iter().any(|node| node.allocatable.get(at) == Some(&0));
+        let needs = self.needs.iter().enumerate();
+        let needs = needs.filter(|(at, it)| it.new.at_most > 0 && it.resource.contains('/') && is_unlisted(*at));
+        needs.map(|(_, it)| &*it.resource).collect()
     }
 
     /// Whether an old pod could be on a node that takes no new one for now.

@@ -30,6 +30,8 @@ pub struct RelatedPods<'a> {
     /// Other workloads' Pending pods that would keep any room that they got.
     pub pending: Vec<Pod<'a>>,
     pub has_unreadable: bool,
+    /// Enough own pods are Ready, so the controller stops the others at no cost, as after a bad image.
+    has_spare_pods: bool,
 }
 
 /// The nodes whose domains of one key are marked. Each list is sorted, and holds a node's id and 0.
@@ -66,17 +68,16 @@ impl<'a> RelatedPods<'a> {
         let spreads = rollout.spreads(true).filter(|rule| !rule.match_keys.iter().any(|key| *key == REVISION_LABEL));
         let selectors = terms().map(|term| &term.selector).chain(spreads.map(|rule| &rule.selector)).flatten();
         let selectors: Vec<_> = selectors.chain([&workload.selector]).collect();
-        let mut this = Self::default();
+        let has_spare_pods = rollout.running.ready >= rollout.most_replicas;
+        let mut this = Self { has_spare_pods, ..Self::default() };
         for pod in index.near(&selectors, new.identity(), terms().any(pod_affinity::reaches_out)) {
             match index::read(pod) {
                 Some(pod) => this.meet(pod, rollout, workload, namespaces),
                 None => this.has_unreadable = true,
             }
         }
-        let competes = |pod: &Pod| {
-            let waits = !pod.is_finished() && !pod.is_terminating() && pod.spec.gates.is_empty();
-            waits && makes_way(Tier::of(pod), new) != Answer::Yes && !is_own(pod, workload)
-        };
+        let competes =
+            |pod: &Pod| pod.wants_a_node() && makes_way(Tier::of(pod), new) != Answer::Yes && !is_own(pod, workload);
         this.pending =
             index.on_node(id("")).into_iter().filter_map(index::read).filter(competes).take(MOST_PENDING + 1).collect();
         this.counted.sort_unstable();
@@ -90,8 +91,7 @@ impl<'a> RelatedPods<'a> {
         let is_new = rollout.underway.is_some_and(|hash| pod.metadata.labels.text(REVISION_LABEL) == Some(hash));
         let stays = is_new && !pod.spec.node_name.is_empty() && !pod.is_terminating();
         let (new, own, node) = (&rollout.new, is_own(&pod, workload) && !stays, id(&pod.spec.node_name));
-        // The workload's own terminating pods are what an earlier step of its rollout is freeing.
-        if !(pod.is_finished() || pod.spec.node_name.is_empty() || (own && pod.is_terminating())) {
+        if !(pod.is_finished() || pod.spec.node_name.is_empty() || (own && self.is_leaving(&pod))) {
             let namespace = &*pod.metadata.namespace;
             let listed = || namespaces.iter().find(|it| it.metadata.name == namespace).map(|it| &it.metadata.labels);
             let namespace_labels = if namespace == new.namespace { new.namespace_labels.as_ref() } else { listed() };
@@ -132,9 +132,14 @@ impl<'a> RelatedPods<'a> {
         self.marks.get_mut(at)
     }
 
+    /// Whether one of the workload's own pods goes before the rollout needs its room.
+    pub fn is_leaving(&self, pod: &Pod) -> bool {
+        pod.is_terminating() || (self.has_spare_pods && pod.is_unready())
+    }
+
     /// The workload's pods that hold room that its rollout will free.
     pub fn old_pods(&self) -> impl Iterator<Item = &Pod<'a>> {
-        self.own.iter().filter(|pod| !(pod.is_finished() || pod.is_terminating() || pod.spec.node_name.is_empty()))
+        self.own.iter().filter(|pod| !(pod.is_finished() || self.is_leaving(pod) || pod.spec.node_name.is_empty()))
     }
 
     /// Whether other workloads' pods bear on more than the nodes that they are on.

@@ -88,7 +88,7 @@ impl<'m> UsageMeter<'m> {
         let stays = |tier: Tier, side: Side| !makes_way(tier, &self.rollout.new).on(side);
         let own =
             || indices(&self.own, node.id).filter_map(|at| self.related.own.get(at)).filter(|it| !it.is_finished());
-        let old = || own().filter(|pod| !pod.is_terminating());
+        let old = || own().filter(|pod| !self.related.is_leaving(pod));
         let mut usage = NodeUsage { own: old().map(|_| 1).sum(), ..NodeUsage::default() };
         for need in needs {
             let is_device = need.resource == DRA_DEVICE;
