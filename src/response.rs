@@ -2,27 +2,15 @@
 
 use rollout_guard_core::{
     Finding, Outcome, Request, Verdict,
-    json::{splice, value_at},
+    json::{self, splice, value_at},
     shown,
 };
-use serde::Serialize;
-use serde_json::{Map, Value, value::RawValue};
+use serde_json::{Map, Value, json};
 
 /// Kubernetes asks for warnings of at most this many characters.
 const WARNING_WIDTH: usize = 120;
 /// What is left of that for the words, however long the name is.
 const LEAST_WIDTH: usize = 40;
-
-/// The SDK's type would need the object as a tree.
-#[derive(Serialize)]
-struct Response {
-    accepted: bool,
-    message: Option<String>,
-    code: Option<u16>,
-    mutated_object: Option<Box<RawValue>>,
-    audit_annotations: Option<Map<String, Value>>,
-    warnings: Option<Vec<String>>,
-}
 
 /// `request` is `None` if it was not understood.
 pub fn write(verdict: &Verdict, request: Option<&Request>) -> Vec<u8> {
@@ -44,27 +32,30 @@ pub fn write(verdict: &Verdict, request: Option<&Request>) -> Vec<u8> {
         let earlier = audit.get(code).and_then(Value::as_str).map(|earlier| format!("{earlier}; {text}"));
         audit.insert(code.into(), earlier.unwrap_or(text).into());
     }
-    let response = Response {
-        accepted,
-        message: (!accepted).then(|| format!("rollout-guard: {}", reasons.join(" "))),
-        code: (!accepted).then_some(400),
-        mutated_object: (accepted && !verdict.edits.is_empty()).then(|| edited(object, verdict)).flatten(),
-        audit_annotations: (!audit.is_empty()).then_some(audit),
-        warnings: (!warnings.is_empty()).then_some(warnings),
-    };
-    serde_json::to_vec(&response).unwrap_or_default()
+    let mut response = json::text(&json!({
+        "accepted": accepted,
+        "message": (!accepted).then(|| format!("rollout-guard: {}", reasons.join(" "))),
+        "code": (!accepted).then_some(400),
+        "audit_annotations": (!audit.is_empty()).then_some(audit),
+        "warnings": (!warnings.is_empty()).then_some(warnings),
+    }));
+    // The object goes in as text, where the SDK's type would need it as a tree.
+    response.pop();
+    response.reserve(object.len() + 2048);
+    response.push_str(r#","mutated_object":"#);
+    let (start, edits) = (response.len(), Vec::from_iter(&verdict.edits));
+    if !accepted || edits.is_empty() || splice(object, &edits, &mut response).is_none() {
+        response.truncate(start);
+        response.push_str("null");
+    }
+    response.push('}');
+    response.into_bytes()
 }
 
 /// With `generateName`, the request has none.
 fn name<'r>(request: &Request<'r>) -> Option<&'r str> {
     let written = |key| Some(value_at(request.object, &["metadata", key])?.trim_matches('"'));
     Some(request.name).filter(|it| !it.is_empty()).or_else(|| written("name")).or_else(|| written("generateName"))
-}
-
-fn edited(object: &str, verdict: &Verdict) -> Option<Box<RawValue>> {
-    let mut text = String::with_capacity(object.len() + 2048);
-    splice(object, &verdict.edits.iter().collect::<Vec<_>>(), &mut text)?;
-    RawValue::from_string(text).ok()
 }
 
 /// A change gets one line, with as much of its reason as fits.

@@ -96,6 +96,7 @@ fn a_node_group_is_room_where_its_name_matches_a_node() {
         ("its last node is on the way", eks(yaml(GROUP, 1, "InProgress")), big(), "25%/25%", ""),
         ("the next node may be in the wrong zone", in_two_zones, big().pod(json!({"nodeSelector": {ZONE: "a"}})), "25%/25%", ""),
         ("a group that matches no node", eks(yaml("workers", 3, "NoActivity")), big(), "25%/25%", ""),
+        ("the autoscaler is starting", eks(status("autoscalerStatus: Initializing\nclusterWide: {}".into())), big(), "25%/25%", ""),
         ("a status that cannot be read", eks(status("?".into())), big(), "25%/25%", ""),
     ]);
 }

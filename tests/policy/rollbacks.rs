@@ -64,12 +64,13 @@ fn what_a_later_webhook_changed_or_filled_in_is_no_new_template() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn the_device_that_a_broken_pod_holds_is_free_for_the_fix() {
-    let unready =
-        json!({"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}]}});
     let (stored, broken) = (gpu(1).image(2).rolling_out(), own_pod(&gpu(1).image(2), 1));
     let fix = |pod: Value| {
         gpus(2).node(0, cordoned()).defaults().running(&gpu(1), [0]).with([pod]).update(&stored, &gpu(1).image(3))
     };
-    assert_eq!(fix(merged(broken.clone(), unready)).strategy(), "25%/0");
+    for reason in ["ContainersNotReady", "ReadinessGatesNotReady"] {
+        let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False", "reason": reason}]}});
+        assert_eq!(fix(merged(broken.clone(), unready)).strategy(), "25%/0");
+    }
     assert_eq!(fix(broken).strategy(), "Recreate");
 }

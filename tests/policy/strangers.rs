@@ -19,6 +19,7 @@ fn a_queue_a_gate_or_an_unseen_quota_leaves_the_room_unknown() {
         ("none", roomy(), app(4), "25%/0", ""),
         ("Kueue", roomy(), merged(app(4), queued.clone()), "25%/25%", "Kueue's queue"),
         ("on the template", roomy(), app(4).spec(json!({"template": queued})), "25%/25%", "Kueue's queue"),
+        ("with no queue named", roomy(), merged(app(4), json!({"metadata": {"labels": {"kueue.x-k8s.io/managed": "true"}}})), "25%/25%", "Kueue's queue"),
         ("a gate", roomy(), app(4).pod(json!({"schedulingGates": [{"name": "x"}]})), "25%/25%", "scheduling gate"),
         ("a group", roomy(), app(4).pod(json!({"schedulingGroup": {"podGroupName": "x"}})), "25%/25%", "scheduling group"),
         ("OpenShift", roomy().with([openshift]), app(4), "25%/25%", "ClusterResourceQuota"),
@@ -35,7 +36,7 @@ fn a_pinned_address_is_exclusive_whichever_cni_pins_it() {
         ("cni.projectcalico.org/ipAddrsNoIpam", r#"["fd00::12"]"#, "25%/25%"),
         ("k8s.v1.cni.cncf.io/networks", r#"[{"name": "macvlan", "ips": ["10.1.1.11/24"]}]"#, "25%/25%"),
         ("k8s.v1.cni.cncf.io/networks", "macvlan", "25%/0"),
-        ("cni.projectcalico.org/ipv4pools", r#"["default"]"#, "25%/0"),
+        ("cni.projectcalico.org/ipv4pools", r#"["10.0.0.0/16"]"#, "25%/0"),
         ("traffic.sidecar.istio.io/excludeOutboundIPRanges", "169.254.169.254/32", "25%/0"),
         ("example.com/description", "talks to 10.0.0.1", "25%/0"),
     ] {
@@ -97,7 +98,7 @@ fn gkes_horizontal_autoscaler_is_not_rejected_as_a_person() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_resize_that_is_infeasible_reserves_only_what_the_pod_has() {
+fn a_resize_reserves_the_larger_size_unless_it_is_infeasible() {
     let strategy = |reason: &str| {
         let held = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}});
         let condition = json!({"type": "PodResizePending", "status": "True", "reason": reason});
@@ -106,6 +107,11 @@ fn a_resize_that_is_infeasible_reserves_only_what_the_pod_has() {
         nodes(2).defaults().running(&old, [0]).with([merged(other_pod(&old, 1), status)]).roll(&old).strategy()
     };
     assert_eq!((&*strategy("Infeasible"), &*strategy("Deferred")), ("25%/0", "0/1"));
+
+    let old = app(1).needs("cpu", "5");
+    let sized = |cpu: &str| json!({"resources": {"requests": {"cpu": cpu}}});
+    let shrinking = merged(other_pod(&app(1), 1), json!({"spec": sized("1"), "status": sized("5")}));
+    assert_eq!(nodes(2).defaults().running(&old, [0]).with([shrinking]).roll(&old).strategy(), "0/1");
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -37,6 +37,7 @@ const MASKS: &[&str] = &[
     "status.initContainerStatuses.name",
     "status.initContainerStatuses.resources.requests",
     "status.phase",
+    "status.resources.requests",
 ];
 
 /// Pods that have ended are listed too, because they hold up a `Recreate`.
@@ -61,6 +62,7 @@ view! {
 
     struct PodStatus<'a> {
         "phase" phase: Text<'a>,
+        "resources" resources: Resources<'a>,
         "conditions" conditions: Vec<PodCondition<'a>>,
         "containerStatuses" containers: Vec<ContainerStatus<'a>>,
         "initContainerStatuses" init_containers: Vec<ContainerStatus<'a>>,
@@ -255,7 +257,7 @@ impl Pod<'_> {
     }
 
     pub fn is_unready(&self) -> bool {
-        self.status.conditions.iter().any(|it| it.reason == "ContainersNotReady")
+        self.status.conditions.iter().any(|it| matches!(&*it.reason, "ContainersNotReady" | "ReadinessGatesNotReady"))
     }
 
     /// Whether the scheduler is trying to place it.

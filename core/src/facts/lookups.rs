@@ -15,7 +15,7 @@ use crate::{
         rollout::Rollout,
     },
     cluster::{Cluster, Effort, Fetch, Found, Unavailable},
-    json::{Cursor, Fill},
+    json::{Cursor, Fill, Items},
     known::{Known, Missing},
     predicates::id,
     settings::Settings,
@@ -57,17 +57,31 @@ impl<'c> Lookups<'c> {
 
     /// In an order that does not depend on the cluster's.
     pub fn list<T: Fill<'c> + Default>(&self, kind: Kind, namespace: Option<&str>) -> Known<Vec<T>> {
-        self.ask(kind, |cluster| by_name(cluster.list(kind, namespace)?).into_iter().map(read).collect())
+        let mut items = Vec::new();
+        self.read(kind, &|cluster| cluster.list(kind, namespace).map(by_name), &mut items).map(|()| items)
     }
 
     pub fn get<T: Fill<'c> + Default>(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Known<Option<T>> {
         // The host puts the name into a URL as it is. No object has any other.
         let is_name = name.starts_with(char::is_alphanumeric)
             && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it));
-        self.ask(
-            kind,
-            |cluster| if is_name { cluster.get(kind, namespace, name)?.map(read).transpose() } else { Ok(None) },
-        )
+        let mut items = Vec::new();
+        let find = |cluster: &'c dyn Cluster| match is_name {
+            true => cluster.get(kind, namespace, name).map(Vec::from_iter),
+            false => Ok(Vec::new()),
+        };
+        self.read(kind, &find, &mut items).map(|()| items.pop())
+    }
+
+    /// Not generic, so that the module has this once for all kinds.
+    fn read(
+        &self,
+        kind: Kind,
+        find: &dyn Fn(&'c dyn Cluster) -> Found<Vec<&'c str>>,
+        items: &mut dyn Items<'c>,
+    ) -> Known<()> {
+        let read = |text| Cursor::new(text).fill(items.add()).ok_or_else(Unavailable::garbled);
+        self.ask(kind, |cluster| find(cluster)?.into_iter().try_for_each(read))
     }
 
     /// Returns how many nodes were skipped as unreadable.
@@ -105,10 +119,6 @@ impl<'c> Lookups<'c> {
     pub fn take_missed(&self) -> Vec<(Kind, Unavailable)> {
         if self.was_consulted.take() { self.failures.borrow().clone() } else { Vec::new() }
     }
-}
-
-fn read<'c, T: Fill<'c> + Default>(text: &'c str) -> Found<T> {
-    Cursor::new(text).view().ok_or_else(Unavailable::garbled)
 }
 
 /// Sorts by a hash of the name.

@@ -5,9 +5,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::workload::{
-    Workload,
-    strategy::{IntOrPercent, Strategy},
+use crate::{
+    json::text as json_text,
+    workload::{
+        Workload,
+        strategy::{IntOrPercent, Strategy},
+    },
 };
 
 pub const ANNOTATION: &str = "rollout-guard/applied";
@@ -145,7 +148,7 @@ impl Record {
             ("strategy", self.strategy.as_ref().map(write_note)),
             ("version", Some(VERSION.into())),
         ]);
-        (*self != Self::default()).then(|| text.to_string())
+        (*self != Self::default()).then(|| json_text(&text))
     }
 }
 

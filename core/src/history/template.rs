@@ -5,7 +5,10 @@ use std::hash::Hasher;
 use serde_json::Value;
 
 use super::{Authorship, Record, SpreadKey};
-use crate::{json::value_at, workload::Workload};
+use crate::{
+    json::{self, value_at},
+    workload::Workload,
+};
 
 pub const CONSTRAINTS: &[&str] = &["spec", "template", "spec", "topologySpreadConstraints"];
 
@@ -115,6 +118,6 @@ fn each_member(value: &mut Value, keep: &dyn Fn(&str, &mut Value) -> bool) {
 pub fn fingerprint(mut template: Value) -> String {
     template.sort_all_objects();
     let mut hasher = fnv::FnvHasher::default();
-    hasher.write(template.to_string().as_bytes());
+    hasher.write(json::text(&template).as_bytes());
     format!("{:016x}", hasher.finish())
 }

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use crate::{
-    json::{Cursor, members, value_at},
+    json::{self, Cursor, members, value_at},
     workload::Workload,
 };
 
@@ -47,7 +47,7 @@ fn may_become(key: &str, incoming: &Value, stored: &Value, owners: &[&str]) -> b
         (Value::String(name), Value::String(pinned)) if key == "image" => {
             pinned.split_once('@').is_some_and(|(unpinned, _)| unpinned == name)
         }
-        _ => DEFAULTS.contains(&(key, &incoming.to_string())),
+        _ => DEFAULTS.contains(&(key, &json::text(incoming))),
     }
 }
 

@@ -54,7 +54,8 @@ impl<'a> Cursor<'a> {
         Some(view)
     }
 
-    fn fill(&mut self, slot: Slot<'_, 'a>) -> Option<()> {
+    /// As [`Self::view`], into a place that exists. After a failure the cursor is anywhere.
+    pub fn fill(&mut self, slot: Slot<'_, 'a>) -> Option<()> {
         match slot {
             Slot::Text(text) => *text = self.text()?,
             Slot::Spelled(value) if self.0.starts_with('"') => value.read(&self.text()?)?,

@@ -218,6 +218,6 @@ impl Visitor<'_> for &mut dyn Spelled {
     }
 
     fn visit_f64<E: Error>(self, number: f64) -> Result<(), E> {
-        self.visit_str(&Value::from(number).to_string())
+        self.visit_str(&super::text(&number.into()))
     }
 }

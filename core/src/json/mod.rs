@@ -15,10 +15,11 @@ mod views;
 pub use cursor::value_at;
 pub(crate) use cursor::{Cursor, for_each_item, items, members};
 pub use error::{Unreadable, read};
+pub(crate) use fill::Items;
 pub use fill::{Fill, Members, Slot, Spelled, deserialize};
 #[cfg(test)]
 pub(crate) use paths::{Paths, paths_under};
-pub use splice::{Edit, splice};
+pub use splice::{Edit, splice, text};
 pub use views::Text;
 pub(crate) use views::{Pairs, TextSet};
 

@@ -13,6 +13,11 @@ pub struct Edit {
     pub value: Option<Value>,
 }
 
+/// Compact JSON. `Display` would bring two more serializers into the module.
+pub fn text(value: &Value) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
 /// Appends `object` with `edits` made to `out`. Fails where a path leads through something that is not an object.
 pub fn splice(object: &str, edits: &[&Edit], out: &mut String) -> Option<()> {
     splice_at(0, &mut Cursor::new(object), edits, out)
@@ -46,8 +51,8 @@ fn member(depth: usize, key: &str, value: &mut Cursor, pending: &mut Vec<&Edit>,
     }
     out.extend([if out.ends_with('{') { "" } else { "," }, &serde_json::to_string(key).ok()?, ":"]);
     match (last_step, old) {
-        (Some(edit), _) => out.push_str(&serde_json::to_string(&edit.value).ok()?),
-        (None, Some(text)) => out.push_str(text),
+        (Some(edit), _) => out.push_str(&text(edit.value.as_ref()?)),
+        (None, Some(old)) => out.push_str(old),
         (None, None) => splice_at(depth + 1, value, &edits, out)?,
     }
     Some(())

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{HOSTNAME_LABEL, KINDS, LabelSelector, Node, Quantity, Requirement, Taint},
-    json::{Pairs, Text},
+    json::{self, Pairs, Text},
 };
 
 /// The planner models each node that a pool can add.
@@ -149,7 +149,7 @@ fn pool(place: Place) -> Parsed<Pool> {
         .0
         .extend(["cpu", "memory", "ephemeral-storage"].map(|name| (name.into(), Quantity::UNLIMITED)));
     node.status.allocatable.0.extend(pool.at("allocatable").entries(|name, amount| {
-        let text = amount.value.as_str().map_or_else(|| amount.value.to_string(), String::from);
+        let text = amount.value.as_str().map_or_else(|| json::text(amount.value), String::from);
         let quantity = Quantity::parse(&text).ok_or_else(|| amount.invalid("a quantity such as 8 or 32Gi"))?;
         Ok((name.to_owned().into(), quantity))
     })?);

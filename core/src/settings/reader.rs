@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::finding::shown;
+use crate::{finding::shown, json};
 
 /// Why settings were refused. The text names the key and what is allowed there.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ impl<'a> Place<'a> {
             Value::String(text) => format!("found the text {}", shown(text)),
             Value::Array(items) => format!("found a list of {}", items.len()),
             Value::Object(_) => "found an object".into(),
-            scalar => format!("found {scalar}"),
+            scalar => format!("found {}", json::text(scalar)),
         };
         InvalidSettings(format!("{} must be {allowed}; {found}", self.path()))
     }

@@ -19,19 +19,27 @@ pub fn request(pod: &PodSpec, resource: &str) -> i64 {
     amount.unwrap_or(0).saturating_add(overhead(pod, resource))
 }
 
-/// While a pod is being resized, the scheduler reserves the larger of what each container asks for and what it has.
+/// While a pod is being resized, the scheduler reserves the larger of what it asks for and what it has.
 /// If the kubelet has found the resize infeasible, it reserves only the latter.
-pub fn reserve_for_resize(pod: &mut Pod) {
+pub fn reserve_for_resize<'a>(pod: &mut Pod<'a>) {
     let Pod { spec, status, .. } = pod;
     let is_infeasible = status.conditions.iter().any(|it| it.reason == "Infeasible");
-    for status in status.containers.iter().chain(&status.init_containers) {
-        let mut containers = spec.containers.iter_mut().chain(&mut spec.init_containers);
-        let Some(container) = containers.find(|container| container.name == status.name) else { continue };
-        for (name, held) in &status.resources.requests.0 {
-            if is_infeasible || container.resources.requests.get(name).is_none_or(|it| it.of(name) < held.of(name)) {
-                container.resources.requests.0.push((name.clone(), *held));
+    let reserve = |asked: &mut Resources<'a>, has: &Resources<'a>| {
+        for (name, held) in &has.requests.0 {
+            if is_infeasible || asked.requests.get(name).is_none_or(|it| it.of(name) < held.of(name)) {
+                asked.requests.0.push((name.clone(), *held));
             }
         }
+    };
+    for status in status.containers.iter().chain(&status.init_containers) {
+        let mut containers = spec.containers.iter_mut().chain(&mut spec.init_containers);
+        containers
+            .find(|it| it.name == status.name)
+            .into_iter()
+            .for_each(|it| reserve(&mut it.resources, &status.resources));
+    }
+    if !spec.resources.requests.is_empty() {
+        reserve(&mut spec.resources, &status.resources);
     }
 }
 

@@ -3,13 +3,15 @@
 use super::Workload;
 use crate::{api::Namespace, known::Missing};
 
-const QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+/// Kueue sets the second itself, where it also manages workloads that name no queue.
+const QUEUE_LABELS: [&str; 2] = ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/managed"];
 /// OpenShift puts this on every namespace.
 const OPENSHIFT_ANNOTATION: &str = "openshift.io/sa.scc.uid-range";
 
 pub fn in_workload(workload: &Workload) -> Option<Missing> {
-    let is_queued =
-        [&workload.metadata.labels, &workload.template.labels].iter().any(|it| it.get(QUEUE_LABEL).is_some());
+    let is_queued = [&workload.metadata.labels, &workload.template.labels]
+        .iter()
+        .any(|it| QUEUE_LABELS.iter().any(|key| it.get(key).is_some()));
     let signs = [
         (is_queued, "Kueue's queue"),
         (!workload.pod.gates.is_empty(), "a scheduling gate"),
@@ -34,7 +36,7 @@ pub fn pinned_addresses<'w>(workload: &'w Workload) -> Option<&'w str> {
     let pins = |(key, value): &(&str, &str)| {
         let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
         let is_about_addresses = name == "networks" || name.split(['-', '_', '.']).any(|word| word.starts_with("ip"));
-        let is_about_ranges = ["range", "cidr", "block"].iter().any(|word| name.contains(word));
+        let is_about_ranges = ["range", "cidr", "block", "pools"].iter().any(|word| name.contains(word));
         let mut words = value.split(|it: char| !(it.is_ascii_alphanumeric() || it == '.' || it == ':'));
         is_about_addresses && !is_about_ranges && words.any(is_address)
     };

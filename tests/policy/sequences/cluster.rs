@@ -127,7 +127,7 @@ impl Cluster {
         let unavailable = pods("maxUnavailable", 0).max((surge == 0).into());
         let (is_new, is_old) = (|it: &Pod| it.template == *template, |it: &Pod| it.template != *template);
         let mut fewest_ready = replicas;
-        while spec["paused"] != true {
+        loop {
             let (all, new, ready) = (self.count(|_| true), self.count(is_new), self.count(Pod::is_ready));
             fewest_ready = fewest_ready.min(ready);
             let spare = all - (replicas - unavailable) - self.count(|it| is_new(it) && !it.is_ready());
@@ -135,7 +135,9 @@ impl Cluster {
                 spare > 0 && (ready > replicas - unavailable || self.count(|it| is_old(it) && !it.is_ready()) > 0);
             let mut waiting = self.pods.iter().enumerate().filter(|(_, pod)| pod.node.is_none());
             let placed = waiting.find_map(|(at, pod)| Some((at, self.place(pod)?)));
-            if new > replicas {
+            if spec["paused"] == true {
+                break;
+            } else if new > replicas {
                 self.stop_one(is_new);
             } else if new < all && (is_recreate || may_stop) {
                 self.stop_one(is_old);

@@ -49,7 +49,7 @@ impl Case<'_> {
         let mut way = Way::new(Action::ChangeStrategy, summary, commands, self.fewest_ready(unavailable));
         if let Some(wake) = self.wake().filter(|_| is_backing_off) {
             way.commands.push(wake);
-            way.notes.push("The scale command stops no pod. It ends the ReplicaSet's wait of up to 1,000 s.".into());
+            way.notes.push("The patch of the ReplicaSet stops no pod. It ends a wait of up to 1,000 s.".into());
         }
         if let Some(place) = place {
             way.commands.extend(self.release(place));
@@ -81,10 +81,11 @@ impl Case<'_> {
 
     /// A ReplicaSet forgets its failures once it has all the pods that it wants. The Deployment then raises it again.
     ///
-    /// The count is read when the command runs, so that it stops no pod however late that is.
+    /// The API server copies the count itself. One that was read a moment earlier could stop a pod that has just started.
     fn wake(&self) -> Option<String> {
-        let (kubectl, set) = (self.kubectl(), word(&format!("replicaset/{}", name(self.rollout.new_set.as_ref()?))));
-        Some(format!("{kubectl} scale {set} --replicas=\"$({kubectl} get {set} -o 'jsonpath={{.status.replicas}}')\""))
+        let set = word(&format!("replicaset/{}", name(self.rollout.new_set.as_ref()?)));
+        let patch = r#"[{"op":"copy","from":"/status/replicas","path":"/spec/replicas"}]"#;
+        Some(format!("{} patch {set} --type=json -p {}", self.kubectl(), word(patch)))
     }
 
     pub fn retry(&self) -> Option<Way> {

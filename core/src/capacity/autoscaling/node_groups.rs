@@ -53,7 +53,8 @@ fn id_of(name: &str) -> Id {
 pub fn parse(status: &str) -> Option<Vec<NodeGroup>> {
     let Some((whole, groups)) = status.split_once("\nnodeGroups:").or_else(|| status.split_once("\nNodeGroups:"))
     else {
-        return (status.contains("clusterWide:") || status.contains("Cluster-wide:")).then(Vec::new);
+        let is_status = status.contains("clusterWide:") || status.contains("Cluster-wide:");
+        return (is_status && !status.contains("Initializing")).then(Vec::new);
     };
     let indent = |line: &str| line.len() - line.trim_ascii_start().len();
     let mut lines = groups.lines().skip(1).filter(|line| !line.trim_ascii().is_empty()).peekable();
