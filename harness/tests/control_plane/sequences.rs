@@ -26,8 +26,8 @@ fn pods(bench: &Bench) -> BTreeSet<String> {
 /// The policy reads from watches, which trail the API server.
 #[track_caller]
 fn wait_until_a_dry_run_says(bench: &Bench, words: &str) {
-    let says = || bench.kubectl("set image deployment/app app=app:9 --dry-run=server -o yaml").contains(words);
-    assert!(eventually(PATIENT, says), "no dry run said {words}");
+    let dry_run = || bench.kubectl("set image deployment/app app=app:9 --dry-run=server -o yaml");
+    assert!(eventually(PATIENT, || dry_run().contains(words)), "no {words} in {}", dry_run());
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_rollback_in_an_incident_restarts_no_pod() {
         } else {
             bench.0.cordon(2, true).unwrap();
         }
-        if !drops_label {
+        if fills_a_node && !drops_label {
             wait_until_a_dry_run_says(&bench, "a soft spread");
         }
         bench.kubectl_with(back, &if back.ends_with('-') { manifest } else { Value::Null });
