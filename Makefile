@@ -3,15 +3,19 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
 PROGRAMS := $(TARGET_DIR)/debug
+COMMAND := $(TARGET_DIR)/release/rollout-guard
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 KWCTL ?= $(shell command -v kwctl)
+# What goes into the image. Set it to nothing to push no image.
+CONTROLLER ?= $(if $(filter Linux,$(shell uname -s)),$(COMMAND))
 KUBERNETES_VERSIONS ?= 1.29.4 1.32.3 1.34.3
 SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Cargo.lock Makefile scripts/wasm-cargo
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: all programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
-	argo-tests version-tests conformance rescues bench bench-module bench-load bench-command push supply-chain version clean
+.PHONY: all command programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
+	argo-tests version-tests conformance rescues bench bench-module bench-load bench-command bench-controller surprises \
+	push supply-chain version clean
 
 all: annotated-policy.wasm
 
@@ -31,6 +35,9 @@ endif
 
 packager:
 	cargo build --locked --package rollout-guard-packager
+
+command:
+	cargo build --locked --release --package rollout-guard-cli
 
 # With the tests' features too, so that the dependencies are compiled only once.
 programs:
@@ -68,9 +75,9 @@ e2e-tests: programs annotated-policy.wasm
 
 # These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
-	scripts/install-tools control-plane helm oras docker-registry
+	scripts/install-tools control-plane helm oras docker-registry prometheus
 	cargo test --locked --workspace --no-fail-fast --test module --test stored --test packaging --test install \
-		--test control_plane --test incident --test tools -- --test-threads=6
+		--test control_plane --test controller --test incident --test tools -- --test-threads=6
 
 # Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.
 argo-tests: programs annotated-policy.wasm
@@ -87,11 +94,15 @@ conformance: programs annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/conformance $(ARGS)
 
+surprises: programs annotated-policy.wasm
+	scripts/install-tools control-plane
+	$(PROGRAMS)/surprises $(ARGS)
+
 rescues: programs annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/rescues $(ARGS)
 
-bench: bench-module bench-load bench-command
+bench: bench-module bench-load bench-command bench-controller
 
 bench-module: programs annotated-policy.wasm
 	scripts/wasm-cargo wasm32-wasip1 build --locked --package rollout-guard-baselines --examples --profile module
@@ -101,14 +112,17 @@ bench-load: programs annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/bench load
 
-bench-command: programs
-	cargo build --locked --release --package rollout-guard-cli
-	$(PROGRAMS)/bench command $(TARGET_DIR)/release/rollout-guard
+bench-command: programs command
+	$(PROGRAMS)/bench command $(COMMAND)
+
+bench-controller: programs command annotated-policy.wasm
+	scripts/install-tools control-plane
+	$(PROGRAMS)/bench controller $(COMMAND) $(ARGS)
 
 # INSECURE=1 is for a registry that speaks plain HTTP.
-push: annotated-policy.wasm $(if $(KWCTL),,packager)
+push: annotated-policy.wasm $(if $(KWCTL),,packager) $(if $(filter $(COMMAND),$(CONTROLLER)),command)
 	$(if $(REGISTRY),,$(error name the registry, as in: make push REGISTRY=registry.example.com/policies))
-	KWCTL='$(KWCTL)' PACKAGER='$(PROGRAMS)/packager' INSECURE='$(INSECURE)' \
+	KWCTL='$(KWCTL)' PACKAGER='$(PROGRAMS)/packager' INSECURE='$(INSECURE)' CONTROLLER='$(CONTROLLER)' \
 		scripts/push annotated-policy.wasm '$(REGISTRY:/=)' '$(VERSION)'
 
 supply-chain:

@@ -43,6 +43,7 @@ annotations:
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
+    - {apiVersion: coordination.k8s.io/v1, kind: Lease}
   kubewarden/questions-ui: |
     # The form that Rancher shows. Selectors and autoscaled pools are edited as YAML.
     # A field that is left empty has the policy's own default. Only a checkbox, which cannot be empty, states one.
@@ -218,3 +219,13 @@ annotations:
         description: An autoscaler adds whatever node a pod needs.
         group: Cluster
         type: boolean
+      - variable: controller.lease
+        label: Lease
+        description: The controller's Lease, as NAMESPACE/NAME. Leave it empty unless you run the controller.
+        group: Controller
+        type: string
+      - variable: controller.patience
+        label: Patience
+        description: The seconds that the controller waits where nothing shows why pods are held back. The default is 60.
+        group: Controller
+        type: int

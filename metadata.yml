@@ -11,7 +11,7 @@ rules:
 mutating: true
 backgroundAudit: true
 executionMode: kubewarden-wapc
-# Every kind that cluster.lookups can name, and the role that cluster.role names.
+# Every kind that cluster.lookups can name, and those of cluster.role and controller.lease.
 contextAwareResources:
   - {apiVersion: v1, kind: Node}
   - {apiVersion: apps/v1, kind: Deployment}
@@ -32,6 +32,7 @@ contextAwareResources:
   - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
   - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
   - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
+  - {apiVersion: coordination.k8s.io/v1, kind: Lease}
 hostCapabilities:
   - kubernetes/can_i
   - kubernetes/get_resource

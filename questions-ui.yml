@@ -172,3 +172,13 @@ questions:
     description: An autoscaler adds whatever node a pod needs.
     group: Cluster
     type: boolean
+  - variable: controller.lease
+    label: Lease
+    description: The controller's Lease, as NAMESPACE/NAME. Leave it empty unless you run the controller.
+    group: Controller
+    type: string
+  - variable: controller.patience
+    label: Patience
+    description: The seconds that the controller waits where nothing shows why pods are held back. The default is 60.
+    group: Controller
+    type: int

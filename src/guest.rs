@@ -10,6 +10,10 @@ impl Host for Wapc {
     fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String> {
         wapc_guest::host_call("kubewarden", "kubernetes", operation, payload).map_err(|error| error.to_string())
     }
+
+    fn now(&self) -> Option<i64> {
+        std::time::UNIX_EPOCH.elapsed().ok()?.as_secs().try_into().ok()
+    }
 }
 
 #[expect(unsafe_code, reason = "the host finds this function by its name")]

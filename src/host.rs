@@ -11,6 +11,11 @@ use rollout_guard_core::{DEPLOYMENT, Found, Kind, Lists, Settings, Unavailable, 
 pub trait Host {
     /// Runs `operation`, such as `list_resources_all`, and gives the reply or the host's error text.
     fn call(&self, operation: &str, payload: &[u8]) -> Result<Vec<u8>, String>;
+
+    /// In seconds since 1970. With no clock, no Lease is read.
+    fn now(&self) -> Option<i64> {
+        None
+    }
 }
 
 /// Makes each call at most once, and keeps the reply as text.
@@ -150,5 +155,9 @@ impl Lists for HostLists<'_> {
     fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
         let reply = self.fetch(kind, namespace, name, kind == DEPLOYMENT);
         reply.map_err(|error| self.explain(kind, "get_resource", error))
+    }
+
+    fn now(&self) -> Option<i64> {
+        self.host.now()
     }
 }

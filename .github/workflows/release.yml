@@ -48,7 +48,8 @@ jobs:
         run: |
           oras login --username "$USERNAME" --password-stdin "${REGISTRY%%/*}" <<< "$PASSWORD"
           make push REGISTRY="$REGISTRY"
-          for artifact in "rollout-guard:$GITHUB_REF_NAME" "charts/rollout-guard:${GITHUB_REF_NAME#v}"; do
+          for artifact in "rollout-guard:$GITHUB_REF_NAME" "rollout-guard-controller:$GITHUB_REF_NAME" \
+            "charts/rollout-guard:${GITHUB_REF_NAME#v}"; do
             digest=$(oras resolve "$REGISTRY/$artifact")
             cosign sign --yes "$REGISTRY/${artifact%:*}@$digest"
           done

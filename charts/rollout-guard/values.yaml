@@ -18,6 +18,31 @@ profile: default
 # ClusterRole follow cluster.lookups.
 settings: {}
 
+controller:
+  # Corrects the rollouts that stick, and spares the policy its lists. It runs in Kubewarden's namespace.
+  enabled: true
+  # If empty, the one that `make push` published beside the module.
+  image: ""
+  imagePullSecrets: []
+  # A second replica takes over within 15 s.
+  replicas: 1
+  # Enough for 5,000 nodes and 150,000 pods.
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  priorityClassName: ""
+
+monitoring:
+  # A PodMonitor and a PrometheusRule, for the Prometheus Operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  # More labels for those three, by which your Prometheus selects them.
+  labels: {}
+
 audit:
   # A second policy that blocks nothing. Its audit reports list the Deployments that the first would change.
   enabled: false

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
 use rollout_guard_core::{Code, ROLE, Rule};
@@ -97,6 +97,26 @@ Examples:
   rollout-guard replay --live --namespace shop --name web --out case/")]
     Replay(Replay),
 
+    /// Watch rollouts, and correct the strategy of those that stick; the chart runs this for you
+    #[command(after_help = "\
+It runs until SIGTERM or Ctrl-C, and logs JSON. Its Lease is in the namespace that it runs in, or its kubeconfig's.
+
+Examples:
+  rollout-guard controller
+  rollout-guard controller --kubeconfig admin.conf --settings policy.yaml")]
+    Controller(Controller),
+
+    /// After uninstalling: give every Deployment its author's strategy back, and drop the policy's record
+    #[command(after_help = "\
+Exit codes:
+  0  done, or nothing to do
+  1  some Deployment was not restored
+  2  bad usage, or the cluster cannot be read
+
+Example:
+  rollout-guard restore --dry-run")]
+    Restore(Restore),
+
     /// Print the ClusterRole that the policy's lookups need, and its binding
     #[command(after_help = "\
 Example:
@@ -189,6 +209,42 @@ pub struct Doctor {
     /// The form of the report
     #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
     pub format: PlainFormat,
+}
+
+#[derive(Args)]
+pub struct Controller {
+    #[command(flatten)]
+    pub kubeconfig: Kubeconfig,
+
+    /// The ClusterAdmissionPolicy whose settings and selectors to follow [default: rollout-guard, or else the defaults]
+    #[arg(long, value_name = "NAME")]
+    pub policy: Option<String>,
+
+    /// Take them from here instead: bare, in a ClusterAdmissionPolicy or in a profile's folder
+    #[arg(long, value_name = "PATH", conflicts_with = "policy")]
+    pub settings: Option<PathBuf>,
+
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9465")]
+    pub metrics_address: SocketAddr,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// Only this namespace [default: all]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// Only list what would change, and which rollouts would then stick
+    #[arg(long)]
+    pub dry_run: bool,
+
+    /// Also remove the policy's topology spreads, which restarts those pods
+    #[arg(long)]
+    pub remove_spread: bool,
+
+    #[command(flatten)]
+    pub kubeconfig: Kubeconfig,
 }
 
 #[derive(Args)]

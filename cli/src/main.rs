@@ -5,6 +5,7 @@
 mod analysis;
 mod arguments;
 mod commands;
+mod controller;
 mod edit;
 mod output;
 mod shell;
@@ -18,7 +19,7 @@ use rollout_guard_core::KINDS;
 
 use analysis::rbac;
 use arguments::{Arguments, Check, Command, Fix, Replay};
-use commands::{Status, check, doctor, explain, fix, replay};
+use commands::{Status, check, doctor, explain, fix, replay, restore};
 
 // Planning makes many small allocations for each node, where the system's allocator takes a fifth of the time.
 #[global_allocator]
@@ -38,6 +39,8 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Controller(arguments) => commands::controller::run(&arguments),
+        Command::Restore(arguments) => restore::run(&arguments),
         Command::Grant { user, role } => {
             let objects = rbac::grant(&role, user.as_deref(), &rbac::needed(&KINDS, Some(&role)));
             terminal::print(|out| writeln!(out, "{objects:#}")).map(|()| Status::Clean)

@@ -102,6 +102,11 @@ impl Api {
         self.send("GET", path, None)
     }
 
+    /// The reply to a get, unparsed.
+    pub fn text(&self, path: &str) -> Result<String> {
+        Ok(self.open("GET", path, None)?.into_body().into_with_config().limit(u64::MAX).read_to_string()?)
+    }
+
     pub fn list(&self, path: &str) -> Result<Vec<Value>> {
         Ok(serde_json::from_value(self.get(path)?["items"].take())?)
     }

@@ -43,6 +43,10 @@ impl Registry {
         // Other tests are using the module and the programs, so nothing may be rebuilt.
         make.args(["push", "--old-file=packager", "--old-file=annotated-policy.wasm", "--no-print-directory"]);
         make.arg("INSECURE=1").arg(format!("REGISTRY={}/policies", self.address));
+        make.arg(format!(
+            "CONTROLLER={}",
+            if cfg!(target_os = "linux") { project::sibling("rollout-guard")? } else { "".into() }.display()
+        ));
         let output = make.current_dir(project::path("")).output()?;
         ensure!(output.status.success(), "make push: {}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?)
@@ -57,9 +61,13 @@ pub fn manifest(reference: &str) -> Result<Value> {
 
 /// The first layer of `HOST:PORT/PATH:TAG`.
 pub fn pull(reference: &str) -> Result<Vec<u8>> {
+    blob(reference, &manifest(reference)?["layers"][0])
+}
+
+/// What a descriptor in the manifest of `HOST:PORT/PATH:TAG` names.
+pub fn blob(reference: &str, descriptor: &Value) -> Result<Vec<u8>> {
     let (address, repository, _) = parts(reference)?;
-    let manifest = manifest(reference)?;
-    get(address, &format!("{repository}/blobs/{}", manifest["layers"][0]["digest"].as_str().context("no layer")?))
+    get(address, &format!("{repository}/blobs/{}", descriptor["digest"].as_str().context("no such blob")?))
 }
 
 fn parts(reference: &str) -> Result<(&str, &str, &str)> {
@@ -73,5 +81,5 @@ fn get(address: &str, path: &str) -> Result<Vec<u8>> {
     let request = api::agent(None)?.get(format!("http://{address}/v2/{path}"));
     let mut reply = request.header("Accept", "application/vnd.oci.image.manifest.v1+json").call()?;
     ensure!(reply.status().is_success(), "the registry answered {} for {path}", reply.status());
-    Ok(reply.body_mut().read_to_vec()?)
+    Ok(reply.body_mut().with_config().limit(u64::MAX).read_to_vec()?)
 }

@@ -81,6 +81,9 @@ spec:
     - {apiVersion: {{ .apiVersion }}, kind: {{ .kind }}}
     {{- end }}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
+    {{- if (.settings.controller | default dict).lease }}
+    - {apiVersion: coordination.k8s.io/v1, kind: Lease}
+    {{- end }}
   settings: {{- toYaml .settings | nindent 4 }}
 {{- end -}}
 

@@ -1,5 +1,5 @@
 {{/*
-The policy's settings, as JSON: what the profile and the values change of the module's defaults, and the role.
+The policy's settings, as JSON: what the profile and the values change of the module's defaults, the role and the Lease.
 */}}
 {{- define "rollout-guard.settings" -}}
 {{- $settings := dict "cluster" (dict "role" .Release.Name) -}}
@@ -24,6 +24,13 @@ The policy's settings, as JSON: what the profile and the values change of the mo
 {{- if ne $settings.cluster.role .Release.Name -}}
   {{- fail (printf "settings.cluster.role is %q, but the chart's ClusterRole is %q; leave that setting out" $settings.cluster.role .Release.Name) -}}
 {{- end -}}
+{{- if not (include "rollout-guard.whyNoController" .) -}}
+  {{- $lease := printf "%s/%s" (include "rollout-guard.account" . | fromJson).namespace .Release.Name -}}
+  {{- $_ := set $settings "controller" (merge ($settings.controller | default dict) (dict "lease" $lease)) -}}
+  {{- if ne $settings.controller.lease $lease -}}
+    {{- fail (printf "settings.controller.lease is %q, but the chart's Lease is %q; leave that setting out" $settings.controller.lease $lease) -}}
+  {{- end -}}
+{{- end -}}
 {{- toJson $settings -}}
 {{- end -}}
 
@@ -34,6 +41,7 @@ failed lookup rejects.
 {{- define "rollout-guard.auditSettings" -}}
 {{- $settings := include "rollout-guard.settings" . | fromJson -}}
 {{- $_ := set $settings "mode" "validate" -}}
+{{- $_ := unset $settings "controller" -}}
 {{- range $rule := list "gpu" "surge" "spread" "replicas" -}}
   {{- $section := get $settings $rule | default dict -}}
   {{- if has (get $section "mode") (list "mutate" "warn") -}}

@@ -27,7 +27,9 @@ pub struct Advisor<'d, 's> {
 impl Advisor<'_, '_> {
     /// Applies `rules`, but for those whose changes are not `wanted` or would do harm.
     pub fn remedy(&self, deployment: &Deployment, rules: &[Rule], wanted: &dyn Fn(&Finding) -> bool) -> Remedy {
-        let Some(manifest) = deployment.manifest().ok().filter(|manifest| self.policy.sees(manifest)) else {
+        let Some(manifest) =
+            deployment.manifest().ok().filter(|manifest| self.policy.sees(manifest, self.snapshot.store))
+        else {
             return Remedy::default();
         };
         let (mut rules, mut withheld) = (rules.to_vec(), Vec::new());

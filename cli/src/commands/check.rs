@@ -70,7 +70,8 @@ pub fn run(arguments: &Check) -> Result<Status> {
 
 fn judge<'d>(deployment: &'d Deployment, policy: &Policy, snapshot: &Snapshot) -> Result<Entry<'d>, Problem> {
     let manifest = deployment.manifest().map_err(|bad| deployment.problem(&bad.to_string()))?;
-    let findings = if policy.sees(&manifest) { manifest.review(&policy.settings, snapshot) } else { Vec::new() };
+    let findings =
+        if policy.sees(&manifest, snapshot.store) { manifest.review(&policy.settings, snapshot) } else { Vec::new() };
     Ok(Entry::new(deployment, manifest.forecast(&policy.settings, snapshot), findings))
 }
 

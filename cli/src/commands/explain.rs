@@ -33,7 +33,7 @@ pub fn run(arguments: &Explain) -> Result<Status> {
     let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
     // All of them before the nodes and other pods, so that each can be seen to have stood still while those were read.
     let rollouts = wanted.into_iter().map(|it| source.rollout(it)).collect::<Result<Vec<_>>>()?;
-    let explain = |rollout| diagnosis::explain(rollout, &source, &policy, &connection);
+    let explain = |rollout| diagnosis::explain(rollout, &source, &policy, &connection, &[]);
     let mut deployments = rollouts.iter().map(explain).collect::<Result<Vec<_>>>()?;
     deployments.sort_by_key(|it| it.state != State::Stuck);
     let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);

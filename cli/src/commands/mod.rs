@@ -1,10 +1,12 @@
 //! One module for each command: it reads, has that analysed, and prints.
 
 pub mod check;
+pub mod controller;
 pub mod doctor;
 pub mod explain;
 pub mod fix;
 pub mod replay;
+pub mod restore;
 mod sources;
 
 /// The exit code. A later one outranks an earlier one.

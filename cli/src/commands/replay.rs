@@ -73,9 +73,10 @@ fn request(deployment: &Deployment) -> Result<Value> {
     }))
 }
 
-/// `check` does without the lookups that the cluster cannot answer, so the module must too.
+/// `check` does without the lookups that the cluster cannot answer, and without a controller, so the module must too.
 fn with_known_lookups(policy: &Policy, cluster: &Store) -> Value {
     let mut settings = policy.written.clone();
+    settings.as_object_mut().map(|it| it.remove("controller"));
     let is_known = |kind: &&Kind| **kind == DEPLOYMENT || cluster.knows(kind) || cluster.hidden().contains(kind);
     if !policy.settings.lookups().iter().all(|kind| is_known(&kind)) {
         settings["cluster"]["lookups"] = policy.settings.lookups().iter().filter(is_known).map(|it| it.name).collect();

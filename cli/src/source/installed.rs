@@ -1,6 +1,7 @@
 //! Finds the policy among a cluster's Kubewarden policies.
 
 use anyhow::{Result, bail};
+use rollout_guard_core::{Descriptor, Kind};
 use serde_json::Value;
 
 use super::{
@@ -9,11 +10,15 @@ use super::{
 };
 
 pub const KUBEWARDEN: &str = "policies.kubewarden.io/v1";
+pub const POLICY: Kind = &Descriptor {
+    optional: true,
+    ..Descriptor::new(KUBEWARDEN, "ClusterAdmissionPolicy", "clusteradmissionpolicies", &[], &[])
+};
 
 /// The ClusterAdmissionPolicy named `wanted`, or else all that look like this one; those that act come first.
 /// `None` if the cluster has no Kubewarden.
 pub fn policies(live: &Live, wanted: Option<&str>) -> Result<Option<Vec<Value>>> {
-    let mut policies = match live.all(KUBEWARDEN, None, "clusteradmissionpolicies", Filter::default()) {
+    let mut policies = match live.all(KUBEWARDEN, None, POLICY.plural, Filter::default()) {
         Err(error) if Live::is_not_found(&error) => return Ok(None),
         policies => policies?,
     };

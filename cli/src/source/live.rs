@@ -1,7 +1,9 @@
-//! The kubeconfig's cluster. Nothing that is sent to it is stored.
+//! The kubeconfig's cluster, or the one that the command runs in.
 
 use std::{
+    env,
     io::{self, IsTerminal, Write},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -26,10 +28,11 @@ const PAGE: u32 = 500;
 /// Reading for longer than this shows what is being read.
 const QUICK: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
 pub struct Live {
-    client: Client,
-    server: String,
-    runtime: Runtime,
+    pub(super) client: Client,
+    pub(super) server: String,
+    pub runtime: Arc<Runtime>,
     since: Instant,
 }
 
@@ -56,10 +59,13 @@ struct Page {
 
 impl Live {
     pub fn connect(connection: &Connection) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = Arc::new(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?);
         let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
         let file = connection.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let config = file.and_then(|file| runtime.block_on(Config::from_custom_kubeconfig(file, &options)));
+        let is_named =
+            connection.kubeconfig.is_some() || connection.context.is_some() || env::var_os("KUBECONFIG").is_some();
+        let config = config.or_else(|error| Config::incluster().ok().filter(|_| !is_named).ok_or(error));
         let mut config = config.context("cannot use the kubeconfig")?;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(90));
@@ -151,11 +157,11 @@ impl Live {
         Ok(count)
     }
 
-    /// The answer to a review under `path`, which is a question and no object.
-    pub fn review(&self, path: &str, review: &Value) -> Result<Value> {
-        let request = Request::new(path).create(&PostParams::default(), review.to_string().into_bytes())?;
+    /// Also for a review, which is a question and no object.
+    pub fn create(&self, path: &str, object: &Value) -> Result<Value> {
+        let request = Request::new(path).create(&PostParams::default(), object.to_string().into_bytes())?;
         let answer = self.runtime.block_on(self.client.request(request));
-        answer.with_context(|| format!("cannot create a {} at {}", text(&review["kind"]), self.server))
+        answer.with_context(|| format!("cannot create the {} at {}", text(&object["kind"]), self.server))
     }
 
     /// Has the API server judge `object` as a create under `path`.
@@ -203,10 +209,19 @@ impl Live {
     }
 
     pub fn is_forbidden(error: &anyhow::Error) -> bool {
-        matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 403)
+        has_code(error, 403)
     }
 
     pub fn is_not_found(error: &anyhow::Error) -> bool {
-        matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404)
+        has_code(error, 404)
     }
+
+    /// Someone else wrote the object first.
+    pub fn is_conflict(error: &anyhow::Error) -> bool {
+        has_code(error, 409)
+    }
+}
+
+fn has_code(error: &anyhow::Error, code: u16) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == code)
 }

@@ -11,3 +11,5 @@ pub mod policy;
 pub mod repository;
 pub mod rollout;
 pub mod rollouts;
+pub mod watch;
+pub mod write;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rollout_guard_core::{Manifest, Settings};
+use rollout_guard_core::{Manifest, Settings, Store};
 use serde_json::{Value, json};
 
 use super::{input, installed, live::Live, object::name, repository};
@@ -13,6 +13,8 @@ pub struct Policy {
     pub written: Value,
     /// Where they are from, in words.
     pub origin: String,
+    /// Kubewarden drops its answers.
+    pub only_monitors: bool,
     /// The selectors of the policy resource, as JSON.
     binding: String,
 }
@@ -21,24 +23,40 @@ impl Policy {
     /// Those of the policy that is `installed` in a cluster, or else a file's, or else the defaults.
     pub fn load(installed: Option<&Live>, file: Option<&Path>) -> Result<Self> {
         if let Some(live) = installed {
-            let policy = installed::enforcing(live)?;
-            return Self::of(&policy["spec"], format!("ClusterAdmissionPolicy {}", name(&policy)));
+            return Self::installed(&installed::enforcing(live)?);
         }
         let Some(path) = file else { return Self::of(&Value::Null, "the defaults".into()) };
         Self::of(&read_spec(path)?, path.display().to_string())
+    }
+
+    pub fn installed(policy: &Value) -> Result<Self> {
+        Self::of(&policy["spec"], format!("ClusterAdmissionPolicy {}", name(policy)))
+    }
+
+    /// The same as [`Self::load`]. What has no namespace selector gets that of the default install.
+    pub fn with_usual_namespaces(file: Option<&Path>) -> Result<Self> {
+        let mut spec = file.map(read_spec).transpose()?.unwrap_or_default();
+        if spec["namespaceSelector"].is_null() {
+            let values = ["kube-system", "kube-public", "kube-node-lease", "kubewarden"];
+            let expression = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values});
+            spec["namespaceSelector"] = json!({"matchExpressions": [expression]});
+        }
+        Self::of(&spec, file.map_or("the defaults".into(), |path| path.display().to_string()))
     }
 
     fn of(spec: &Value, origin: String) -> Result<Self> {
         let written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
         let settings =
             Settings::from_json(&written.to_string()).with_context(|| format!("{origin}: invalid settings"))?;
-        let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": spec["namespaceSelector"]});
-        Ok(Self { settings, written, origin, binding: binding.to_string() })
+        // Kubewarden drops the `matchLabels` of a namespace selector.
+        let namespaces = json!({"matchExpressions": spec["namespaceSelector"]["matchExpressions"]});
+        let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": namespaces});
+        Ok(Self { settings, written, origin, only_monitors: spec["mode"] == "monitor", binding: binding.to_string() })
     }
 
     /// Whether the API server would send this Deployment to the policy at all.
-    pub fn sees(&self, manifest: &Manifest) -> bool {
-        manifest.is_selected_by(&self.binding)
+    pub fn sees(&self, manifest: &Manifest, cluster: &Store) -> bool {
+        manifest.is_selected_by(&self.binding, cluster)
     }
 }
 

@@ -148,6 +148,17 @@ impl Rollout {
         self.new_pods.iter().filter(|pod| node(pod).is_none()).find(is_refused)
     }
 
+    /// A new pod that has a node, and is not Ready.
+    pub fn starting(&self) -> Option<&Value> {
+        self.new_pods.iter().find(|pod| node(pod).is_some() && !is_ready(pod))
+    }
+
+    /// Whether a new pod is refused or has no node, while none is starting that could move the rollout on or show that
+    /// it is broken.
+    pub fn is_held_back(&self) -> bool {
+        self.starting().is_none() && (!self.refusal().is_null() || self.new_pods.iter().any(|pod| node(pod).is_none()))
+    }
+
     pub fn is_past_deadline(&self) -> bool {
         condition(&self.deployment, "Progressing")["reason"] == "ProgressDeadlineExceeded"
     }

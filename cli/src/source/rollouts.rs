@@ -4,10 +4,12 @@ use std::{
     cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
-    time::{SystemTime, UNIX_EPOCH},
+    sync::Arc,
 };
 
 use anyhow::{Result, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
+use parking_lot::{RwLock, RwLockReadGuard};
 use rollout_guard_core::{AUTOSCALER, NODE, POD, Store};
 use serde_json::Value;
 
@@ -26,7 +28,9 @@ pub struct Source {
     /// `None` for all.
     namespace: Option<String>,
     /// What room depends on. It can be large, and most causes do not need it.
-    surroundings: OnceCell<Surroundings>,
+    surroundings: OnceCell<Arc<RwLock<Surroundings>>>,
+    /// Watches keep the surroundings current.
+    is_watched: bool,
     unseen: RefCell<BTreeSet<String>>,
 }
 
@@ -36,6 +40,7 @@ enum Origin {
     Saved(BTreeMap<(String, String), Vec<Value>>, i64),
 }
 
+#[derive(Default)]
 pub struct Surroundings {
     pub cluster: Store,
     /// The kinds that decide most about room, and of which some objects are not known.
@@ -49,8 +54,13 @@ impl Source {
             origin: Origin::Live(Box::new(live)),
             namespace,
             surroundings: OnceCell::new(),
+            is_watched: false,
             unseen: RefCell::default(),
         }
+    }
+
+    pub fn of_watched(live: Live, surroundings: &Arc<RwLock<Surroundings>>) -> Self {
+        Self { surroundings: Arc::clone(surroundings).into(), is_watched: true, ..Self::of_live(live, None) }
     }
 
     pub fn of_files(files: &[PathBuf], wanted: Option<String>) -> Result<Self> {
@@ -65,8 +75,8 @@ impl Source {
         })?;
         let lacks = Vec::from_iter([NODE, POD].into_iter().filter(|kind| !cluster.knows(kind)).map(|it| it.plural));
         let unseen = RefCell::new(lacks.iter().map(|it| (*it).to_owned()).collect());
-        let surroundings = Surroundings { cluster, lacks }.into();
-        Ok(Self { origin: Origin::Saved(objects, latest), namespace: wanted, surroundings, unseen })
+        let surroundings = Arc::new(RwLock::new(Surroundings { cluster, lacks })).into();
+        Ok(Self { origin: Origin::Saved(objects, latest), namespace: wanted, surroundings, is_watched: false, unseen })
     }
 
     pub fn live(&self) -> Option<&Live> {
@@ -100,9 +110,7 @@ impl Source {
     pub fn rollout(&self, deployment: Value) -> Result<Rollout> {
         let clock = match &self.origin {
             Origin::Saved(_, latest) => Clock { now: *latest, is_exact: false },
-            Origin::Live(_) => {
-                Clock { now: SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs().try_into()?, is_exact: true }
-            }
+            Origin::Live(_) => Clock { now: Timestamp::now().as_second(), is_exact: true },
         };
         if is_finished(&deployment) {
             return Ok(Rollout::new(deployment, Vec::new(), None, clock));
@@ -122,7 +130,9 @@ impl Source {
 
     /// Whether its pods are no longer where they were. What was read in between then does not add up with them.
     pub fn has_moved(&self, rollout: &Rollout) -> Result<bool> {
-        Ok(self.live().is_some() && self.rollout(rollout.deployment.clone())?.places() != rollout.places())
+        Ok(self.live().is_some()
+            && !self.is_watched
+            && self.rollout(rollout.deployment.clone())?.places() != rollout.places())
     }
 
     /// The message of the latest warning about `pod`, among those with one of `reasons`.
@@ -156,9 +166,9 @@ impl Source {
         Ok(found)
     }
 
-    pub fn surroundings(&self) -> Result<&Surroundings> {
+    pub fn surroundings(&self) -> Result<RwLockReadGuard<'_, Surroundings>> {
         let live = match (self.surroundings.get(), self.live()) {
-            (Some(known), _) => return Ok(known),
+            (Some(known), _) => return Ok(known.read()),
             (None, Some(live)) => live,
             (None, None) => bail!("the saved cluster was not read"),
         };
@@ -167,7 +177,7 @@ impl Source {
         let elsewhere = |kind| if cluster.knows(kind) { " of other namespaces" } else { "" };
         self.unseen.borrow_mut().extend(hidden.iter().map(|kind| format!("{}{}", kind.plural, elsewhere(kind))));
         let lacks = hidden.iter().filter(|kind| [NODE, POD].contains(kind)).map(|it| it.plural).collect();
-        Ok(self.surroundings.get_or_init(|| Surroundings { cluster, lacks }))
+        Ok(self.surroundings.get_or_init(|| Arc::new(Surroundings { cluster, lacks }.into())).read())
     }
 
     /// What was needed, and could not be read.

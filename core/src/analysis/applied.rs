@@ -21,7 +21,7 @@ impl Manifest<'_> {
     /// Whether the policy lowered `maxUnavailable`.
     pub fn is_tightened(&self) -> bool {
         let lowers = |it: StrategyNote| it.author.unavailable(self.0.replicas) > it.set.unavailable(self.0.replicas);
-        Record::of(&self.0).strategy.is_some_and(lowers)
+        self.note().is_some_and(lowers)
     }
 
     /// A clause for each change that the record shows, and that is still in force.
@@ -45,6 +45,8 @@ fn strategy(StrategyNote { author, set, reason, before }: StrategyNote) -> Strin
         Reason::Volume => "as a second pod could not mount the volume",
         Reason::NoRoom => "as there was no room for an extra pod",
         Reason::KeepServing => "as the new pods cannot run, so the old ones must keep serving",
+        Reason::Corrected if set == author => return format!("went back to {}, as the rollout had stuck", words(set)),
+        Reason::Corrected => "as the rollout had stuck",
         Reason::Rescue => {
             let replaced = before.map(|it| format!(" in place of {}", words(it.strategy))).unwrap_or_default();
             return format!("kept {}{replaced}, which someone set to rescue a rollout", words(set));

@@ -1,8 +1,8 @@
 //! What the policy would do with a manifest. It is judged as a create: all that it holds is its author's own.
 
 use crate::{
-    api::{AUTOSCALER, Autoscaler, LabelSelector, POD},
-    cluster::{Cluster, Fetch, Snapshot},
+    api::{AUTOSCALER, Autoscaler, LabelSelector, NAMESPACE, Namespace, POD},
+    cluster::{Cluster, Fetch, Snapshot, Store},
     finding::{Code, Finding, Outcome, Rule, shown},
     history::CONSTRAINTS,
     json::{self, Edit, Unreadable, value_at},
@@ -29,11 +29,17 @@ impl<'a> Manifest<'a> {
 
     /// Whether a webhook with the `objectSelector` and `namespaceSelector` of `spec`, a JSON object, would see it.
     ///
-    /// Of a namespace only the name is known; requirements on its other labels are taken to hold.
-    pub fn is_selected_by(&self, spec: &str) -> bool {
+    /// Where `cluster` lacks the namespace, requirements on other labels than its name are taken to hold.
+    pub fn is_selected_by(&self, spec: &str, cluster: &Store) -> bool {
         let selector = |key| value_at(spec, &[key]).and_then(|text| json::read::<LabelSelector>(text).ok());
+        let name = &*self.0.metadata.namespace;
+        let known = cluster.object(NAMESPACE, "", name).and_then(|it| json::read::<Namespace>(it).ok());
+        let selects = |it: LabelSelector| match &known {
+            Some(namespace) => labels::selects(&it, &namespace.metadata.labels),
+            None => may_select_namespace(&it, name),
+        };
         selector("objectSelector").is_none_or(|it| labels::selects(&it, &self.0.metadata.labels))
-            && selector("namespaceSelector").is_none_or(|it| may_select_namespace(&it, &self.0.metadata.namespace))
+            && selector("namespaceSelector").is_none_or(selects)
     }
 
     /// What the module would say, with those of its lookups that `cluster` can answer.

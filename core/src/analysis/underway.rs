@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use super::Manifest;
+use super::{Correction, Manifest};
 use crate::{
     api::KINDS,
     capacity::{
@@ -16,6 +16,7 @@ use crate::{
     facts::{Depth, Facts, Lookups, Question, Stage},
     known::{Missing, Side},
     planner,
+    rules::{context::Context, scope::Scope, strategy},
     settings::Settings,
 };
 
@@ -33,6 +34,9 @@ pub struct Underway<'a> {
     pub placed: i32,
     /// All nodes and pods of the cluster are known. Otherwise nothing is proven.
     pub sees_all: bool,
+    /// The new ReplicaSets, by namespace and name, of other stuck rollouts whose pods are no smaller. If one of their
+    /// pods takes the room that this rollout frees, an old one stops and gives as much back.
+    pub yielding: &'a [(String, String)],
 }
 
 /// The planner's answer. Its numbers are proven, or else are the best that cannot be ruled out.
@@ -55,6 +59,12 @@ pub struct Remainder {
     pub remedy: Option<String>,
     /// An autoscaler can add a node for the pod.
     pub can_grow: bool,
+    /// An autoscaler may or may not.
+    pub may_grow: bool,
+    /// Other workloads' terminating pods may leave room.
+    pub waits_for_pods: bool,
+    /// What the policy would do about it, with these facts.
+    pub correction: Option<Correction>,
     /// The nodes, one by one.
     pub nodes: NodeTable,
 }
@@ -67,7 +77,11 @@ impl Underway<'_> {
             return None;
         }
         let (fetch, left) = (cluster.fetch(&KINDS, usize::MAX), (new.replicas - self.placed).max(1));
-        let stage = Stage::Underway { hash: self.hash, has_one_old_revision: self.has_one_old_revision };
+        let stage = Stage::Underway {
+            hash: self.hash,
+            has_one_old_revision: self.has_one_old_revision,
+            yielding: self.yielding,
+        };
         let question =
             Question { new, old, stage, ours: &[], candidate: None, most_replicas: left, needs_device: true };
         let facts = Facts::new(question, settings, Lookups::new(cluster, &fetch));
@@ -78,7 +92,13 @@ impl Underway<'_> {
         let blocker = estimate.fit.on(side).blocker.as_ref();
         // The old pods' anti-affinity goes with them.
         let lasting = blocker.filter(|it| !matches!(it.obstacle, Obstacle::AntiAffinity { among_new: false, .. }));
+        let scope = &Scope::of(new, settings);
+        let context = Context { facts: &facts, scope, history: None, accelerator: None, from_autoscaler: false };
+        let rests_on = |doubt| estimate.missing == doubt && !estimate.is_stuck(pace);
         Some(Remainder {
+            may_grow: rests_on(Missing::Autoscaler),
+            waits_for_pods: rests_on(Missing::TerminatingPods),
+            correction: self.new.correct_to(strategy::midway(&context, self.new.author(), estimate.clone())),
             stall: match estimate.progress(pace) {
                 Progress::Stuck(stall) => Some(stall),
                 // It has stopped, so the order was an unlucky one.

@@ -5,6 +5,7 @@ mod config_map;
 mod deployment;
 mod devices;
 mod kind;
+mod lease;
 mod limit_range;
 mod meta;
 mod namespace;
@@ -18,6 +19,7 @@ mod role;
 mod runtime_class;
 #[cfg(test)]
 mod tests;
+pub mod time;
 mod volume;
 
 pub use autoscaler::*;
@@ -25,6 +27,7 @@ pub use config_map::*;
 pub use deployment::*;
 pub use devices::*;
 pub use kind::*;
+pub use lease::*;
 pub use limit_range::*;
 pub use meta::*;
 pub use namespace::*;

@@ -21,6 +21,8 @@ pub struct Rollout<'a> {
     pub running: Running,
     /// Once it has begun: the new pods' `pod-template-hash`. Those that have a node stay there, like another workload's.
     pub underway: Option<&'a str>,
+    /// The ReplicaSets, by namespace and name, whose Pending pods would give back any room that they took.
+    pub yielding: &'a [(String, String)],
     /// The DRA devices that it needs, where they could be counted.
     pub devices: Option<Devices>,
     /// Something about the pod that could not be found out, and that could cut either way.

@@ -7,7 +7,7 @@ use super::{
     pod_list::{Listed, PodList},
 };
 use crate::{
-    api::{Kind, NODE, PENDING_POD, POD},
+    api::{Kind, LEASE, NODE, PENDING_POD, POD, is_held},
     capacity::pods::index::PodIndex,
     json::{Cursor, for_each_item, items},
 };
@@ -18,6 +18,8 @@ pub trait Lists {
     fn list(&self, kind: Kind) -> Found<&str>;
     /// `None` if there is no such object.
     fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>>;
+    /// In seconds since 1970, if there is a clock.
+    fn now(&self) -> Option<i64>;
 }
 
 pub struct Listing<'l> {
@@ -62,6 +64,11 @@ impl Cluster for Listing<'_> {
 
     fn pending_pods(&self) -> Found<Vec<&str>> {
         self.list(PENDING_POD, None)
+    }
+
+    fn has_controller(&self, namespace: &str, lease: &str) -> bool {
+        let lease = || self.lists.get(LEASE, Some(namespace), lease).ok().flatten();
+        self.lists.now().is_some_and(|now| lease().is_some_and(|it| is_held(it, now)))
     }
 
     fn pods(&self) -> Found<&dyn PodIndex> {

@@ -51,12 +51,16 @@ impl Store {
         &self.hidden
     }
 
-    /// Adds an object, or replaces the one of that name. Only the fields that the planner reads are kept.
-    pub fn apply(&mut self, kind: Kind, mut object: Value) -> Result<(), Unreadable> {
+    /// Adds an object, or replaces the one of that name. Only the fields that the planner reads are kept. Returns
+    /// whether any of those has changed.
+    pub fn apply(&mut self, kind: Kind, mut object: Value) -> Result<bool, Unreadable> {
         let part = |path| object.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
         let (namespace, name) = (part("/metadata/namespace"), part("/metadata/name"));
         keep(&mut object, kind.masks);
         let text: Arc<str> = object.to_string().into();
+        if self.object(kind, &namespace, &name) == Some(&text) {
+            return Ok(false);
+        }
         self.delete(kind, &namespace, &name);
         if kind == NODE {
             self.nodes.insert(name.clone(), StoredNode::try_new(Arc::clone(&text), |text| read_node(text))?);
@@ -66,7 +70,7 @@ impl Store {
             check(kind, &text)?;
         }
         self.objects.entry(kind.name).or_default().entry(namespace).or_default().insert(name, text);
-        Ok(())
+        Ok(true)
     }
 
     /// `namespace` is empty for a cluster-scoped kind.
@@ -77,6 +81,15 @@ impl Store {
         } else if let Some(pod) = text.as_deref().filter(|_| kind == POD).and_then(index::read) {
             self.pods.remove(joint_id(&[namespace, name]), &pod);
         }
+    }
+
+    /// Deletes the objects of `kind` whose namespace and name `keeps` refuses.
+    pub fn retain(&mut self, kind: Kind, keeps: impl Fn(&str, &str) -> bool) {
+        let namespaces = self.objects.get(kind.name).into_iter().flatten();
+        let all = namespaces.flat_map(|(namespace, objects)| objects.keys().map(move |name| (namespace, name)));
+        let gone: Vec<_> =
+            all.filter(|(place, name)| !keeps(place, name)).map(|(a, b)| (a.clone(), b.clone())).collect();
+        gone.iter().for_each(|(namespace, name)| self.delete(kind, namespace, name));
     }
 
     /// The name and the JSON of each object in one namespace, or in all.

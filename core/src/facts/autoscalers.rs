@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::lookups::Lookups;
 use crate::{
-    api::{CONFIG_MAP, ConfigMap, NODE_POOL, NodePool, POD, STATUS_NAME, STATUS_NAMESPACE},
+    api::{CONFIG_MAP, ConfigMap, NODE_POOL, NodePool, POD, STATUS_NAME, STATUS_NAMESPACE, time::seconds},
     capacity::{
         autoscaling::{node_groups, scale_up::ScaleUp},
         nodes::scan::NodeScan,
@@ -42,8 +42,8 @@ pub fn scale_up(
         let maps = lookups.list::<ConfigMap>(CONFIG_MAP, None).noting(&mut failure).unwrap_or_default();
         for map in maps.iter().filter(|it| it.metadata.name == STATUS_NAME) {
             let Some(status) = map.data.text("status") else { continue };
-            // The API server has stamped this very write, which is all the clock that the planner needs.
-            let now = workload.field_managers().iter().filter_map(|it| node_groups::minute(&it.time)).max();
+            // The API server has stamped this very write, and a saved cluster has no other clock.
+            let now = workload.field_managers().iter().filter_map(|it| seconds(&it.time)).max();
             let is_sure = map.metadata.namespace == STATUS_NAMESPACE
                 && node_groups::acts_on(status, &rollout.new, now)
                 && !leaves_a_pod_waiting(scan, lookups);

@@ -89,6 +89,12 @@ impl<'c> Lookups<'c> {
         self.ask(NODE, |cluster| cluster.nodes(visit))
     }
 
+    /// Without the `Node` lookup, there are no lists to spare.
+    pub fn has_controller(&self, settings: &Settings) -> bool {
+        let lease = settings.lease().filter(|_| self.is_enabled(NODE));
+        lease.is_some_and(|(namespace, name)| self.cluster.has_controller(namespace, name))
+    }
+
     /// Whether the pods may be listed. It takes the nodes to tell.
     pub fn may_list_pods(&self) -> Known<()> {
         let most = self.fetch.max_nodes_for_pods;

@@ -50,6 +50,7 @@ pub enum Stage<'a> {
     Underway {
         hash: &'a str,
         has_one_old_revision: bool,
+        yielding: &'a [(String, String)],
     },
 }
 
@@ -80,10 +81,10 @@ pub struct Facts<'a> {
 impl<'a> Facts<'a> {
     pub fn new(question: Question<'a>, settings: &'a Settings, lookups: Lookups<'a>) -> Self {
         let Question { new: workload, old, stage, ours, candidate, most_replicas, needs_device } = question;
-        let (running, underway) = match stage {
-            Stage::Ahead(live) => (live.map(|live| live.running(old.is_some())).unwrap_or_default(), None),
-            Stage::Underway { hash, has_one_old_revision: is_settled } => {
-                (Running { is_settled, unavailable: Some(0), ..Running::default() }, Some(hash))
+        let (running, underway, yielding) = match stage {
+            Stage::Ahead(live) => (live.map(|live| live.running(old.is_some())).unwrap_or_default(), None, &[][..]),
+            Stage::Underway { hash, has_one_old_revision: is_settled, yielding } => {
+                (Running { is_settled, unavailable: Some(0), ..Running::default() }, Some(hash), yielding)
             }
         };
         let mut new = PodInfo::of(workload, underway.unwrap_or("new revision"));
@@ -97,6 +98,7 @@ impl<'a> Facts<'a> {
             most_replicas: most_replicas.into(),
             running,
             underway,
+            yielding,
             devices: None,
             missing: strangers::in_workload(workload),
             unmade_volume: None,

@@ -1,6 +1,6 @@
 //! What kind of write this is, as far as the strategy goes.
 
-use super::{ANNOTATION, Authorship, History, Reason, StrategyNote};
+use super::{ANNOTATION, Authorship, History, Reason, StrategyNote, is_output_over};
 use crate::workload::strategy::Strategy;
 
 /// Field managers that write a whole manifest again, rather than a person's edit: when told to, and by themselves.
@@ -14,6 +14,7 @@ pub enum Change {
     Reapply,
     /// The stored strategy comes in again, but now some of the policy's values seem to be the author's. A second
     /// webhook sees just that after the first has put the policy's value into a field that the author applies.
+    /// The controller's correction, which brings its own record, passes in the same way.
     Adopted(StrategyNote),
     /// The strategy alone changes, during an unfinished rollout.
     Rescue,
@@ -56,7 +57,8 @@ impl Change {
                 && lets_go(new.strategy.resolved()) > stored
                 && !repeats
         };
-        match note.filter(is_adopted) {
+        let corrects = |it: &StrategyNote| it.reason == Reason::Corrected && !starts_rollout && old.is_rolling_out();
+        match history.vouched.filter(|it| corrects(it) && is_output_over(new, old)).or(note.filter(is_adopted)) {
             Some(note) => Self::Adopted(note),
             None if starts_rollout => Self::Rollout,
             None if !old.is_rolling_out() && history.author_changed() => Self::StrategyEdit,

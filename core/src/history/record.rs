@@ -63,15 +63,18 @@ pub enum Reason {
     NoRoom,
     KeepServing,
     Rescue,
+    /// The controller saw the rollout stick.
+    Corrected,
 }
 
-const REASONS: [(&str, Reason); 6] = [
+const REASONS: [(&str, Reason); 7] = [
     ("surge", Reason::Surge),
     ("accelerator", Reason::Accelerator),
     ("volume", Reason::Volume),
     ("no-room", Reason::NoRoom),
     ("keep-serving", Reason::KeepServing),
     ("rescue", Reason::Rescue),
+    ("corrected", Reason::Corrected),
 ];
 
 /// What identifies a constraint among a pod's.

@@ -67,6 +67,10 @@ impl<'c, 'a> Case<'c, 'a> {
         Self { context, author, replicas, estimate: OnceCell::new() }
     }
 
+    pub fn given(context: &'c Context<'c, 'a>, author: Strategy, estimate: Estimate) -> Self {
+        Self { context, author, replicas: context.facts.workload.replicas, estimate: estimate.into() }
+    }
+
     /// Looked up on first use.
     pub fn estimate(&self) -> &Estimate {
         self.estimate.get_or_init(|| evidence::estimate(self.context.facts, self.replicas))

@@ -8,9 +8,9 @@ use crate::{
     capacity::{
         arithmetic::room::PLENTY, blocker::Blocker, estimate::state::Assume, nodes::replica_limit::ReplicaLimit,
     },
-    facts::Depth,
+    facts::{Depth, Facts},
     finding::{Code, Demand, Finding, Rule, counted},
-    history::{Derived, History},
+    history::{Derived, History, is_output_over},
     known::Side,
 };
 
@@ -25,8 +25,9 @@ pub fn decide(context: &Context, asked: i32, before: Option<i32>) -> Count {
     if !context.scope.has(Rule::Replicas) || asked == 0 {
         return unchanged(asked, None);
     }
-    // 1 is what the API server fills in, so with the annotation it means unset.
-    if context.scope.auto_replicas && asked == 1 {
+    // 1 is what the API server fills in, so with the annotation it means unset, unless the controller derived it.
+    let is_derived = |it: &History| is_output_over(context.facts.workload, it.old);
+    if context.scope.auto_replicas && asked == 1 && !context.history.is_some_and(is_derived) {
         return auto(context);
     }
     let per_node =
@@ -122,17 +123,23 @@ fn stranded(context: &Context, replicas: i32) -> Option<Finding> {
     Some(Finding::note(Code::SpreadStrands, problem, fix).with_details(words.details))
 }
 
+fn for_nodes(facts: &Facts, eligible: i64) -> i32 {
+    let settings = &facts.settings.replicas;
+    let count = i32::try_from(eligible).unwrap_or(i32::MAX).min(settings.auto_max);
+    if settings.prefer_odd && count % 2 == 0 { count - 1 } else { count }.max(1)
+}
+
+/// The count that `auto` gives on today's nodes, and the bound that it comes from.
+pub fn auto_count(facts: &Facts) -> Option<(i32, ReplicaLimit)> {
+    let count = |bound: &ReplicaLimit| for_nodes(facts, bound.allows(1));
+    let bound = facts.bound(&|bound| count(bound) == for_nodes(facts, PLENTY) && bound.eligible > 0)?;
+    Some((count(&bound), bound))
+}
+
 fn auto(context: &Context) -> Count {
-    let settings = &context.facts.settings.replicas;
     let before = context.history.map(|history| history.old.replicas);
-    let from_nodes = |eligible: i64| {
-        let count = i32::try_from(eligible).unwrap_or(i32::MAX).min(settings.auto_max);
-        if settings.prefer_odd && count % 2 == 0 { count - 1 } else { count }.max(1)
-    };
-    let settled =
-        context.history.is_some_and(|history| is_settled(history) || history.old.replicas >= from_nodes(PLENTY));
-    let is_enough = |bound: &ReplicaLimit| from_nodes(bound.allows(1)) == from_nodes(PLENTY) && bound.eligible > 0;
-    let bound = (!settled).then(|| context.facts.bound(&is_enough)).flatten();
+    let is_final = |it: &History| is_settled(it) || it.old.replicas >= for_nodes(context.facts, PLENTY);
+    let (count, bound) = (!context.history.is_some_and(is_final)).then(|| auto_count(context.facts)).flatten().unzip();
     if let Some(bound) = bound.as_ref().filter(|bound| bound.eligible == 0) {
         let fix = "correct the pod's selectors, tolerations or requests, or add a node";
         let finding = Finding::note(Code::NoEligibleNode, format!("{REPLICAS} is auto, but no node is eligible"), fix);
@@ -142,7 +149,7 @@ fn auto(context: &Context) -> Count {
         count.findings.push(finding.with_details(eligibility(bound)).demanding(demand).resting_on_cluster(true));
         return count;
     }
-    let count = bound.as_ref().map_or(1, |bound| from_nodes(bound.eligible.min(bound.holds)));
+    let count = count.unwrap_or(1);
     derived(count.max(before.unwrap_or(1)), before, before < Some(count))
 }
 
@@ -158,7 +165,7 @@ fn derived(count: i32, before: Option<i32>, from_nodes: bool) -> Count {
     if count == 1 {
         return unchanged(1, None);
     }
-    let problem = if from_nodes { "the eligible nodes allow that" } else { "it never scales down" };
+    let problem = if from_nodes { "the eligible nodes allow that" } else { "a write never lowers it" };
     let finding = Finding::change(
         Code::ReplicasAuto,
         format!("{REPLICAS} is auto and {problem}"),

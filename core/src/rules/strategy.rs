@@ -6,8 +6,13 @@ use super::{
     gpu, surge,
 };
 use crate::{
-    capacity::{blocker::Blocker, estimate::Progress},
-    finding::{Code, Demand, Finding, counted},
+    capacity::{
+        blocker::Blocker,
+        estimate::{Estimate, Progress},
+        limits::volumes::Sharing,
+        rollout::Rollout,
+    },
+    finding::{Code, Demand, Finding, Rule, counted},
     history::{Change, History, Reason, Standing, StrategyNote},
     known::Missing,
     settings::{ExplicitStrategy, GpuStrategy},
@@ -96,6 +101,9 @@ fn choose(case: &Case) -> Choice {
         let note = lingering.map(|it| Finding::note(Code::RecreateWaits, it.problem(), it.remedy()));
         return Choice::authors(case.author).noting(note);
     }
+    if can_be_undone(case) {
+        return surge::tighten(case);
+    }
     if let Some(choice) = keep_serving(case) {
         return choice;
     }
@@ -108,6 +116,30 @@ fn choose(case: &Case) -> Choice {
         }
     });
     if choice.strategy == Strategy::Recreate { wait_for_no_pod(case, choice) } else { choice }
+}
+
+/// Whether `maxUnavailable: 0` needs no proof, as the controller will take it back if it sticks. A pod that holds
+/// something exclusive or waits in a known queue is likely to stick, and a hard spread needs the proof anyway.
+fn can_be_undone(case: &Case) -> bool {
+    let Context { facts, scope, accelerator, .. } = case.context;
+    let Rollout { new, old, missing, .. } = &facts.written;
+    let may_replace = facts.settings.explicit_strategy == ExplicitStrategy::Replace;
+    (may_replace || !case.author.has_choice_lost_in(case.author.surge_first()))
+        && facts.lookups.has_controller(facts.settings)
+        && (accelerator.is_none() && missing.is_none() && new.spec.resource_claims.is_empty())
+        && new.exclusive(old).or_else(|| new.may_be_exclusive()).is_none()
+        && *facts.sharing() == Sharing::Free
+        && keep_recreate(case).is_none()
+        && !(scope.has(Rule::Spread) && case.estimate().has_no_room_to_surge())
+}
+
+/// What the `surge` rule makes of `estimate`, which is of the rest of a rollout that is under way.
+pub fn midway(context: &Context, author: Strategy, estimate: Estimate) -> Strategy {
+    let case = &Case::given(context, author, estimate);
+    match author.never_surges() {
+        true => author,
+        false => spare_explicit_values(case, keep_manifest_valid(case, surge::choose(case))).strategy,
+    }
 }
 
 /// The history, if this write replaces pods that run.
@@ -170,7 +202,7 @@ fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
             let note = Finding::tip(Code::StrategyKept, format!("the strategy is left as it is, as {earlier}"), "");
             Choice::authors(case.author).noting((choice.strategy != case.author).then_some(note))
         }
-        None | Some(Reason::Surge | Reason::Rescue | Reason::KeepServing) => choice,
+        None | Some(Reason::Surge | Reason::Rescue | Reason::Corrected | Reason::KeepServing) => choice,
         Some(_) if (history.old.paused || history.old.is_rolling_out()) && !estimate.saw_pods => {
             Choice::keeping(standing, earlier)
         }
@@ -215,7 +247,10 @@ fn spare_explicit_values(case: &Case, choice: Choice) -> Choice {
 fn conclude(case: &Case, choice: Choice) -> Decided {
     let (Case { context, author, .. }, written) = (case, case.context.facts.workload.strategy);
     let Choice { strategy, reason, mut code, mut problem, details, from_cluster, notes: mut findings } = choice;
-    let stored = context.history.and_then(|history| history.record.strategy).filter(|note| note.set != note.author);
+    let stored = context
+        .history
+        .and_then(|history| history.record.strategy)
+        .filter(|note| note.set != note.author && note.reason != Reason::Corrected);
     let withdrawn = stored.is_some_and(|note| note.set != strategy && (note.set.never_surges() || strategy == *author));
     let first = if written.has_leftover() && strategy == Strategy::Recreate {
         Some(Finding::change(

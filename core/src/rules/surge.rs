@@ -61,23 +61,24 @@ pub(super) fn free_the_volume(case: &Case) -> Option<Choice> {
 }
 
 /// `maxUnavailable: 0`, with no more surge than the quotas allow.
-pub(super) fn surge_first(case: &Case) -> Choice {
-    let (Case { author, replicas, context, .. }, estimate) = (case, case.estimate());
-    if let Some(choice) = within_quota(case, author.surge_first(), estimate.fit.at_least.surge_limit) {
-        return choice;
-    }
-    let problem = match author.unavailable(*replicas) {
+fn surge_first(case: &Case) -> Choice {
+    let (written, estimate) = (&case.context.facts.written, case.estimate());
+    within_quota(case, case.author.surge_first(), estimate.fit.at_least.surge_limit).unwrap_or_else(|| Choice {
+        from_cluster: written.new.exclusive(&written.old).is_some(),
+        details: unchecked(case.context, &estimate.unchecked),
+        ..tighten(case)
+    })
+}
+
+/// `maxUnavailable: 0`, with no look at the cluster.
+pub(super) fn tighten(&Case { author, replicas, context, .. }: &Case) -> Choice {
+    let problem = match author.unavailable(replicas) {
         // Operators fight changes, and this one would make no difference.
-        0 if context.facts.workload.is_owned() => return Choice::authors(*author),
+        0 if context.facts.workload.is_owned() => return Choice::authors(author),
         0 => "Ready pods would stop early at more replicas".into(),
         pods => format!("{pods} of {replicas} Ready pods would stop early"),
     };
-    let written = &context.facts.written;
-    Choice {
-        from_cluster: written.new.exclusive(&written.old).is_some(),
-        details: unchecked(context, &estimate.unchecked),
-        ..Choice::new(author.surge_first(), Reason::Surge, Code::SurgeFirst, problem)
-    }
+    Choice::new(author.surge_first(), Reason::Surge, Code::SurgeFirst, problem)
 }
 
 /// For a tightening that took these kinds to hold nothing in the way.
@@ -107,7 +108,7 @@ pub(super) fn stop_first(case: &Case) -> Choice {
     let needed = i32::try_from(most.needed).unwrap_or(replicas).max(1);
     let usual = Strategy::DEFAULT.unavailable(replicas).max(case.author.unavailable(replicas)).max(1);
     let words = most.blocker.as_ref().map(Blocker::words);
-    let down_already = most.stranded.max(i64::from(replicas) - most.old);
+    let down_already = most.stranded.max(i64::from(estimate.replicas) - most.old);
     if needed > 1 && (most.opening - down_already > usual || most.opening >= replicas.into()) {
         let problem = format!(
             "no new pod fits until {} have stopped, so the rollout will stall",

@@ -51,6 +51,7 @@ pub struct Settings {
     pub(crate) spread: Spread,
     pub(crate) replicas: Replicas,
     pub(crate) cluster: Cluster,
+    pub(crate) controller: Controller,
 }
 
 /// Where a rule applies, and how.
@@ -113,6 +114,13 @@ pub struct Cluster {
     pub pools: Vec<Pool>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Controller {
+    /// Its namespace and name.
+    pub lease: Option<(String, String)>,
+    pub patience: i32,
+}
+
 /// Nodes that an autoscaler can add.
 #[derive(Clone, Debug)]
 pub struct Pool {
@@ -142,6 +150,21 @@ impl Settings {
     /// `cluster.maxNodesForPods`.
     pub fn max_nodes_for_pods(&self) -> usize {
         self.cluster.max_nodes_for_pods
+    }
+
+    /// `controller.lease`: a namespace and a name.
+    pub fn lease(&self) -> Option<(&str, &str)> {
+        self.controller.lease.as_ref().map(|(namespace, name)| (&**namespace, &**name))
+    }
+
+    /// `controller.patience`, in seconds.
+    pub fn patience(&self) -> i64 {
+        self.controller.patience.into()
+    }
+
+    /// Whether any rule makes its changes.
+    pub fn mutates(&self) -> bool {
+        Rule::ALL.into_iter().map(|rule| self.reach(rule)).any(|it| it.enabled && it.mode == Mode::Mutate)
     }
 
     pub(crate) fn reach(&self, rule: Rule) -> &Reach {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Cluster, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread, opt_in,
+    Cluster, Controller, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread, opt_in,
     reader::{InvalidSettings, Parsed, Place},
 };
 use crate::{
@@ -29,8 +29,18 @@ impl Settings {
     pub fn from_json(text: &str) -> Result<Self, InvalidSettings> {
         let value: Value = serde_json::from_str(text)
             .map_err(|error| InvalidSettings(format!("the settings are not JSON: {error}")))?;
-        let keys =
-            ["mode", "explicitStrategy", "allowOverrides", "exempt", "gpu", "surge", "spread", "replicas", "cluster"];
+        let keys = [
+            "mode",
+            "explicitStrategy",
+            "allowOverrides",
+            "exempt",
+            "gpu",
+            "surge",
+            "spread",
+            "replicas",
+            "cluster",
+            "controller",
+        ];
         let root = Place::root(&value).with_keys(&keys)?;
         let modes = [("mutate", Mode::Mutate), ("validate", Mode::Validate), ("warn", Mode::Warn)];
         let mode = root.at("mode").choice_or_first(&modes)?;
@@ -50,6 +60,7 @@ impl Settings {
             spread: spread(root.at("spread"), mode)?,
             replicas: replicas(root.at("replicas"), mode)?,
             cluster: cluster(root.at("cluster"))?,
+            controller: controller(root.at("controller"))?,
         })
     }
 }
@@ -134,6 +145,16 @@ fn cluster(place: Place) -> Parsed<Cluster> {
             as usize,
         elastic: cluster.at("elastic").flag(false)?,
         pools,
+    })
+}
+
+fn controller(place: Place) -> Parsed<Controller> {
+    let controller = place.with_keys(&["lease", "patience"])?;
+    let is_lease = |it: &str| it.contains('/') && is_label_key(it);
+    let lease = controller.at("lease").or(String::new(), |it| it.text("NAMESPACE/NAME", is_lease))?;
+    Ok(Controller {
+        lease: lease.split_once('/').map(|(namespace, name)| (namespace.into(), name.into())),
+        patience: controller.at("patience").or(60, |seconds| seconds.number(1))?,
     })
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 use harness::{
     conformance::{self, Rig, Suite},
-    plane::{Plane, PolicyServer, Sandbox, credentials::POLICY_SERVER},
+    plane::controller::{self, Controller, WATCHED},
 };
 
 /// Random rollouts on a real control plane, with and without the module.
@@ -26,19 +26,18 @@ struct Arguments {
     /// How many to run at a time
     #[arg(long, default_value_t = 32)]
     parallel: usize,
+    /// Run each rollout that the policy finishes with the controller too
+    #[arg(long)]
+    controller: bool,
 }
 
 fn main() -> Result<ExitCode> {
-    let Arguments { seeds: chosen, suite: suites, count, from, parallel } = Arguments::parse();
-    let plane = Plane::start()?.with_controllers()?;
-    plane.install_rbac("deploy/base/rbac.yaml")?;
-    let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
-    let server = PolicyServer::start(&plane.credentials, &kubeconfig, conformance::policies()?, true)?;
-    server.register(&plane)?;
-    Sandbox::warm_up(&plane)?;
-    println!("Kubernetes {}, with {}.", plane.version()?, server.name);
-
+    let Arguments { seeds: chosen, suite: suites, count, from, parallel, controller } = Arguments::parse();
+    let (plane, _server) = conformance::stage()?;
     let rig = Rig::install(&plane)?;
+    let controller =
+        controller.then(|| Controller::start(&plane, WATCHED, &controller::settings(60)?)?.leading()).transpose()?;
+    let rig = if controller.is_some() { rig.watched(60) } else { rig };
     let mut passes = true;
     for suite in suites {
         let count = count.unwrap_or([560, 350, 90][suite as usize]);
@@ -55,6 +54,9 @@ fn main() -> Result<ExitCode> {
         })?;
         print!("{report}");
         passes &= report.passes();
+    }
+    if let Some(controller) = controller.filter(|_| !chosen.is_empty()) {
+        eprint!("{}", controller.log());
     }
     Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,6 +1,6 @@
 //! One scenario's runs, and how the policy fared beside no policy and the references.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -10,11 +10,13 @@ use super::{
     run::{Notes, Outcome, Ran, Run},
     scenario::{Scenario, Suite, Volume},
 };
-use crate::objects::rolling;
+use crate::{objects::rolling, plane::controller::WATCHED};
 
 /// The places among a case's outcomes.
 pub const NO_POLICY: usize = 0;
 pub const WITH_POLICY: usize = 1;
+/// Only where a controller runs, and the policy finishes alone.
+pub const WITH_BOTH: usize = 2;
 
 pub struct Case {
     pub seed: u64,
@@ -62,6 +64,11 @@ impl Case {
                 let (outcome, _) = case.roll_out(rig, None, &strategy)?;
                 case.references.extend(outcome.ran().cloned());
             }
+        }
+        if rig.patience.is_some() && case.outcomes[WITH_POLICY].finished() {
+            let (policy, pins) = (Some(WATCHED), Some(&case.placement[..]));
+            let run = Run { rig, scenario: &case.scenario, policy, strategy: &author, pins, earlier: &[] };
+            case.outcomes.push(run.roll_out(&mut Notes::default())?);
         }
         Ok(case)
     }
@@ -153,17 +160,36 @@ impl Case {
         self.surge_would_spare(variant) && !self.scenario.author_accepts_loss()
     }
 
+    /// Whether the controller leaves unfinished what the policy finishes alone, or keeps fewer pods Ready.
+    pub fn is_worse_with_both(&self) -> bool {
+        let (Some(both), Some(Outcome::Ran(alone))) = (self.outcomes.get(WITH_BOTH), self.outcomes.get(WITH_POLICY))
+        else {
+            return false;
+        };
+        !both.ran().is_some_and(|it| it.finished && it.fewest_ready >= alone.fewest_ready)
+    }
+
+    /// How much longer the two together take than the policy alone.
+    pub fn delay(&self) -> Option<Duration> {
+        Some(self.outcomes.get(WITH_BOTH)?.ran()?.took.saturating_sub(self.outcomes[WITH_POLICY].ran()?.took))
+    }
+
     /// Whether the policy did worse than it could have.
     pub fn disagrees(&self) -> bool {
         let falls_short = || self.is_unfinished(WITH_POLICY) || self.loses_needlessly(WITH_POLICY);
-        self.starts() && (self.is_worse(WITH_POLICY) || (!self.scenario.has_stranger() && falls_short()))
+        self.starts()
+            && (self.is_worse(WITH_POLICY)
+                || self.is_worse_with_both()
+                || (!self.scenario.has_stranger() && falls_short()))
     }
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "seed {}: old pods on nodes {:?} of {:?}", self.seed, self.placement, self.scenario)?;
-        for (variant, (name, outcome)) in ["no policy", "policy"].iter().zip(&self.outcomes).enumerate() {
+        for (variant, (name, outcome)) in
+            ["no policy", "policy", "with the controller"].iter().zip(&self.outcomes).enumerate()
+        {
             let tests = [
                 ("WORSE ", self.is_worse(variant)),
                 ("UNFINISHED ", self.is_unfinished(variant)),

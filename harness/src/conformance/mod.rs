@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod case;
+mod crowd;
 mod dice;
 mod furnish;
 mod machines;
@@ -13,18 +14,21 @@ mod revision;
 mod rival;
 mod run;
 mod scenario;
+mod stage;
+pub mod surprise;
 mod twist;
 
 use std::{
     sync::{Mutex, mpsc},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    plane::{self, Plane, policy_entry},
+    plane::{self, Plane, controller, policy_entry},
     project,
 };
 use autoscaler::Groups;
@@ -33,15 +37,17 @@ use pod_hook::PodHook;
 use pulse::Pulse;
 pub use report::Report;
 pub use scenario::{Scenario, Suite};
+pub use stage::stage;
 use twist::Twist;
 
 /// The id of the policy under test.
 const POLICY: &str = "conformance";
 
-/// The policy under test, and the one that a sandbox's probes need, by id.
+/// The policy under test, the same with the controller's Lease, and the one that a sandbox's probes need, by id.
 pub fn policies() -> Result<Map<String, Value>> {
     Ok(Map::from_iter([
         (POLICY.into(), policy_entry(json!({}))?),
+        (controller::WATCHED.into(), policy_entry(controller::settings(60)?)?),
         ("every".into(), policy_entry(project::every_deployment()?)?),
     ]))
 }
@@ -54,6 +60,8 @@ pub struct Rig<'r> {
     groups: [Groups; 2],
     pulse: Pulse<'r>,
     has_dra: bool,
+    /// `controller.patience`, if a controller runs.
+    patience: Option<Duration>,
 }
 
 impl<'r> Rig<'r> {
@@ -67,25 +75,40 @@ impl<'r> Rig<'r> {
             furnish::install_dra(plane)?;
         }
         // Nothing tells when the API server has noticed the webhook and the new kind.
-        thread::sleep(std::time::Duration::from_secs(2));
-        Ok(Self { plane, hook, groups, pulse: Pulse::start(plane)?, has_dra })
+        thread::sleep(Duration::from_secs(2));
+        Ok(Self { plane, hook, groups, pulse: Pulse::start(plane)?, has_dra, patience: None })
+    }
+
+    /// For a plane on which a controller with this `controller.patience` runs.
+    #[must_use]
+    pub fn watched(self, seconds: u64) -> Self {
+        Self { patience: Some(Duration::from_secs(seconds)), ..self }
     }
 
     /// Runs the scenarios of `seeds`, `parallel` at a time, and tells `progress` of each. On a Kubernetes that is
     /// too old for DRA, those that need it are left out, and the report counts them.
-    pub fn run(&self, suite: Suite, seeds: &[u64], parallel: usize, mut progress: impl FnMut(&Case)) -> Result<Report> {
+    pub fn run(&self, suite: Suite, seeds: &[u64], parallel: usize, progress: impl FnMut(&Case)) -> Result<Report> {
         let can_run = |seed: &&u64| self.has_dra || !Scenario::generate(suite, **seed).has(Twist::Dra);
         let (runnable, left_out): (Vec<u64>, Vec<u64>) = seeds.iter().partition(can_run);
-        let queue = Mutex::new(runnable.iter());
-        let next = || queue.lock().unwrap().next();
-        let run = |seed: &u64| Case::run(self, suite, *seed).with_context(|| format!("seed {seed}"));
-        let (sender, results) = mpsc::channel();
-        thread::scope(|scope| {
-            for sender in std::iter::repeat_n(sender, parallel) {
-                scope.spawn(move || std::iter::from_fn(next).try_for_each(|seed| sender.send(run(seed)).ok()));
-            }
-            let cases = results.into_iter().inspect(|case: &Result<Case>| case.iter().for_each(&mut progress));
-            cases.collect::<Result<_>>().map(|cases| Report::new(suite, cases).leaving_out(left_out.len()))
-        })
+        let cases = in_parallel(&runnable, parallel, |seed| Case::run(self, suite, seed), progress)?;
+        Ok(Report::new(suite, cases).leaving_out(left_out.len()))
     }
+}
+
+fn in_parallel<T: Send>(
+    seeds: &[u64],
+    count: usize,
+    run: impl Fn(u64) -> Result<T> + Sync,
+    mut progress: impl FnMut(&T),
+) -> Result<Vec<T>> {
+    let queue = Mutex::new(seeds.iter());
+    let next = || queue.lock().unwrap().next();
+    let run = |seed: &u64| run(*seed).with_context(|| format!("seed {seed}"));
+    let (sender, results) = mpsc::channel();
+    thread::scope(|scope| {
+        for sender in std::iter::repeat_n(sender, count) {
+            scope.spawn(move || std::iter::from_fn(next).try_for_each(|seed| sender.send(run(seed)).ok()));
+        }
+        results.into_iter().inspect(|case: &Result<T>| case.iter().for_each(&mut progress)).collect()
+    })
 }

@@ -1,4 +1,4 @@
-//! Webhooks for pods: stand-ins for a sidecar injector and a queue, and the means to steer a pod to a node or keep it off one.
+//! Webhooks for pods: stand-ins for a sidecar injector, a queue and a quota, and the means to steer a pod to a node or keep it off one.
 
 use std::{
     collections::HashMap,
@@ -10,7 +10,7 @@ use axum::{Json, Router, extract::State, routing::post};
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::rival::Rival;
+use super::{queue::HiddenQuota, rival::Rival};
 use crate::{
     objects::merged,
     plane::{
@@ -32,6 +32,7 @@ pub struct Orders {
     pub sidecar_millicpus: i64,
     pub is_gated: bool,
     pub rival: Option<Arc<Rival>>,
+    pub quota: Option<Arc<HiddenQuota>>,
 }
 
 type Shared = Arc<Mutex<HashMap<String, Orders>>>;
@@ -59,6 +60,15 @@ impl PodHook {
 async fn admit(State(orders): State<Shared>, Json(review): Json<Value>) -> Json<Value> {
     let request = &review["request"];
     let mut pod = request["object"].clone();
+    let quota =
+        orders.lock().unwrap().get(request["namespace"].as_str().unwrap_or_default()).and_then(|it| it.quota.clone());
+    if let Some(quota) = quota
+        && !matches!(spawn_blocking(move || quota.admits()).await, Ok(Ok(true)))
+    {
+        let response =
+            json!({"uid": request["uid"], "allowed": false, "status": {"message": "the tenant is over its budget"}});
+        return Json(merged(review, json!({"request": null, "response": response})));
+    }
     if let Some(orders) = orders.lock().unwrap().get_mut(request["namespace"].as_str().unwrap_or_default()) {
         if let Some(node) = orders.pins.pop() {
             let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});

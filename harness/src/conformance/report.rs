@@ -45,6 +45,9 @@ impl Report {
     /// only the first is promised.
     pub fn passes(&self) -> bool {
         let count = |test| self.seeds(WITH_POLICY, test).len();
+        if self.cases.iter().any(Case::is_worse_with_both) {
+            return false;
+        }
         let one_in = match self.suite {
             Suite::Plain => 200,
             Suite::Real => 50,
@@ -91,6 +94,19 @@ impl fmt::Display for Report {
                 writeln!(f, "{name}, with the policy: seeds {seeds:?}")?;
             }
         }
+        let mut delays: Vec<_> =
+            self.cases.iter().filter_map(|it| Some((it.delay()?.as_secs_f64(), it.seed))).collect();
+        delays.sort_by(|a, b| a.0.total_cmp(&b.0));
+        if let Some((median, _)) = delays.get(delays.len() / 2) {
+            let worse = self.seeds(WITH_POLICY, |case, _| case.is_worse_with_both());
+            writeln!(
+                f,
+                "With the controller too, of {}: unfinished or with fewer Ready pods, seeds {worse:?}.",
+                delays.len()
+            )?;
+            let late = delays.iter().filter(|it| it.0 > 10.0).map(|(delay, seed)| format!("{seed} ({delay:.0} s)"));
+            writeln!(f, "The median delay is {median:.1} s. Over 10 s: [{}].", Vec::from_iter(late).join(", "))?;
+        }
         Ok(())
     }
 }
@@ -125,7 +141,14 @@ mod tests {
 
     /// With `Recreate`.
     fn ran(finished: bool, fewest_ready: i64) -> Ran {
-        Ran { admitted: Admitted::of(&json!({}), &json!({})), finished, fewest_ready, evicted: false, was_swept: false }
+        Ran {
+            admitted: Admitted::of(&json!({}), &json!({})),
+            finished,
+            fewest_ready,
+            evicted: false,
+            was_swept: false,
+            took: <_>::default(),
+        }
     }
 
     #[test]

@@ -1,6 +1,10 @@
 //! One scenario, once, in a sandbox of its own.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -18,7 +22,7 @@ use super::{
 use crate::{
     api::Refused,
     objects::create_request,
-    plane::{SCHEDULER_BACK_OFF, Sandbox},
+    plane::{SCHEDULER_BACK_OFF, Sandbox, controller::WATCHED},
 };
 
 /// A rollout is at rest when no pod has changed for this long, while others could. A step takes about a second.
@@ -42,6 +46,7 @@ pub struct Ran {
     pub evicted: bool,
     /// It went on only when the scheduler was made to try again, which takes five minutes in a cluster.
     pub was_swept: bool,
+    pub took: Duration,
 }
 
 /// All that the policy may have changed, as the controller and the scheduler take it. Runs that agree in this are runs
@@ -129,7 +134,9 @@ impl Run<'_> {
         let pins = self.pins.into_iter().flatten().map(|node| sandbox.node_name(*node)).collect();
         let rival = scenario.has(Twist::Rival).then(|| Arc::new(Rival::of(sandbox)));
         let (sidecar_millicpus, is_gated) = (scenario.sidecar(), scenario.has(Twist::Queue));
-        self.rig.hook.order(&sandbox.name, Orders { pins, sidecar_millicpus, is_gated, rival: rival.clone() });
+        self.rig
+            .hook
+            .order(&sandbox.name, Orders { pins, sidecar_millicpus, is_gated, rival: rival.clone(), quota: None });
         let quota = scenario.before.replicas.max(scenario.after.replicas);
         let mut ungate = || if is_gated { queue::admit(sandbox, quota) } else { Ok(()) };
         let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", sandbox.name);
@@ -156,11 +163,14 @@ impl Run<'_> {
         }
         let work = site.real_work()?;
         sandbox.start_watching();
+        let start = Instant::now();
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
         let claims_a_device = second["spec"]["template"]["spec"]["resourceClaims"].is_array();
         let mut pool = pool.as_mut().filter(|_| !scenario.has(Twist::Expendable));
         let mut react = || ungate().and_then(|()| pool.as_mut().map_or(Ok(()), |pool| pool.react(claims_a_device)));
-        let (rollout, was_swept) = pulse.wait(sandbox, &updated, patience, &mut react)?;
+        let correcting = self.rig.patience.filter(|_| self.policy == Some(WATCHED)).unwrap_or_default();
+        let (rollout, was_swept) = pulse.wait(sandbox, &updated, patience + correcting, &mut react)?;
+        let took = start.elapsed();
         rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),
@@ -168,6 +178,7 @@ impl Run<'_> {
             fewest_ready: (rollout.fewest_ready as i64).min(scenario.before.replicas.min(scenario.after.replicas)),
             evicted: site.real_work()? < work,
             was_swept,
+            took,
         })))
     }
 
@@ -186,7 +197,7 @@ impl Run<'_> {
 
     /// What kubectl shows of a dry run of a write. A refusal is left for the write itself to meet.
     fn warnings(&self, sandbox: &Sandbox, verb: &str, path: &str, manifest: &Value) -> Result<Vec<String>> {
-        if self.policy.is_none() {
+        if self.policy.is_none_or(|it| it == WATCHED) {
             return Ok(Vec::new());
         }
         let arguments = [verb, "--raw", &format!("{path}?dryRun=All"), "-f", "-"];

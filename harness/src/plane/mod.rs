@@ -1,5 +1,6 @@
 //! A real Kubernetes control plane on loopback. Only the kubelets are simulated.
 
+pub mod controller;
 pub mod credentials;
 pub mod kubelets;
 pub mod process;
@@ -10,7 +11,7 @@ pub mod webhooks;
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -38,6 +39,8 @@ pub struct Plane {
     pub kubeconfig: PathBuf,
     /// The flag that every component takes, or nothing.
     gates: &'static str,
+    /// With its flags and its files.
+    server: Mutex<(Option<Process>, String, Vec<String>)>,
     processes: Vec<Process>,
     /// Last, so that the folder goes after the processes that write to it.
     pub credentials: Credentials,
@@ -91,14 +94,26 @@ impl Plane {
             file("service-account-key-file", "tls.pub"),
             file("service-account-signing-key-file", "tls.key"),
         ];
-        let server = launch(&credentials, "kube-apiserver", &server.join(" "), &files)?;
-        server.wait_until(|| api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok())?;
-        let kubelets = Kubelets::start(&api);
-        Ok(Self { api, kubelets, url, kubeconfig, gates, processes: vec![server, store], credentials })
+        let (server, kubelets) = (Mutex::new((None, server.join(" "), files.into())), Kubelets::start(&api));
+        let this = Self { api, kubelets, url, kubeconfig, gates, server, processes: vec![store], credentials };
+        this.restart_api_server().map(|()| this)
+    }
+
+    /// Kills it, if it runs, and waits until a new one is ready.
+    pub fn restart_api_server(&self) -> Result<()> {
+        let (process, flags, files) = &mut *self.server.lock().unwrap();
+        *process = None;
+        let process = process.insert(launch(&self.credentials, "kube-apiserver", flags, files)?);
+        process.wait_until(|| self.api.get("/readyz").is_ok() && self.api.get("/api/v1/namespaces/default").is_ok())
     }
 
     /// Starts the controllers and the scheduler, without which the plane only stores objects.
-    pub fn with_controllers(mut self) -> Result<Self> {
+    pub fn with_controllers(self) -> Result<Self> {
+        self.with_controllers_and(",resourcequota,garbagecollector,persistentvolume-binder")
+    }
+
+    /// Those of Deployments and ReplicaSets, and `more`, each after a comma.
+    pub fn with_controllers_and(mut self, more: &str) -> Result<Self> {
         // They may not write events, which would be most of the API server's work.
         let writable =
             ["pods", "deployments", "replicasets", "persistentvolumes", "persistentvolumeclaims", "resourceclaims"];
@@ -119,7 +134,7 @@ impl Plane {
         let claims = if self.serves(DRA) { ",resourceclaim-controller" } else { "" };
         let shared = &format!("--secure-port=0 {}", self.gates);
         let controllers = &format!(
-            "--controllers=deployment,replicaset,resourcequota,garbagecollector,persistentvolume-binder{claims} \
+            "--controllers=deployment,replicaset{more}{claims} \
              --leader-elect=false --kube-api-qps=1000 --kube-api-burst=2000 {shared}"
         );
         let access = format!("--kubeconfig={}", kubeconfig.display());
@@ -168,8 +183,13 @@ impl Plane {
 
 /// Whether the Kubernetes that planes run serves [`DRA`] unless it is told not to.
 pub fn has_dra() -> Result<bool> {
+    Ok(minor_version()? >= 34)
+}
+
+/// Of the Kubernetes that planes run.
+pub fn minor_version() -> Result<u32> {
     let version = String::from_utf8(Command::new(project::tool("kube-apiserver")?).arg("--version").output()?.stdout)?;
-    Ok(version.split('.').nth(1).context("kube-apiserver gave no version")?.parse::<u32>()? >= 34)
+    Ok(version.split('.').nth(1).context("kube-apiserver gave no version")?.parse()?)
 }
 
 fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {

@@ -69,6 +69,16 @@ impl Webhooks {
         let routes = Router::new().route("/deployments", post(rewrite));
         Self::start(plane, "zz-mirror", routes, &[("mirror", "deployments", json!({}))])
     }
+
+    /// It gives every write this strategy, in namespaces labelled `stubborn`.
+    pub fn stubborn(plane: &Plane, strategy: Value) -> Result<Self> {
+        let rewrite = async move |Json(review): Json<Value>| {
+            let object = merged(review["request"]["object"].clone(), json!({"spec": {"strategy": strategy}}));
+            allow(review, &object)
+        };
+        let routes = Router::new().route("/deployments", post(rewrite));
+        Self::start(plane, "zz-stubborn", routes, &[("stubborn", "deployments", json!({}))])
+    }
 }
 
 /// The answer that turns the reviewed object into `object`.

@@ -1,5 +1,6 @@
 //! The built module as a webhook of a real control plane. Each test watches real pods.
 
+mod bench;
 mod support;
 
 mod clients;

@@ -6,10 +6,6 @@ use harness::plane::{Plane, kubelets::ABSENT_IMAGE, webhooks::Webhooks};
 
 use crate::support::*;
 
-fn labelled(manifest: Value) -> Value {
-    merged(manifest, json!({"metadata": {"labels": {"rollout-guard/highly-available": "true"}}}))
-}
-
 fn with_port(bench: &Bench, replicas: i64) -> Value {
     bench.0.deployment(replicas, json!({}), json!({"ports": [{"containerPort": 80, "hostPort": 80}]}))
 }

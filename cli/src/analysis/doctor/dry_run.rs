@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
-use rollout_guard_core::{Manifest, Rule};
+use rollout_guard_core::{Manifest, Rule, Store};
 use serde_json::{Map, Value, json};
 
 use super::{Patient, report::Check};
@@ -19,7 +19,7 @@ pub fn check(patient: &Patient, namespace: &str) -> Result<Check> {
     let probe = probe(patient.spec(), namespace);
     let (json, elsewhere) = (probe.to_string(), "name a namespace that the policy covers, with -n");
     let manifest = Manifest::read(&json, namespace).map_err(|bad| anyhow!(bad.to_string()))?;
-    if !manifest.is_selected_by(&patient.spec().to_string()) {
+    if !manifest.is_selected_by(&patient.spec().to_string(), &Store::default()) {
         return Ok(Check::failed(CODE, format!("the policy's selectors leave out namespace {namespace}"), elsewhere));
     }
     let start = Instant::now();

@@ -1,5 +1,6 @@
 //! Whether the installed policy works.
 
+mod controller;
 mod dry_run;
 pub mod report;
 mod rights;
@@ -81,11 +82,12 @@ impl Patient<'_> {
         checks.extend(check);
         let Ok(settings) = settings else { return Ok(checks) };
         type Step<'s> = &'s dyn Fn() -> Result<Vec<Check>>;
-        let steps: [(&str, Step); 4] = [
+        let steps: [(&str, Step); 5] = [
             ("grants", &|| Ok(rights::grants(self, &settings))),
             ("rbac", &|| account.as_ref().map_or(Ok(Vec::new()), |account| rights::rbac(self, &settings, account))),
             ("autoscaler", &|| surroundings::autoscaler(self, &settings).map(|it| vec![it])),
             ("timeout", &|| surroundings::timeout(self, &settings).map(|it| vec![it])),
+            ("controller", &|| controller::check(self, &settings, account.as_ref()).map(|it| vec![it])),
         ];
         for (code, step) in steps {
             checks.extend(or_unchecked(code, step().map(|checks| (checks, ())))?.0);

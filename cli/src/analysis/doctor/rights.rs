@@ -1,7 +1,7 @@
 //! What each lookup needs: Kubewarden's grant to the policy, and RBAC for the policy server.
 
 use anyhow::{Result, bail};
-use rollout_guard_core::{CLUSTER_ROLE, ClusterRole, KINDS, ROLE, Settings, counted};
+use rollout_guard_core::{CLUSTER_ROLE, ClusterRole, KINDS, LEASE, ROLE, Settings, counted};
 use serde_json::{Value, json};
 
 use super::{Patient, report::Check, server::Account};
@@ -22,7 +22,13 @@ fn lists(settings: &Settings) -> bool {
 pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
     let granted = items(&patient.spec()["contextAwareResources"]);
     let role = settings.role().filter(|_| lists(settings)).map(|_| &CLUSTER_ROLE);
-    let needed: Vec<_> = settings.lookups().iter().chain(role).map(|it| (it.api_version, it.name)).collect();
+    let needed: Vec<_> = settings
+        .lookups()
+        .iter()
+        .chain(role)
+        .chain(settings.lease().map(|_| &LEASE))
+        .map(|it| (it.api_version, it.name))
+        .collect();
     let is_granted =
         |(version, kind): &&(&str, &str)| granted.iter().any(|it| it["apiVersion"] == *version && it["kind"] == *kind);
     let grant = |(version, kind): &(&str, &str)| json!({"apiVersion": version, "kind": kind});
@@ -51,7 +57,7 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
     let review =
         Right { group: "authorization.k8s.io", plural: "subjectaccessreviews", name: None, verbs: vec!["create"] };
     // With neither setting, the policy does with the usual role or with access reviews.
-    let needs_usual = settings.service_account().is_none() && !may(patient.live, account, &review, "create")?;
+    let needs_usual = settings.service_account().is_none() && !may(patient.live, account, &review, None, "create")?;
     let role = settings.role().or(needs_usual.then_some(ROLE)).filter(|_| lists(settings));
     let mut needed = rbac::needed(settings.lookups(), role);
     if let Some(assumed) = settings.service_account().filter(|_| role.is_none() && lists(settings)) {
@@ -72,7 +78,7 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
             |verb| verb != "get" && stored.as_ref().zip(kind).is_some_and(|(role, kind)| !role.allows(verb, kind));
         let mut verbs = Vec::new();
         for verb in &right.verbs {
-            verbs.extend((is_hidden(verb) || !may(patient.live, account, &right, verb)?).then_some(*verb));
+            verbs.extend((is_hidden(verb) || !may(patient.live, account, &right, None, verb)?).then_some(*verb));
         }
         lacking.extend((!verbs.is_empty()).then_some(Right { verbs, ..right }));
     }
@@ -90,15 +96,15 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
     Ok(checks)
 }
 
-fn may(live: &Live, account: &Account, right: &Right, verb: &str) -> Result<bool> {
+pub fn may(live: &Live, account: &Account, right: &Right, namespace: Option<&str>, verb: &str) -> Result<bool> {
     let of_namespace = format!("system:serviceaccounts:{}", account.namespace);
     let spec = json!({
         "user": account.user(),
         "groups": ["system:authenticated", "system:serviceaccounts", of_namespace],
-        "resourceAttributes": {"group": right.group, "resource": right.plural, "name": right.name, "verb": verb},
+        "resourceAttributes": {"group": right.group, "resource": right.plural, "namespace": namespace, "name": right.name, "verb": verb},
     });
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
-    let answer = live.review("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?;
+    let answer = live.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?;
     match answer["status"]["allowed"].as_bool() {
         Some(allowed) => Ok(allowed),
         None => bail!("the access review has no answer: {}", text(&answer["message"])),

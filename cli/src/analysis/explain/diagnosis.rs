@@ -7,7 +7,7 @@ use rollout_guard_core::{Manifest, Pace};
 use serde_json::Value;
 
 use super::{
-    explanation::{Advice, Cause, Code, Explanation, State},
+    explanation::{Advice, Cause, Code, Explanation, Help, State},
     faults::{self, Fault},
     managers::Managers,
     room,
@@ -18,13 +18,24 @@ use crate::{
         connection::Connection,
         object::{condition, items, name, namespace, text, time},
         policy::Policy,
-        rollout::{Rollout, is_finished, is_observed, is_ready, node},
+        rollout::{Rollout, is_finished, is_observed, node},
         rollouts::Source,
     },
 };
 
 /// How long a pod may outlast its grace period.
 const OVERSTAY: i64 = 60;
+/// Words of the API server's own refusals that no other pod has a part in.
+const REFUSED_FOR_ITSELF: [&str; 8] = [
+    "violates PodSecurity",
+    "looking up service account",
+    "no PriorityClass",
+    "RuntimeClass",
+    " usage per ",
+    "limit to request ratio",
+    "must specify",
+    " is invalid",
+];
 
 /// All that is known of one rollout.
 pub struct Case<'c> {
@@ -35,16 +46,24 @@ pub struct Case<'c> {
     pub source: &'c Source,
     pub policy: &'c Policy,
     pub connection: &'c Connection,
+    /// As in [`rollout_guard_core::Underway`].
+    pub yielding: &'c [(String, String)],
 }
 
 pub type Diagnosis = (Cause, Advice);
 
-pub fn explain(rollout: &Rollout, source: &Source, policy: &Policy, connection: &Connection) -> Result<Explanation> {
+pub fn explain(
+    rollout: &Rollout,
+    source: &Source,
+    policy: &Policy,
+    connection: &Connection,
+    yielding: &[(String, String)],
+) -> Result<Explanation> {
     let deployment = &rollout.deployment;
     let (json, namespace, name) = (deployment.to_string(), namespace(deployment), name(deployment));
     let manifest = &Manifest::read(&json, namespace).map_err(|bad| anyhow!("{namespace}/{name}: {bad}"))?;
     let (pace, managers) = (manifest.pace(), Managers::of(deployment));
-    let case = Case { rollout, manifest, pace, managers, source, policy, connection };
+    let case = Case { rollout, manifest, pace, managers, source, policy, connection, yielding };
     let (cause, advice) = (!is_finished(deployment)).then(|| case.diagnose()).transpose()?.unzip();
     let state = match &cause {
         None => State::Finished,
@@ -79,7 +98,7 @@ impl Case<'_> {
             return Ok(waiting("the controller has not seen the latest change yet"));
         }
         let is_paused = deployment["spec"]["paused"] == true;
-        if let Some(fault) = faults::find(rollout, self.source)? {
+        if let Some(fault) = faults::find(rollout, self.source, self.policy.settings.patience())? {
             return self.of_fault(fault, is_paused);
         }
         if is_paused && rollout.pods().old > 0 {
@@ -92,8 +111,8 @@ impl Case<'_> {
         } else if !rollout.refusal().is_null() && !is_over_quota {
             return Ok(self.refused("pods", rollout.refusal()));
         }
-        if let Some(what) = self.in_motion() {
-            return Ok(waiting(what));
+        if let Some(cause) = self.in_motion() {
+            return Ok((cause, Advice::default()));
         }
         if is_over_quota || rollout.unschedulable().is_some() {
             return room::diagnose(self, is_over_quota);
@@ -104,30 +123,34 @@ impl Case<'_> {
             return Ok(self.lingering(pod));
         }
         if !rollout.is_past_deadline() {
-            return Ok(waiting("nothing that can be seen is in the way, and the progress deadline has not passed"));
+            let (cause, advice) =
+                waiting("nothing that can be seen is in the way, and the progress deadline has not passed");
+            return Ok((cause.perhaps_helped(rollout.is_held_back()), advice));
         }
         let cause =
             Cause::new(Code::Unknown, "the progress deadline has passed, and nothing that can be seen says why");
         let ended =
             rollout.ended.last().map(|it| format!("pod {} ended: {}", name(it), text(&it["status"]["message"])));
         let inspect = vec![format!("{} describe {}", self.kubectl(), self.target())];
-        Ok((cause.with(ended), Advice { inspect, ..Advice::default() }))
+        Ok((cause.with(ended).perhaps_helped(rollout.is_held_back()), Advice { inspect, ..Advice::default() }))
     }
 
     /// What will move the rollout on by itself.
-    fn in_motion(&self) -> Option<String> {
+    fn in_motion(&self) -> Option<Cause> {
         let (rollout, pods) = (self.rollout, self.rollout.pods());
         let is_leaving = |pod: &&Value| !rollout.has_lasted(time(&pod["metadata"]["deletionTimestamp"]), OVERSTAY);
         let available = rollout.status("availableReplicas");
-        if let Some(pod) = rollout.new_pods.iter().find(|pod| node(pod).is_some() && !is_ready(pod)) {
-            Some(format!("pod {} is starting", name(pod)))
+        let waiting = |what: &str| Cause::new(Code::Waiting, what);
+        if let Some(pod) = rollout.starting() {
+            Some(waiting(&format!("pod {} is starting", name(pod))))
         } else if let Some(pod) = rollout.terminating.iter().find(is_leaving) {
-            Some(format!("pod {} is stopping", name(pod)))
+            let help = if rollout.is_held_back() { Help::NotYet } else { Help::No };
+            Some(waiting(&format!("pod {} is stopping", name(pod))).helped(help))
         } else if pods.ready > available {
-            Some("a Ready pod does not count as available yet".into())
+            Some(waiting("a Ready pod does not count as available yet"))
         } else {
             (pods.old > 0 && available > pods.replicas - self.pace.unavailable && !rollout.is_past_deadline())
-                .then(|| "the controller is about to stop an old pod".into())
+                .then(|| waiting("the controller is about to stop an old pod"))
         }
     }
 
@@ -149,6 +172,8 @@ impl Case<'_> {
     fn refused(&self, what: &str, complaint: &Value) -> Diagnosis {
         let cause = Cause::new(Code::Refused, format!("the API server refuses the new {what}"));
         let cause = cause.with([text(&complaint["message"]).into()]).since(time(&complaint["lastTransitionTime"]));
+        let is_for_itself = REFUSED_FOR_ITSELF.iter().any(|words| text(&complaint["message"]).contains(words));
+        let cause = cause.perhaps_helped(self.rollout.is_held_back() && !is_for_itself);
         let lasting_fix = vec!["change the template to what that rule allows, or ask the rule's administrator".into()];
         (cause, Advice { way_out: self.roll_back(), lasting_fix, ..Advice::default() })
     }
@@ -171,6 +196,6 @@ impl Case<'_> {
             lasting_fix: fix.into_iter().map(String::from).collect(),
             ..Advice::default()
         };
-        (Cause::new(Code::OldPodLingers, summary).since(due), advice)
+        (Cause::new(Code::OldPodLingers, summary).since(due).perhaps_helped(self.rollout.is_held_back()), advice)
     }
 }

@@ -1,10 +1,12 @@
 //! What `explain` has to say. This is its JSON too, to which later releases only add.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
+use rollout_guard_core::Correction;
 use serde::Serialize;
+use serde_json::json;
 
-use crate::source::rollout::Pods;
+use crate::source::{object::text, rollout::Pods};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -54,6 +56,21 @@ pub struct Cause {
     /// When it began, if the objects tell.
     #[serde(skip)]
     pub since: Option<i64>,
+    #[serde(skip)]
+    pub help: Help,
+}
+
+/// Whether it would help to stop an old pod.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Help {
+    /// The rollout moves by itself, or the new pods cannot run whatever stops.
+    No,
+    /// Room is on its way.
+    NotYet,
+    /// Something holds the new pods back, and nothing shows what.
+    Perhaps,
+    /// The planner and the scheduler, or the quota, agree that nothing else will.
+    Yes,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -80,9 +97,25 @@ pub enum Code {
     Unknown,
 }
 
+impl Code {
+    /// As in the JSON.
+    pub fn name(self) -> String {
+        text(&json!(self)).into()
+    }
+}
+
 impl Cause {
     pub fn new(code: Code, summary: impl Into<String>) -> Self {
-        Self { code, summary: summary.into(), details: Vec::new(), since: None }
+        Self { code, summary: summary.into(), details: Vec::new(), since: None, help: Help::No }
+    }
+
+    pub fn helped(self, help: Help) -> Self {
+        Self { help, ..self }
+    }
+
+    /// [`Help::Perhaps`], if that `may` be.
+    pub fn perhaps_helped(self, may: bool) -> Self {
+        self.helped(if may { Help::Perhaps } else { Help::No })
     }
 
     /// Adds those that are not empty.
@@ -106,6 +139,18 @@ pub struct Advice {
     pub lasting_fix: Vec<String>,
     /// Commands that only read, and tell more.
     pub inspect: Vec<String>,
+    #[serde(skip)]
+    pub room: Option<Room>,
+}
+
+/// What the controller needs to know of a rollout that waits for room.
+pub struct Room {
+    /// For [`Help::Yes`].
+    pub correction: Option<Correction>,
+    /// The nodes on which another rollout could free what it lacks.
+    pub nodes: HashSet<String>,
+    /// One in its namespace could.
+    pub is_over_quota: bool,
 }
 
 #[derive(Serialize)]

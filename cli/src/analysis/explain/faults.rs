@@ -23,16 +23,16 @@ pub struct Fault<'r> {
     pub fix: &'static str,
 }
 
-/// The fault of the first new pod that has one.
-pub fn find<'r>(rollout: &'r Rollout, source: &Source) -> Result<Option<Fault<'r>>> {
+/// The fault of the first new pod that has one. A pod's network and volumes get `patience` seconds.
+pub fn find<'r>(rollout: &'r Rollout, source: &Source, patience: i64) -> Result<Option<Fault<'r>>> {
     let unready = || rollout.new_pods.iter().filter(|pod| !is_ready(pod));
-    let plain = |pod| statuses(pod).find_map(|status| of_container(pod, status)).or_else(|| gated(pod));
+    let plain = |pod| statuses(pod).find_map(|status| of_container(pod, status));
     let mut fault = unready().find_map(plain);
     let mut placed = unready().filter(|pod| node(pod).is_some());
     while let Some(pod) = placed.next().filter(|_| fault.is_none()) {
-        fault = overdue(pod, rollout, source)?;
+        fault = overdue(pod, rollout, source, patience)?;
     }
-    Ok(fault.map(|fault| {
+    Ok(fault.or_else(|| unready().find_map(|pod| gated(pod, rollout))).map(|fault| {
         let since = time(&condition(fault.pod, "Ready")["lastTransitionTime"]);
         let since = since.or(time(&fault.pod["metadata"]["creationTimestamp"]));
         Fault { cause: fault.cause.since(since), ..fault }
@@ -79,19 +79,20 @@ fn of_container<'p>(pod: &'p Value, status: &'p Value) -> Option<Fault<'p>> {
     }
 }
 
-fn gated(pod: &Value) -> Option<Fault<'_>> {
+fn gated<'p>(pod: &'p Value, rollout: &Rollout) -> Option<Fault<'p>> {
     let gate = text(&items(&pod["spec"]["schedulingGates"]).first()?["name"]);
-    let cause = Cause::new(Code::Gated, format!("scheduling gate {gate} holds pod {}", name(pod)));
+    let cause = Cause::new(Code::Gated, format!("scheduling gate {gate} holds pod {}", name(pod)))
+        .perhaps_helped(rollout.is_held_back());
     Some(Fault { cause, pod, container: None, fix: "have the gate's controller release the pod, or remove the gate" })
 }
 
 /// A pod that has a node and shows no error, but should be Ready by now.
-fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source) -> Result<Option<Fault<'p>>> {
+fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64) -> Result<Option<Fault<'p>>> {
     let unready_since = time(&condition(pod, "Ready")["lastTransitionTime"]);
     let started = |status: &Value| time(&status["state"]["running"]["startedAt"]);
     if pod["status"]["phase"] != "Running" {
         let placed = time(&condition(pod, "PodScheduled")["lastTransitionTime"]);
-        if !rollout.has_lasted(placed, GRACE) {
+        if !rollout.has_lasted(placed, patience.min(GRACE)) {
             return Ok(None);
         }
         let warning = source.warning(pod, &["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"])?;
@@ -99,7 +100,9 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source) -> Result<Opt
         let container = statuses(pod).find(|it| started(it).is_some()).map(|it| text(&it["name"]));
         let step = container.map(|it| format!("init container {it} is still running"));
         let summary = format!("pod {} does not start on node {}", name(pod), node(pod).unwrap_or_default());
-        let cause = Cause::new(Code::NotStarting, summary).with(warning).with(step);
+        // No old pod holds a Secret or a ConfigMap that does not exist.
+        let may_be_held = warning.as_ref().is_some_and(|it| !it.ends_with("not found"));
+        let cause = Cause::new(Code::NotStarting, summary).perhaps_helped(may_be_held).with(warning).with(step);
         return Ok(is_stuck.then_some(Fault { cause, pod, container, fix: "correct what the pod's events show" }));
     }
     let Some(status) = statuses(pod).find(|it| it["ready"] != true && started(it).is_some()) else {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     diagnosis::{Case, Diagnosis, waiting},
-    explanation::{Advice, Cause, Code, Node, Way},
+    explanation::{Advice, Cause, Code, Help, Node, Room, Way},
 };
 use crate::source::{
     object::{condition, name, namespace, text},
@@ -31,6 +31,10 @@ const HELD: [&str; 8] = [
     "cannot allocate all claims",
     "max volume count",
 ];
+/// Those of them for what any pod can hold.
+const SHARED: [&str; 2] = ["Insufficient ", "Too many pods"];
+/// Its words for a node that is closed to the pod, whatever runs there.
+const CLOSED: [&str; 4] = ["node affinity", "NodeAffinity", "untolerated taint", "were unschedulable"];
 /// Its words for a pod that only other pods' anti-affinity keeps out. That of Kubernetes 1.34 misses that those have
 /// gone, and tries the pod again only after five minutes.
 const REPELLED: &str = "existing pods anti-affinity";
@@ -40,6 +44,7 @@ struct Shortage<'s> {
     plan: &'s Remainder,
     /// The kinds that the planner would have needed all of.
     lacks: &'s [&'static str],
+    sees_quotas: bool,
     is_over_quota: bool,
     /// What the scheduler said of a new pod.
     verdict: Option<&'s str>,
@@ -65,21 +70,39 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
         has_one_old_revision: serving.len() == 1,
         placed: rollout.new_pods.iter().filter_map(node).count().try_into()?,
         sees_all: surroundings.lacks.is_empty(),
+        yielding: case.yielding,
     };
     let verdict = rollout.unschedulable().map(|pod| text(&condition(pod, "PodScheduled")["message"]));
     // What follows is about taking room from others, which a Deployment's own pods are safe from.
     let verdict = verdict.and_then(|it| it.split(" preemption:").next()?.split(" no new claims to deallocate").next());
     let plan = underway.remainder(&case.policy.settings, &Snapshot::of(&surroundings.cluster));
+    let sees_quotas = surroundings.cluster.knows(QUOTA);
     let (cause, mut advice) = match plan.as_ref().filter(|_| rollout.sees_pods) {
-        Some(plan) => Shortage { case, plan, lacks: &surroundings.lacks, is_over_quota, verdict }.diagnose(),
+        Some(plan) => {
+            Shortage { case, plan, lacks: &surroundings.lacks, sees_quotas, is_over_quota, verdict }.diagnose()
+        }
         None if is_over_quota => (Cause::new(Code::Quota, "a quota has no room for a new pod"), Advice::default()),
         None => (Cause::new(Code::Unschedulable, "no node takes the new pod"), Advice::default()),
     };
-    if let Some(plan) = plan.filter(|_| verdict.is_some()) {
-        (advice.nodes, advice.other_nodes) = table(case, plan.nodes);
+    let is_closed = |reason: &str| CLOSED.iter().any(|words| reason.contains(words));
+    let is_preempting =
+        rollout.new_pods.iter().any(|pod| pod["status"]["nominatedNodeName"].is_string() && node(pod).is_none());
+    let help = match (cause.code, cause.help, &plan) {
+        (Code::DoesNotFit | Code::NodesOut, ..) | (Code::Waiting, Help::No, _) => Help::No,
+        _ if verdict.is_some_and(|it| it.split(", ").all(is_closed)) => Help::No,
+        _ if is_preempting => Help::NotYet,
+        (_, Help::NotYet, _) | (.., Some(Remainder { waits_for_pods: true, .. })) => Help::NotYet,
+        (_, Help::Yes, Some(Remainder { may_grow: false, .. })) => Help::Yes,
+        _ => Help::Perhaps,
+    };
+    if let Some(Remainder { nodes, correction, .. }) = plan {
+        let is_shared = verdict.is_some_and(|it| SHARED.iter().any(|words| it.contains(words)));
+        let shared = nodes.rows.iter().filter(|_| is_shared).map(|it| it.name.clone()).collect();
+        advice.room = Some(Room { correction, nodes: shared, is_over_quota });
+        (advice.nodes, advice.other_nodes) = verdict.map(|_| table(case, nodes)).unwrap_or_default();
     }
     let refusal = is_over_quota.then(|| format!("the API server says: {}", text(&rollout.refusal()["message"])));
-    Ok((cause.with(verdict.map(|it| format!("the scheduler says: {it}"))).with(refusal), advice))
+    Ok((cause.helped(help).with(verdict.map(|it| format!("the scheduler says: {it}"))).with(refusal), advice))
 }
 
 impl Shortage<'_> {
@@ -89,7 +112,8 @@ impl Shortage<'_> {
         let is_held = self.is_over_quota || self.verdict.is_some_and(|it| HELD.iter().any(|words| it.contains(words)));
         let may_be_growing = !rollout.has_lasted(rollout.last_progress(), SCALE_UP) && !rollout.is_past_deadline();
         if plan.can_grow && !self.is_over_quota && plan.fit >= replicas && may_be_growing {
-            return waiting("a new pod waits for an autoscaler to add a node");
+            let cause = Cause::new(Code::Waiting, "a new pod waits for an autoscaler to add a node");
+            return (cause.helped(Help::NotYet), Advice::default());
         }
         match plan.stall {
             Some(Stall::NodesUnavailable) => return self.nodes_out(),
@@ -104,16 +128,16 @@ impl Shortage<'_> {
         };
         let is_blocked = plan.stall == Some(Stall::NoRoom) || (is_held && needed > allowed);
         if has_old_pods && (is_blocked || (self.is_over_quota && surge.is_some())) {
-            return self.make_room(surge, needed.max(allowed), (!is_proven).then_some(doubt));
+            let (cause, advice) = self.make_room(surge, needed.max(allowed), (!is_proven).then_some(doubt));
+            return (cause.helped(Help::Yes), advice);
         }
         // The planner sees nothing in the way.
         let is_fresh = rollout.clock.is_exact && !rollout.has_lasted(rollout.last_progress(), RETRY);
-        let sees_quotas = || case.source.surroundings().is_ok_and(|it| it.cluster.knows(QUOTA));
         if let Some(pod) = rollout.terminating.first().filter(|_| is_held && !self.is_over_quota) {
             case.lingering(pod)
         } else if is_fresh {
             waiting("a new pod was turned away a moment ago, and will be tried again")
-        } else if self.verdict.is_none() && sees_quotas() {
+        } else if self.verdict.is_none() && self.sees_quotas {
             let summary = "the quota has room now, but the new ReplicaSet waits up to 1,000 s between tries";
             (Cause::new(Code::BackingOff, summary), Advice { way_out: case.retry(), ..Advice::default() })
         } else if let Some(pod) =

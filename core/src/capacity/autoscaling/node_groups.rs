@@ -1,6 +1,7 @@
 //! cluster-autoscaler's node groups, from its status. Nothing but names links a node to its group.
 
 use crate::{
+    api::time::seconds,
     predicates::{Id, joint_id},
     workload::PodInfo,
 };
@@ -8,7 +9,7 @@ use crate::{
 /// The default of `--expendable-pods-priority-cutoff`. No node is added for a pod below it.
 pub const LEAST_PRIORITY: i32 = -10;
 /// A running autoscaler writes its status every 10 s.
-const STALE_MINUTES: i64 = 5;
+const STALE_SECONDS: i64 = 300;
 
 pub struct NodeGroup {
     /// As the scan gives it for the group's nodes.
@@ -19,21 +20,12 @@ pub struct NodeGroup {
     pub is_growing: bool,
 }
 
-/// Whether the autoscaler still runs at the minute `now`, as far as that is known, and adds nodes for this pod.
+/// Whether the autoscaler still runs at `now`, as far as that is known, and adds nodes for this pod.
 pub fn acts_on(status: &str, pod: &PodInfo, now: Option<i64>) -> bool {
     let stamp =
         status.lines().find_map(|it| it.strip_prefix("time:").or(it.strip_prefix("Cluster-autoscaler status at")));
-    let is_stale = stamp.and_then(minute).zip(now).is_some_and(|(then, now)| now - then > STALE_MINUTES);
+    let is_stale = stamp.and_then(seconds).zip(now).is_some_and(|(then, now)| now - then > STALE_SECONDS);
     pod.spec.priority >= LEAST_PRIORITY && !is_stale
-}
-
-/// Of `2026-03-02T09:00:00Z`, or of Go's `2026-03-02 10:00:00.5 +0100 CET`. Each month counts as 31 days, so a status
-/// from before a shorter month's end looks stale for a moment.
-pub fn minute(time: &str) -> Option<i64> {
-    let mut numbers = time.split(|it: char| !it.is_ascii_digit()).filter_map(|it| it.parse::<u16>().ok());
-    let local = [0, 12, 31, 24, 60].iter().try_fold(0, |sum, each| Some(sum * each + i64::from(numbers.next()?)))?;
-    let offset = time.split(' ').find(|it| it.starts_with(['+', '-'])).and_then(|it| it.parse::<i64>().ok());
-    Some(local - offset.map_or(0, |it| it % 10_000 / 100 * 60 + it % 100))
 }
 
 fn id_of(name: &str) -> Id {

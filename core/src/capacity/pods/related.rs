@@ -76,8 +76,12 @@ impl<'a> RelatedPods<'a> {
                 None => this.has_unreadable = true,
             }
         }
-        let competes =
-            |pod: &Pod| pod.wants_a_node() && makes_way(Tier::of(pod), new) != Answer::Yes && !is_own(pod, workload);
+        let yields = |pod: &Pod| {
+            let set = controller(&pod.metadata.owners).map(|owner| (&*pod.metadata.namespace, &*owner.name));
+            makes_way(Tier::of(pod), new) == Answer::Yes
+                || rollout.yielding.iter().any(|it| set == Some((&it.0, &it.1)))
+        };
+        let competes = |pod: &Pod| pod.wants_a_node() && !yields(pod) && !is_own(pod, workload);
         this.pending =
             index.on_node(id("")).into_iter().filter_map(index::read).filter(competes).take(MOST_PENDING + 1).collect();
         this.counted.sort_unstable();

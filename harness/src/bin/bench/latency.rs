@@ -98,7 +98,7 @@ fn warm_up(server: &PolicyServer, ids: &[String; 2], case: &Case) -> Result<()> 
 }
 
 /// The median milliseconds of the baseline and of the policy.
-fn time(server: &PolicyServer, ids: &[String; 2], request: &Value, rounds: usize) -> Result<[f64; 2]> {
+pub fn time(server: &PolicyServer, ids: &[String; 2], request: &Value, rounds: usize) -> Result<[f64; 2]> {
     // A bare socket, so that the client adds next to nothing to either side.
     let stream = TcpStream::connect(("127.0.0.1", server.port))?;
     stream.set_nodelay(true)?;

@@ -3,6 +3,7 @@
 mod cases;
 mod cluster;
 mod command;
+mod controller;
 mod fixtures;
 mod latency;
 mod load;
@@ -27,6 +28,12 @@ enum Benchmark {
     Load,
     /// The time and memory of `rollout-guard check`, from a release build at PROGRAM
     Command { program: PathBuf },
+    /// The policy with its controller, from a release build at PROGRAM, on a real control plane. It needs Linux, and 20 GiB
+    Controller {
+        program: PathBuf,
+        #[arg(long, default_value_t = 5000)]
+        nodes: usize,
+    },
 }
 
 fn main() -> Result<()> {
@@ -34,5 +41,6 @@ fn main() -> Result<()> {
         Benchmark::Module { baselines, nodes } => latency::run(&baselines, nodes),
         Benchmark::Load => load::run(),
         Benchmark::Command { program } => command::run(&program),
+        Benchmark::Controller { program, nodes } => controller::run(&program, nodes),
     }
 }

@@ -1,0 +1,119 @@
+{{- if not (include "rollout-guard.whyNoController" .) -}}
+{{- $account := include "rollout-guard.account" . | fromJson -}}
+{{- $name := printf "%s-controller" .Release.Name | quote -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+  namespace: {{ quote $account.namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+rules:
+  # What the planner reads.
+  - apiGroups: [""]
+    resources: [nodes, pods, persistentvolumeclaims, persistentvolumes, resourcequotas, limitranges, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
+    verbs: [list, watch]
+  - apiGroups: [policies.kubewarden.io]
+    resources: [clusteradmissionpolicies]
+    resourceNames: [{{ quote .Release.Name }}]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  # The ValidatingAdmissionPolicy narrows the writes below.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch, patch]
+  # These two end the back-offs of a ReplicaSet and of the scheduler.
+  - apiGroups: [apps]
+    resources: [replicasets/scale]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $account.namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+  namespace: {{ quote $account.namespace }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote .Release.Name }}]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+  namespace: {{ quote $account.namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $account.namespace }}}
+---
+# The policy server reads the Lease.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ printf "%s-lease" .Release.Name | quote }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+  namespace: {{ quote $account.namespace }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote .Release.Name }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ printf "%s-lease" .Release.Name | quote }}
+  labels: {{- include "rollout-guard.labels" . | nindent 4 }}
+  namespace: {{ quote $account.namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ printf "%s-lease" .Release.Name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ quote $account.name }}, namespace: {{ quote $account.namespace }}}
+{{- end }}

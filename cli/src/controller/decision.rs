@@ -1,0 +1,86 @@
+//! What to do about a diagnosis, and how soon.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use rollout_guard_core::{Correction, Manifest};
+
+use crate::{
+    analysis::explain::explanation::{Help, Room},
+    source::{object::number, rollout::Rollout},
+};
+
+/// The most seconds to wait for room that is on its way.
+const LONGEST_WAIT: i64 = 300;
+const LONGEST_BACK_OFF: Duration = Duration::from_secs(900);
+
+/// What the controller remembers of a Deployment. To lose it costs only a moment.
+#[derive(Default)]
+pub struct Memory {
+    /// The cause and the pods' places.
+    pub standstill: Steady,
+    /// The count that `auto` should have.
+    pub count: Steady,
+    /// The version that our last write replaced. The watch may still show it.
+    pub replaced: String,
+    /// The last correction, with the revision that it was for.
+    pub made: String,
+    pub redo: BackOff,
+    pub nudge: BackOff,
+    /// The names of the Events that it has.
+    pub told: HashSet<String>,
+}
+
+/// How long something has been the same.
+#[derive(Default)]
+pub struct Steady(Option<(String, Instant)>);
+
+impl Steady {
+    /// Zero if it was another at the last call.
+    pub fn age(&mut self, state: String) -> Duration {
+        match &self.0 {
+            Some((last, since)) if *last == state => return since.elapsed(),
+            _ => self.0 = Some((state, Instant::now())),
+        }
+        Duration::ZERO
+    }
+}
+
+#[derive(Default)]
+pub struct BackOff(Option<(Instant, Duration)>);
+
+impl BackOff {
+    /// Whether to try now. The wait after the first try is `first`, and each further one is twice as long.
+    pub fn allows(&mut self, first: Duration) -> bool {
+        let wait = match self.0 {
+            Some((last, wait)) if last.elapsed() < wait => return false,
+            Some((_, wait)) => LONGEST_BACK_OFF.min(wait * 2),
+            None => first,
+        };
+        self.0 = Some((Instant::now(), wait));
+        true
+    }
+}
+
+/// The correction that a rollout needs, if there is one.
+pub fn correction(help: Help, room: Option<&Room>, manifest: &Manifest) -> Option<(Correction, Help)> {
+    match (help, room.and_then(|it| it.correction.clone())) {
+        (Help::No, _) => None,
+        (Help::Yes, Some(proven)) => Some((proven, Help::Yes)),
+        (Help::Yes, None) => manifest.take_back().map(|it| (it, Help::Perhaps)),
+        _ => manifest.take_back().map(|it| (it, help)),
+    }
+}
+
+/// The seconds that the rollout must still stand still for. Half of its progress deadline is left for it to move in.
+pub fn seconds_left(help: Help, patience: i64, rollout: &Rollout) -> i64 {
+    let wait = match help {
+        Help::Yes | Help::No => 0,
+        Help::Perhaps => patience,
+        Help::NotYet => patience.max(LONGEST_WAIT),
+    };
+    let wait = wait.min(number(&rollout.deployment["spec"]["progressDeadlineSeconds"]) / 2);
+    rollout.last_progress().filter(|_| wait > 0).map_or(0, |since| (since + wait - rollout.clock.now).max(0))
+}

@@ -1,0 +1,73 @@
+//! Changes to a live cluster's objects, which only `controller` and `restore` make.
+
+use anyhow::{Context, Result};
+use kube::{
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    core::Request,
+};
+use rollout_guard_core::json::Edit;
+use serde_json::{Value, json};
+
+use super::{
+    live::Live,
+    object::{items, name, namespace},
+};
+
+const MANAGER: &str = "rollout-guard";
+
+/// As a merge patch.
+pub fn patch_of(edits: &[Edit]) -> Value {
+    let mut patch = json!({});
+    for Edit { path, value } in edits {
+        *path.iter().fold(&mut patch, |parent, key| &mut parent[key]) = value.clone().unwrap_or_default();
+    }
+    patch
+}
+
+/// The place of our entry among the object's field managers. The API server would not let the last one go.
+pub fn our_entry(object: &Value) -> Option<usize> {
+    let entries = items(&object["metadata"]["managedFields"]);
+    entries.iter().position(|it| it["manager"] == MANAGER).filter(|_| entries.len() > 1)
+}
+
+impl Live {
+    /// `patch` is a JSON patch if it is a list, and otherwise a merge patch. `name` may end in a subresource.
+    pub fn patch(&self, path: &str, name: &str, patch: Value) -> Result<Value> {
+        let patch = if patch.is_array() { Patch::Json(serde_json::from_value(patch)?) } else { Patch::Merge(patch) };
+        let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        let request = Request::new(path).patch(name, &parameters, &patch)?;
+        self.runtime.block_on(self.client.request(request)).with_context(|| format!("cannot patch {path}/{name}"))
+    }
+
+    /// Fails with a conflict if the Deployment has been written since it was read.
+    pub fn edit(&self, deployment: &Value, edits: &[Edit]) -> Result<Value> {
+        let mut patch = patch_of(edits);
+        patch["metadata"]["resourceVersion"] = deployment["metadata"]["resourceVersion"].clone();
+        self.patch_deployment(deployment, patch)
+    }
+
+    /// Gives up the fields that an edit set, or the author's next server-side apply would fail with a conflict.
+    /// Returns whether there were any.
+    pub fn disown(&self, deployment: &Value) -> Result<bool> {
+        let Some(at) = our_entry(deployment) else { return Ok(false) };
+        let patch = json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": deployment["metadata"]["resourceVersion"]},
+            {"op": "remove", "path": format!("/metadata/managedFields/{at}")},
+        ]);
+        self.patch_deployment(deployment, patch).map(|_| true)
+    }
+
+    fn patch_deployment(&self, deployment: &Value, patch: Value) -> Result<Value> {
+        self.patch(&Self::path("apps/v1", Some(namespace(deployment)), "deployments")?, name(deployment), patch)
+    }
+
+    /// Fails with a conflict if the pod has changed since it was read, as by getting a node.
+    pub fn delete_pod(&self, pod: &Value) -> Result<()> {
+        let path = Self::path("v1", Some(namespace(pod)), "pods")?;
+        let version = pod["metadata"]["resourceVersion"].as_str().map(String::from);
+        let preconditions = Preconditions { resource_version: version, uid: None };
+        let request = Request::new(path).delete(name(pod), &DeleteParams::default().preconditions(preconditions))?;
+        let reply = self.runtime.block_on(self.client.request_text(request));
+        reply.map(drop).with_context(|| format!("cannot delete pod {} at {}", name(pod), self.server))
+    }
+}

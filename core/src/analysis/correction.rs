@@ -1,0 +1,166 @@
+//! What the controller and `restore` write to a Deployment that runs. Each write brings its own record.
+
+use std::collections::BTreeMap;
+
+use super::Manifest;
+use crate::{
+    cluster::Snapshot,
+    facts::{Facts, Lookups, Question, Stage},
+    finding::{Rule, counted},
+    history::{ANNOTATION, CONSTRAINTS, Derived, Reason, Record, StrategyNote, constraints_of, is_among, stamp},
+    json::Edit,
+    planner,
+    rules::{replicas, scope::Scope},
+    settings::{Mode, Settings},
+    workload::{accelerator, requests, strategy::Strategy},
+};
+
+const RECORD: &[&str] = &["metadata", "annotations", ANNOTATION];
+
+/// One write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Correction {
+    /// What it comes to.
+    pub action: Action,
+    /// As in `set maxUnavailable: 25%`.
+    pub words: String,
+    /// The fields to set.
+    pub edits: Vec<Edit>,
+}
+
+/// The kinds of [`Correction`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    /// Fewer extra pods, as a quota allows no more.
+    LimitSurge,
+    /// The author's strategy again.
+    TakeBack,
+    /// More old pods stop first than the author's strategy allows.
+    StopFirst,
+    /// More replicas, for `auto`.
+    ScaleUp,
+    /// Fewer.
+    ScaleDown,
+}
+
+/// What the settings want of the controller for one Deployment's strategy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Duty {
+    /// It is skipped, exempt or being deleted.
+    None,
+    /// Its rule only warns or validates.
+    Report,
+    /// Its rule mutates.
+    Correct,
+}
+
+impl Manifest<'_> {
+    /// By the rule that decides its strategy.
+    pub fn duty(&self, settings: &Settings) -> Duty {
+        let rule = if accelerator(&self.0, &settings.gpu).is_some() { Rule::Gpu } else { Rule::Surge };
+        match settings.reach(rule).mode {
+            _ if self.0.metadata.deletion_timestamp.is_some() || !Scope::of(&self.0, settings).has(rule) => Duty::None,
+            Mode::Mutate => Duty::Correct,
+            _ => Duty::Report,
+        }
+    }
+
+    /// What one pod requests of each resource.
+    pub fn requests(&self) -> BTreeMap<String, i64> {
+        requests::mentioned(&self.0.pod).map(|name| (name.into(), requests::request(&self.0.pod, name))).collect()
+    }
+
+    pub(super) fn note(&self) -> Option<StrategyNote> {
+        Record::of(&self.0).strategy
+    }
+
+    /// Whether the strategy is the controller's.
+    pub fn is_corrected(&self) -> bool {
+        self.note().is_some_and(|it| it.reason == Reason::Corrected)
+    }
+
+    /// Whether the strategy is the policy's or the controller's, and the rollout is theirs to see through.
+    pub fn is_in_our_hands(&self) -> bool {
+        self.note().is_some() && !self.is_held_by_hand()
+    }
+
+    /// Paused, or rescued. A rescue that the policy did not see leaves a record of a tighter strategy behind.
+    fn is_held_by_hand(&self) -> bool {
+        let is_looser = |it: StrategyNote| self.pace().unavailable > it.set.unavailable(self.0.replicas);
+        let claimed = self.0.annotation(ANNOTATION).and_then(Record::parse).and_then(|record| record.strategy);
+        self.0.paused || claimed.is_some_and(|it| it.reason == Reason::Rescue || is_looser(it))
+    }
+
+    pub(super) fn author(&self) -> Strategy {
+        self.note().map_or(self.0.strategy.resolved(), |it| it.author)
+    }
+
+    /// The author's strategy, where ours lets fewer pods stop and not because the new pods cannot run.
+    pub fn take_back(&self) -> Option<Correction> {
+        self.note().filter(|it| it.reason != Reason::KeepServing).and_then(|it| self.correct_to(it.author))
+    }
+
+    /// `None` unless `target` lets more pods stop, or as many with fewer extra ones.
+    pub(super) fn correct_to(&self, target: Strategy) -> Option<Correction> {
+        let (workload, author, now) = (&self.0, self.author(), self.pace());
+        let then = target.pace(workload.replicas);
+        let action = match then.unavailable - now.unavailable {
+            _ if self.is_held_by_hand() => return None,
+            1.. if then.unavailable > author.unavailable(workload.replicas) => Action::StopFirst,
+            1.. => Action::TakeBack,
+            0 if then.surge < now.surge => Action::LimitSurge,
+            _ => return None,
+        };
+        let note = StrategyNote { author, set: target, reason: Reason::Corrected, before: None };
+        let mut edits = workload.strategy.edits(target);
+        edits.push(self.record(Record { strategy: Some(note), ..Record::of(workload) }));
+        Some(Correction { action, words: target.describe_edit(workload.strategy.resolved()), edits })
+    }
+
+    /// Whether `rollout-guard/replicas: auto` chose its count, and may change it. Zero and a person's own count stay.
+    pub fn follows_nodes(&self, settings: &Settings) -> bool {
+        let (workload, scope) = (&self.0, Scope::of(&self.0, settings));
+        (scope.auto_replicas && scope.has(Rule::Replicas) && settings.replicas.reach.mode == Mode::Mutate)
+            && (!workload.paused && workload.metadata.deletion_timestamp.is_none())
+            && workload.replicas == Record::of(workload).replicas.map_or(1, |it| it.set)
+            && planner::over_limit(workload).is_none()
+    }
+
+    /// The count that `auto` gives on today's nodes, if that is another. It goes down only where that is not in doubt.
+    pub fn follow_nodes(&self, settings: &Settings, cluster: &Snapshot) -> Option<Correction> {
+        let (new, most_replicas) = (&self.0, settings.replicas.auto_max);
+        let (fetch, record) = (cluster.fetch(settings.lookups(), usize::MAX), Record::of(new));
+        let (stage, ours) = (Stage::Ahead(Some(new)), &record.spread[..]);
+        let question = Question { new, old: None, stage, ours, candidate: None, most_replicas, needs_device: false };
+        let (count, bound) = replicas::auto_count(&Facts::new(question, settings, Lookups::new(cluster, &fetch)))?;
+        let action = match count - new.replicas {
+            1.. => Action::ScaleUp,
+            ..=-1 if bound.eligible > 0 && bound.doubt.is_none() => Action::ScaleDown,
+            _ => return None,
+        };
+        let record = self.record(Record { replicas: Some(Derived { author: 1, set: count }), ..record.clone() });
+        let edits = vec![Edit { path: &["spec", "replicas"], value: Some(count.into()) }, record];
+        Some(Correction { action, words: format!("scale to {}", counted(count, "replica")), edits })
+    }
+
+    fn record(&self, record: Record) -> Edit {
+        Edit { path: RECORD, value: record.text(Some(&stamp(&self.0))).map(Into::into) }
+    }
+
+    /// Whether the template has constraints of the policy's.
+    pub fn has_our_spread(&self) -> bool {
+        !Record::of(&self.0).spread.is_empty()
+    }
+
+    /// The edits that give it its author's strategy and drop the record; none if it has no record.
+    pub fn restoration(&self, removes_spread: bool) -> Vec<Edit> {
+        let (workload, ours) = (&self.0, Record::of(&self.0).spread);
+        let mut edits = self.note().map(|it| workload.strategy.edits(it.author)).unwrap_or_default();
+        if removes_spread && !ours.is_empty() {
+            let list: Vec<_> = constraints_of(workload).into_iter().filter(|it| !is_among(it, &ours)).collect();
+            edits.push(Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
+        }
+        edits.extend(workload.annotation(ANNOTATION).map(|_| Edit { path: RECORD, value: None }));
+        edits
+    }
+}

@@ -1,0 +1,71 @@
+//! Runs the surprises, prints their table, and fails if one fares worse than with no policy.
+
+use std::{
+    process::ExitCode,
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    thread,
+    time::Duration,
+};
+
+use anyhow::Result;
+use clap::Parser;
+use harness::{
+    conformance::{self, Rig, surprise::Surprise},
+    plane::controller::{self, Controller, WATCHED},
+};
+
+/// Rollouts that meet what admission cannot foresee, on a real control plane.
+#[derive(Parser)]
+struct Arguments {
+    /// Run only these seeds, and describe each
+    seeds: Vec<u64>,
+    /// How many to run
+    #[arg(long, default_value_t = 256)]
+    count: u64,
+    /// How many to run at a time
+    #[arg(long, default_value_t = 64)]
+    parallel: usize,
+    /// Run two controllers, and keep killing one at random
+    #[arg(long)]
+    chaos: bool,
+}
+
+fn main() -> Result<ExitCode> {
+    let Arguments { seeds: chosen, count, parallel, chaos } = Arguments::parse();
+    let (plane, _server) = conformance::stage()?;
+    let (rig, settings) = (Rig::install(&plane)?.watched(60), controller::settings(60)?);
+    let start = || Controller::start(&plane, WATCHED, &settings);
+    let mut controllers = vec![start()?.leading()?];
+    let seeds = if chosen.is_empty() { (0..count).collect() } else { chosen.clone() };
+    let describe = |it: &Surprise| _ = (it.is_worse() || !chosen.is_empty()).then(|| eprintln!("{it:?}"));
+    let (running, ended) = mpsc::channel();
+    let report = thread::scope(|scope| {
+        let (controllers, start) = (&mut controllers, &start);
+        let killer = chaos.then(|| scope.spawn(move || kill_at_random(controllers, start, &ended)));
+        let report = rig.surprise(&seeds, parallel, describe);
+        drop(running);
+        killer.map(|it| it.join().expect("it does not panic")).transpose()?;
+        report
+    })?;
+    if !chosen.is_empty() {
+        controllers.iter().for_each(|it| eprint!("{}", it.log()));
+    }
+    print!("{report}");
+    Ok(if report.0.iter().any(Surprise::is_worse) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn kill_at_random(
+    all: &mut Vec<Controller>,
+    start: &(dyn Fn() -> Result<Controller> + Sync),
+    ended: &Receiver<()>,
+) -> Result<()> {
+    let (mut rng, mut kills, mut leaders) = (fastrand::Rng::with_seed(1), 0, 0);
+    all.push(start()?);
+    while ended.recv_timeout(Duration::from_secs(rng.u64(5..40))) == Err(RecvTimeoutError::Timeout) {
+        let was_leader = all.swap_remove(rng.usize(..2)).leads();
+        (kills, leaders) = (kills + 1, leaders + u32::from(was_leader));
+        all.push(start()?);
+    }
+    println!("Killed {kills} controllers, of which {leaders} led.");
+    Ok(())
+}

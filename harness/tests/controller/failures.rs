@@ -1,0 +1,49 @@
+//! Whatever dies, rollouts finish, and the policy is bold only while someone is there.
+
+use std::process::Command;
+
+use harness::plane::controller::LEASE;
+
+use crate::*;
+
+#[test]
+fn it_survives_a_kill_and_an_api_server_restart_and_the_policy_follows_the_lease() {
+    let (plane, _server) = harness::conformance::stage().unwrap();
+    let (bench, probe) = (watched(&plane, 3), watched(&plane, 1));
+    // Proof shows that an extra pod has no room.
+    let is_bold = || {
+        probe.kubectl_with("create --dry-run=server -o yaml -f -", &probe.large_app(1)).contains("maxUnavailable: 0")
+    };
+    assert!(!is_bold());
+    let (first, second) = (start_controller(&plane).leading().unwrap(), start_controller(&plane));
+    assert!(eventually(PATIENT, is_bold) && !second.leads());
+    bench.start(&bench.large_app(3));
+
+    bench.set_image(2);
+    drop(first);
+    assert_eq!((bench.finish(), bench.strategy(), second.leads()), (2, rolling(0, 1), true));
+
+    assert!(eventually(PATIENT, is_bold));
+    bench.set_image(3);
+    assert_eq!(bench.strategy(), rolling("25%", 0));
+    plane.restart_api_server().unwrap();
+    assert_eq!(bench.finish(), 2);
+
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/rollout-guard-controller";
+    let rules = plane.api.get(role).unwrap()["rules"].take();
+    let fewer: Value = rules.to_string().replace(r#""watch","patch""#, r#""watch""#).parse().unwrap();
+    for (rules, may_act) in [(fewer, false), (rules, true)] {
+        plane.api.patch(role, &json!({"rules": rules})).unwrap();
+        assert!(eventually(PATIENT, || is_bold() == may_act), "{}", second.log());
+    }
+
+    assert!(Command::new("kill").args(["-TERM", &second.process_id().unwrap()]).status().unwrap().success());
+    assert!(eventually(PATIENT, || second.log().contains(r#""message":"stopped""#) && second.get("healthz").is_err()));
+    assert!(plane.api.get(LEASE).unwrap()["spec"]["holderIdentity"].is_null());
+    assert!(second.log().lines().all(|line| line.parse::<Value>().is_ok()), "{}", second.log());
+
+    let third = start_controller(&plane).leading().unwrap();
+    assert!(eventually(PATIENT, is_bold));
+    drop(third);
+    assert!(eventually(PATIENT, || !is_bold()));
+}

@@ -1,0 +1,83 @@
+//! `rollout-guard controller` and `restore` on a real control plane, with the shipped account and its limits.
+
+#[path = "../control_plane/bench.rs"]
+#[expect(dead_code, reason = "the policy's tests use the rest")]
+mod bench;
+mod corrections;
+mod failures;
+mod limits;
+mod monitoring;
+mod restore;
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use bench::*;
+use harness::{
+    conformance,
+    plane::{
+        Plane, PolicyServer,
+        controller::{self, Controller, WATCHED},
+    },
+};
+
+/// `controller.patience`. Being short, it leaves the controller more chances to act where it must not.
+const PATIENCE: u64 = 4;
+
+struct Stage {
+    controller: Controller,
+    _server: PolicyServer,
+    plane: Plane,
+}
+
+fn start_controller(plane: &Plane) -> Controller {
+    Controller::start(plane, WATCHED, &controller::settings(PATIENCE).unwrap()).unwrap()
+}
+
+/// It stops when the last test that uses it ends.
+fn shared_stage() -> Arc<Stage> {
+    static SHARED: Mutex<Weak<Stage>> = Mutex::new(Weak::new());
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    shared.upgrade().unwrap_or_else(|| {
+        let (plane, _server) = conformance::stage().unwrap();
+        let stage = Arc::new(Stage { controller: start_controller(&plane).leading().unwrap(), _server, plane });
+        *shared = Arc::downgrade(&stage);
+        stage
+    })
+}
+
+/// Under the policy and the controller.
+fn watched(plane: &Plane, nodes: usize) -> Bench<'_> {
+    Bench::new(plane, &[WATCHED], nodes, json!({}))
+}
+
+impl Bench<'_> {
+    /// Each pod takes more than half a node.
+    fn large_app(&self, replicas: i64) -> Value {
+        self.0.deployment(replicas, json!({}), json!({"resources": {"requests": {"cpu": 5}}}))
+    }
+
+    /// The messages of the Events that have this reason.
+    fn events(&self, reason: &str) -> Vec<String> {
+        let events = self.list("/api/v1", "events").into_iter().filter(|it| it["reason"] == reason);
+        events.map(|it| it["message"].as_str().unwrap().into()).collect()
+    }
+
+    #[track_caller]
+    fn event(&self, reason: &str) -> String {
+        assert!(eventually(PATIENT, || !self.events(reason).is_empty()), "no {reason}: {}", self.kubectl("get events"));
+        self.events(reason).concat()
+    }
+}
+
+#[test]
+fn a_sample_of_surprises_and_of_ordinary_rollouts_fares_no_worse() {
+    // The rig's autoscalers would bear on the other tests.
+    let (plane, _server) = conformance::stage().unwrap();
+    let rig = conformance::Rig::install(&plane).unwrap().watched(PATIENCE);
+    let controller = start_controller(&plane).leading().unwrap();
+    let seeds = Vec::from_iter(0..16);
+    let surprises = rig.surprise(&seeds, 16, |it| assert!(!it.is_worse(), "{it:?}\n{}", controller.log())).unwrap();
+    assert!(surprises.0.iter().filter(|it| it.rollouts[0][1].finished).count() >= 10, "{surprises}");
+    let report = rig.run(conformance::Suite::Plain, &seeds[..8], 8, |_| {}).unwrap();
+    assert!(report.passes() && report.to_string().contains("With the controller"), "{report}");
+}
