@@ -100,10 +100,11 @@ impl<'a> Place<'a> {
 
     pub fn choice<T: Copy>(self, options: &[(&str, T)]) -> Parsed<T> {
         let found = options.iter().find(|(name, _)| self.value.as_str() == Some(name));
-        found.map(|(_, value)| *value).ok_or_else(|| {
-            let names: Vec<&str> = options.iter().map(|(name, _)| *name).collect();
-            self.invalid(&format!("one of {}", names.join(", ")))
-        })
+        found.map(|(_, value)| *value).ok_or_else(|| self.not_among(&mut options.iter().map(|(name, _)| *name)))
+    }
+
+    fn not_among(&self, names: &mut dyn Iterator<Item = &str>) -> InvalidSettings {
+        self.invalid(&format!("one of {}", Vec::from_iter(names).join(", ")))
     }
 
     /// As [`Self::choice`], with the first option as the default.
@@ -115,17 +116,25 @@ impl<'a> Place<'a> {
     }
 
     pub fn list<T>(self, read: impl Fn(Place) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.or(Vec::new(), |list| {
-            let items = list.value.as_array().ok_or_else(|| list.invalid("a list"))?.iter().enumerate();
-            items.map(|(index, value)| read(Place { parent: Some(&list), step: Step::Index(index), value })).collect()
-        })
+        let mut all = Vec::new();
+        self.each(false, &mut |_, item| read(item).map(|it| all.push(it))).map(|()| all)
     }
 
     /// Reads an object whose keys are the user's own.
     pub fn entries<T>(self, read: impl Fn(&str, Place) -> Parsed<T>) -> Parsed<Vec<T>> {
-        self.or(Vec::new(), |map| {
-            let members = map.value.as_object().ok_or_else(|| map.invalid("an object"))?;
-            members.keys().map(|key| read(key, map.at(key))).collect()
-        })
+        let mut all = Vec::new();
+        self.each(true, &mut |key, member| read(key, member).map(|it| all.push(it))).map(|()| all)
+    }
+
+    /// Not generic, so that the module has this once.
+    fn each(&self, is_object: bool, visit: &mut dyn FnMut(&str, Place) -> Parsed<()>) -> Parsed<()> {
+        match (self.value, is_object) {
+            (Value::Null, _) => Ok(()),
+            (Value::Object(members), true) => members.keys().try_for_each(|key| visit(key, self.at(key))),
+            (Value::Array(items), false) => (0..).zip(items).try_for_each(|(index, value)| {
+                visit("", Place { parent: Some(self), step: Step::Index(index), value })
+            }),
+            _ => Err(self.invalid(if is_object { "an object" } else { "a list" })),
+        }
     }
 }

@@ -47,8 +47,9 @@ fn main() -> Result<ExitCode> {
         killer.map(|it| it.join().expect("it does not panic")).transpose()?;
         report
     })?;
-    if !chosen.is_empty() {
-        controllers.iter().for_each(|it| eprint!("{}", it.log()));
+    let log: String = controllers.iter().map(Controller::log).collect();
+    for [_, went] in report.0.iter().filter(|it| it.is_worse() || !chosen.is_empty()).flat_map(|it| &it.rollouts) {
+        log.lines().filter(|it| it.contains(&format!(r#""box{}""#, went.sandbox))).for_each(|it| eprintln!("{it}"));
     }
     print!("{report}");
     Ok(if report.0.iter().any(Surprise::is_worse) { ExitCode::FAILURE } else { ExitCode::SUCCESS })

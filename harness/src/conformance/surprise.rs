@@ -73,6 +73,8 @@ const KINDS: [Kind; 16] = {
 /// How one Deployment's rollout went.
 #[derive(Clone, Copy, Debug)]
 pub struct Went {
+    /// The number in its namespace's name.
+    pub sandbox: usize,
     pub replicas: i64,
     pub finished: bool,
     /// The most Ready pods that it lacked.
@@ -89,6 +91,7 @@ impl Went {
     ) -> Self {
         let end = sandbox.plane.kubelets.with(&sandbox.name, |it| it.last_change).unwrap_or(start);
         Self {
+            sandbox: sandbox.name.trim_start_matches("box").parse().unwrap_or_default(),
             replicas,
             finished,
             lost: (replicas - fewest_ready as i64).max(0),

@@ -22,7 +22,12 @@ fn a_correction_stands_through_each_kind_of_apply_and_the_next_rollout_is_planne
     assert!(said.contains("a pod needs 5 cpu") && said.ends_with("[no-room]"), "{said}");
     let managers = || bench.stored()["metadata"]["managedFields"].to_string();
     assert!(eventually(PATIENT, || !managers().contains(r#""manager":"rollout-guard""#)));
-    for write in ["apply --server-side", "apply --server-side --force-conflicts --field-manager=argocd-controller", "apply", "replace"] {
+    for write in [
+        "apply --server-side",
+        "apply --server-side --force-conflicts --field-manager=argocd-controller",
+        "apply",
+        "replace",
+    ] {
         bench.kubectl_with(&format!("{write} -f -"), &slow);
         assert_eq!(bench.strategy(), rolling(0, 1), "{write}");
     }

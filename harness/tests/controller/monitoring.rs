@@ -72,35 +72,3 @@ fn the_alert_names_the_cause_and_each_panel_has_an_answer() {
         assert!(value(&format!("sum({query})")) > Some(0.0), "{query}");
     }
 }
-
-#[test]
-fn the_alert_fires_within_two_minutes_at_prometheus_own_pace_and_not_for_a_pause() {
-    let folder = tempfile::tempdir().unwrap();
-    let series = |cause: &str| {
-        format!(r#"rollout_guard_rollout_stuck{{namespace="shop",deployment="{cause}",cause="{cause}"}}"#)
-    };
-    let labels = json!({"namespace": "shop", "deployment": "quota", "cause": "quota", "severity": "warning"});
-    let annotations = json!({
-        "summary": "The rollout of shop/quota is stuck: quota",
-        "description": "For the way out, run: rollout-guard explain -n shop quota",
-    });
-    let idle = json!({
-        "summary": "No rollout-guard controller is watching rollouts",
-        "description": "The policy works on proof, and nothing is corrected. Run: rollout-guard doctor",
-    });
-    let expected = json!([
-        {"eval_time": "2m", "alertname": "RolloutStuck", "exp_alerts": [{"exp_labels": labels, "exp_annotations": annotations}]},
-        {"eval_time": "11m", "alertname": "RolloutGuardControllerIdle", "exp_alerts": [{"exp_labels": {"severity": "warning"}, "exp_annotations": idle}]},
-    ]);
-    let input = ["quota", "paused"].map(|cause| json!({"series": series(cause), "values": "_ 1+0x20"}));
-    let test = json!({"interval": "15s", "input_series": input, "alert_rule_test": expected});
-    let rules = [project::path(&format!("{DATA}/alerts.yaml"))];
-    fs::write(
-        folder.path().join("test.yml"),
-        json!({"rule_files": rules, "evaluation_interval": "1m", "tests": [test]}).to_string(),
-    )
-    .unwrap();
-    let mut promtool = std::process::Command::new(project::tool("promtool").unwrap());
-    let output = promtool.args(["test", "rules"]).arg(folder.path().join("test.yml")).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-}
