@@ -29,7 +29,6 @@ jobs:
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
           rustup default 1.95.0
           sudo apt-get update
-      - name: Let the Argo CD tests have a network of their own
-        if: matrix.command == 'make argo-tests'
+      - name: Let the tests of the image and of Argo CD have namespaces of their own
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ${{ matrix.command }}

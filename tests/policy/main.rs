@@ -10,6 +10,7 @@ mod admission;
 mod advice;
 mod autoscalers;
 mod capacity;
+mod controller;
 mod defaults;
 mod devices;
 mod eligibility;

@@ -230,6 +230,11 @@ impl Host for World {
         let reply = (self.interference)(operation, &query).unwrap_or_else(|| self.answer(operation, &query));
         reply.map(String::into_bytes)
     }
+
+    /// 2026-01-01T00:00:00Z.
+    fn now(&self) -> Option<i64> {
+        Some(1_767_225_600)
+    }
 }
 
 #[derive(Debug, PartialEq)]

@@ -53,7 +53,7 @@ rules:
     verbs: [list, watch, patch]
   # These two end the back-offs of a ReplicaSet and of the scheduler.
   - apiGroups: [apps]
-    resources: [replicasets/scale]
+    resources: [replicasets/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]

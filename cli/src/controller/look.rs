@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use k8s_openapi::jiff::Timestamp;
 use rollout_guard_core::{Action, Correction, Duty, Manifest, Settings, Snapshot};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tracing::{info, warn};
 
 use super::{
@@ -18,7 +19,6 @@ use crate::{
     analysis::explain::{
         diagnosis,
         explanation::{Cause, Code, Help},
-        ways::WAKE,
     },
     source::{
         live::Live,
@@ -130,8 +130,14 @@ impl Look<'_> {
         // The watches and the lists are not of one moment, so only what two looks agree on counts.
         let age = self.memory.standstill.age(format!("{} {:?}", cause.code.name(), rollout.places()));
         self.again_in(if cause.help == Help::No && is_waiting { SETTLE * 5 } else { SETTLE }.max(age / 4).min(SLOWEST));
-        if age < SETTLE {
+        if age.is_zero() {
             self.memory.nudge = BackOff::default();
+        }
+        let is_backing_off = cause.code == Code::BackingOff && age >= SETTLE;
+        if may_write && manifest.is_in_our_hands() && (is_backing_off || manifest.is_corrected()) {
+            self.nudge(rollout, is_backing_off)?;
+        }
+        if age < SETTLE {
             return Ok(sight);
         }
         let (revision, why) = (rollout.new_set.as_ref().map_or("", hash), words(&cause));
@@ -152,12 +158,7 @@ impl Look<'_> {
                 self.tell(Reason::CorrectionWithheld, revision, &format!("would {} because {why}", correction.words));
             } else if self.correct(&correction, revision, &why)? {
                 sight = Sight { is_moving: true, nodes: sight.nodes, ..Sight::default() };
-                return self.nudge(rollout, &cause).map(|()| sight);
             }
-        }
-        let may_back_off = cause.code == Code::BackingOff || (manifest.is_corrected() && cause.help != Help::No);
-        if may_write && may_back_off && manifest.is_in_our_hands() && self.memory.nudge.allows(SETTLE * 2) {
-            self.nudge(rollout, &cause)?;
         }
         Ok(sight)
     }
@@ -190,13 +191,20 @@ impl Look<'_> {
     }
 
     /// Ends the back-off of the new ReplicaSet, or of the scheduler, which can last for many minutes.
-    fn nudge(&self, rollout: &Rollout, cause: &Cause) -> Result<()> {
-        let (live, (namespace, deployment)) = (&self.controller.live, self.key);
-        if let Some(set) = rollout.new_set.as_ref().filter(|_| !rollout.refusal().is_null()) {
-            let path = Live::path("apps/v1", Some(namespace), "replicasets")?;
-            live.patch(&path, &format!("{}/scale", name(set)), serde_json::from_str(WAKE)?)?;
+    fn nudge(&mut self, rollout: &Rollout, may_delete: bool) -> Result<()> {
+        let (live, (namespace, deployment), refusal) = (&self.controller.live, self.key, rollout.refusal());
+        if let Some(set) = rollout.new_set.as_ref().filter(|_| !refusal.is_null() && self.memory.nudge.allows(SETTLE)) {
+            // Any write has it try again at once. One to its count could stop pods that its status does not show yet.
+            let mut refusal = refusal.clone();
+            refusal["lastTransitionTime"] = format!("{:.0}", Timestamp::now()).into();
+            let patch = json!({"metadata": {"resourceVersion": version(set)}, "status": {"conditions": [refusal]}});
+            live.patch(
+                &Live::path("apps/v1", Some(namespace), "replicasets")?,
+                &format!("{}/status", name(set)),
+                patch,
+            )?;
             info!(namespace, deployment, "had the new ReplicaSet try again");
-        } else if let Some(pod) = rollout.unschedulable().filter(|_| cause.code == Code::BackingOff) {
+        } else if let Some(pod) = rollout.unschedulable().filter(|_| may_delete && self.memory.nudge.allows(SETTLE)) {
             live.delete_pod(pod)?;
             info!(namespace, deployment, pod = name(pod), "replaced a Pending pod that the scheduler had put aside");
         }

@@ -45,7 +45,7 @@ fn main() -> Result<ExitCode> {
         let mut done = 0;
         let report = rig.run(suite, &seeds, parallel, |case| {
             done += 1;
-            if case.disagrees() || !chosen.is_empty() {
+            if case.disagrees() || case.is_late() || !chosen.is_empty() {
                 eprint!("{case}");
             }
             if done % 25 == 0 {
@@ -54,9 +54,6 @@ fn main() -> Result<ExitCode> {
         })?;
         print!("{report}");
         passes &= report.passes();
-    }
-    if let Some(controller) = controller.filter(|_| !chosen.is_empty()) {
-        eprint!("{}", controller.log());
     }
     Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -12,6 +12,9 @@ use super::{
 };
 use crate::{objects::rolling, plane::controller::WATCHED};
 
+/// How much later than the policy alone the two together should finish at most.
+pub const LATE: Duration = Duration::from_secs(10);
+
 /// The places among a case's outcomes.
 pub const NO_POLICY: usize = 0;
 pub const WITH_POLICY: usize = 1;
@@ -68,7 +71,9 @@ impl Case {
         if rig.patience.is_some() && case.outcomes[WITH_POLICY].finished() {
             let (policy, pins) = (Some(WATCHED), Some(&case.placement[..]));
             let run = Run { rig, scenario: &case.scenario, policy, strategy: &author, pins, earlier: &[] };
-            case.outcomes.push(run.roll_out(&mut Notes::default())?);
+            let mut notes = Notes::default();
+            case.outcomes.push(run.roll_out(&mut notes)?);
+            case.warnings.extend(notes.events);
         }
         Ok(case)
     }
@@ -172,6 +177,10 @@ impl Case {
     /// How much longer the two together take than the policy alone.
     pub fn delay(&self) -> Option<Duration> {
         Some(self.outcomes.get(WITH_BOTH)?.ran()?.took.saturating_sub(self.outcomes[WITH_POLICY].ran()?.took))
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.delay() > Some(LATE)
     }
 
     /// Whether the policy did worse than it could have.

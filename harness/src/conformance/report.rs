@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     Case,
-    case::{NO_POLICY, WITH_POLICY},
+    case::{LATE, NO_POLICY, WITH_POLICY},
     scenario::Suite,
     twist::Twist,
 };
@@ -104,7 +104,10 @@ impl fmt::Display for Report {
                 "With the controller too, of {}: unfinished or with fewer Ready pods, seeds {worse:?}.",
                 delays.len()
             )?;
-            let late = delays.iter().filter(|it| it.0 > 10.0).map(|(delay, seed)| format!("{seed} ({delay:.0} s)"));
+            let late = delays
+                .iter()
+                .filter(|it| it.0 > LATE.as_secs_f64())
+                .map(|(delay, seed)| format!("{seed} ({delay:.0} s)"));
             writeln!(f, "The median delay is {median:.1} s. Over 10 s: [{}].", Vec::from_iter(late).join(", "))?;
         }
         Ok(())

@@ -94,6 +94,8 @@ pub struct Notes {
     pub has_hard_spread: bool,
     /// Of the create and of the update.
     pub warnings: Vec<String>,
+    /// What the controller said.
+    pub events: Vec<String>,
 }
 
 impl Run<'_> {
@@ -171,6 +173,10 @@ impl Run<'_> {
         let correcting = self.rig.patience.filter(|_| self.policy == Some(WATCHED)).unwrap_or_default();
         let (rollout, was_swept) = pulse.wait(sandbox, &updated, patience + correcting, &mut react)?;
         let took = start.elapsed();
+        let events = api.list(&format!("/api/v1/namespaces/{}/events", sandbox.name))?;
+        notes
+            .events
+            .extend(events.iter().map(|it| format!("{} {} {}", it["lastTimestamp"], it["reason"], it["message"])));
         rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),

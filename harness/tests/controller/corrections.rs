@@ -54,6 +54,21 @@ fn it_goes_no_further_than_it_must() {
 }
 
 #[test]
+fn a_replica_set_that_has_been_refused_for_long_tries_again_at_once() {
+    let stage = shared_stage();
+    let bench = Bench::new(&stage.plane, &[], 1, json!({}));
+    bench.start(&bench.app(2));
+    bench.kubectl("create quota pods --hard=pods=2");
+    assert!(eventually(PATIENT, || bench.list("/api/v1", "resourcequotas")[0]["status"]["used"]["pods"] == "2"));
+    bench.set_image(2);
+    // Each write costs it a failure, which doubles its wait.
+    (0..20).for_each(|it| drop(bench.kubectl(&format!("annotate replicasets --all --overwrite poke={it}"))));
+    bench.0.install(WATCHED).unwrap();
+    bench.kubectl("annotate deployment/app looked=again");
+    assert_eq!(bench.finish(), 1);
+}
+
+#[test]
 fn the_schedulers_back_off_of_five_minutes_does_not_hold_a_rollout_up() {
     // A node that comes or goes in another test would end that back-off too.
     let (plane, _server) = harness::conformance::stage().unwrap();

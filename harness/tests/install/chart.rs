@@ -33,8 +33,9 @@ fn the_command_that_make_push_prints_installs_beside_ranchers_kubewarden_and_uni
         kubectl(&plane, "create deployment probe --image=probe --replicas=4 --dry-run=server")
             .contains("[surge-first]")
     );
-    // Two each of policies, roles, bindings, webhooks and Helm's revisions.
-    assert_eq!(traces(&plane).len(), 10, "{:?}", traces(&plane));
+    // Two each of policies, roles, bindings, webhooks and Helm's revisions, and what the controller runs with.
+    let of_controller = if crate::has_controller() && cfg!(target_os = "linux") { 8 } else { 0 };
+    assert_eq!(traces(&plane).len(), 10 + of_controller, "{:?}", traces(&plane));
 
     succeeded(kubewarden.helm(&["uninstall", "rollout-guard"]).unwrap());
     kubewarden.reconcile().unwrap();

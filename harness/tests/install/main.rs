@@ -4,6 +4,8 @@
 
 mod audit;
 mod chart;
+#[cfg(target_os = "linux")]
+mod image;
 mod rights;
 mod upgrade;
 
@@ -45,9 +47,15 @@ fn apply_profile(plane: &Plane, folder: &str) {
     let manifests = plane.credentials.file("profile.yaml");
     let placeholder = project::profile("deploy").unwrap()["spec"]["module"].take();
     let module = format!("file://{}", project::module().unwrap().display());
+    let folder = if folder == "deploy" && !has_controller() { "deploy/base" } else { folder };
     let built = kubectl(plane, &format!("kustomize {folder}")).replace(placeholder.as_str().unwrap(), &module);
     fs::write(&manifests, built).unwrap();
     kubectl(plane, &format!("apply -f {}", manifests.display()));
+}
+
+/// Whether the Kubernetes is new enough for it.
+fn has_controller() -> bool {
+    harness::plane::minor_version().unwrap() >= 30
 }
 
 fn highly_available(replicas: i64) -> Value {
@@ -71,6 +79,7 @@ fn check_enforces(plane: &Plane) {
 /// Everything in the cluster that has the project's name in its own, and that an install could have made.
 fn traces(plane: &Plane) -> Vec<String> {
     let kinds = "clusteradmissionpolicies,clusterroles,clusterrolebindings,roles,rolebindings,secrets,configmaps,\
+                 serviceaccounts,deployments,\
                  mutatingwebhookconfigurations,validatingwebhookconfigurations";
     let names = kubectl(plane, &format!("get {kinds} --all-namespaces -o name"));
     names.lines().filter(|name| name.contains("rollout-guard")).map(String::from).collect()

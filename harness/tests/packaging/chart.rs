@@ -53,6 +53,7 @@ fn the_chart_makes_what_each_kustomize_profile_makes() {
         (json!({"profile": "warn"}), &["deploy/warn"]),
         (json!({"profile": "capacity"}), &["deploy/capacity"]),
         (json!({"audit": {"enabled": true}}), &["deploy", "deploy/audit"]),
+        (json!({"controller": {"enabled": false}}), &["deploy/base"]),
     ] {
         let kustomized = folders.iter().flat_map(|folder| project::kustomized(folder).unwrap()).collect();
         assert_eq!(comparable(render(values).unwrap()), comparable(kustomized), "{folders:?}");
@@ -60,14 +61,16 @@ fn the_chart_makes_what_each_kustomize_profile_makes() {
 }
 
 #[test]
-fn one_edit_each_gives_every_kustomize_profile_another_module_and_account() {
+fn one_edit_each_gives_every_kustomize_profile_another_module_image_and_account() {
     let folder = tempfile::tempdir().unwrap();
     assert!(Command::new("cp").arg("-R").arg(project::path("deploy")).arg(folder.path()).status().unwrap().success());
     let edit = |name: &str, from: &str, to: &str| {
         let file = folder.path().join("deploy/base").join(name);
         fs::write(&file, project::read(&file).unwrap().replacen(from, to, 1)).unwrap();
     };
-    let module = "registry://mirror.example.com/guard:v9";
+    let module = "registry://mirror.example.com/rollout-guard:v9";
+    let image = format!("registry.example.com/policies/rollout-guard-controller:v{}", env!("CARGO_PKG_VERSION"));
+    edit("../controller/deployment.yaml", &image, "mirror.example.com/rollout-guard-controller:v9");
     edit("policy.yaml", file("deploy/base/policy.yaml")["spec"]["module"].as_str().unwrap(), module);
     edit("rbac.yaml", "name: policy-server\n    namespace: kubewarden", "name: warden\n    namespace: cattle");
     let account = json!({"namespace": "cattle", "serviceAccount": "warden"});
@@ -104,6 +107,7 @@ fn a_bad_value_is_refused_by_name_before_it_can_stop_the_policy_server() {
         (json!({"settings": {"surge": {"mode": "on"}}}), "surge"),
         (json!({"settings": {"cluster": {"lookups": ["Secret"]}}}), "lookups"),
         (json!({"settings": {"cluster": {"role": "other"}}}), "leave that setting out"),
+        (json!({"settings": {"controller": {"lease": "default/guard"}}}), "leave that setting out"),
     ] {
         let error = render(values.clone()).expect_err(&values.to_string());
         assert!(error.contains(words), "{values}: {error}");
@@ -123,7 +127,10 @@ fn settings_are_passed_on_as_they_are_and_the_twin_follows_them() {
     });
     let objects = render(json!({"profile": "capacity", "settings": given, "audit": {"enabled": true}})).unwrap();
     let expected = merged(project::shipped_settings().unwrap(), given);
-    assert_eq!(*settings(&objects, "rollout-guard"), expected);
+    assert_eq!(
+        *settings(&objects, "rollout-guard"),
+        merged(expected.clone(), json!({"controller": {"lease": "kubewarden/rollout-guard"}}))
+    );
     let strict = json!({
         "mode": "validate",
         "gpu": {"mode": "validate"},
@@ -141,10 +148,30 @@ fn fewer_lookups_get_fewer_grants_and_rights() {
         (json!([]), &["ClusterRole"][..], &[][..]),
         (json!(["Deployment"]), &["Deployment", "ClusterRole"], &["get apps/deployments "]),
     ] {
-        let objects = render(json!({"settings": {"cluster": {"lookups": lookups}}})).unwrap();
+        let objects =
+            render(json!({"settings": {"cluster": {"lookups": lookups}}, "controller": {"enabled": false}})).unwrap();
         let grants = &find(&objects, "ClusterAdmissionPolicy", "rollout-guard")["spec"]["contextAwareResources"];
         assert_eq!(items(grants).map(|it| &it["kind"]).collect::<Vec<_>>(), kinds);
         let given = rights_of(find(&objects, "ClusterRole", "rollout-guard"));
         assert_eq!(given.iter().filter(|it| !it.contains("authorization.k8s.io")).collect::<Vec<_>>(), rights);
     }
+}
+
+#[test]
+fn monitoring_is_an_option_and_the_controller_needs_an_image() {
+    let all = json!({"podMonitor": true, "alerts": true, "dashboard": true, "labels": {"release": "metrics"}});
+    let objects = render(json!({"monitoring": all})).unwrap();
+    let [monitor, rule, dashboard] =
+        ["PodMonitor", "PrometheusRule", "ConfigMap"].map(|it| find(&objects, it, "rollout-guard"));
+    assert_eq!(
+        monitor["spec"]["selector"],
+        find(&objects, "Deployment", "rollout-guard-controller")["spec"]["selector"]
+    );
+    assert_eq!(
+        (&rule["spec"], &rule["metadata"]["labels"]["release"]),
+        (&file(&format!("{CHART}/data/alerts.yaml")), &json!("metrics"))
+    );
+    assert_eq!(dashboard["data"]["rollout-guard.json"], crate::text(&format!("{CHART}/data/dashboard.json")));
+    let objects = render(json!({"monitoring": all, "module": "https://example.com/policy.wasm"})).unwrap();
+    assert!(objects.len() == 3 && settings(&objects, "rollout-guard").get("controller").is_none(), "{objects:?}");
 }

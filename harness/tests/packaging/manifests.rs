@@ -67,10 +67,14 @@ fn each_profile_builds_with_valid_settings_and_just_the_grants_and_rights_it_nee
             (mode, mode == "validate", mode == "validate")
         );
 
-        let stated =
-            merged(spec["settings"].clone(), json!({"mode": null, "cluster": {"role": null, "onUnavailable": null}}));
-        assert_eq!(stated, json!({"cluster": {}}), "{folder} must leave the rest to the defaults");
-        assert_eq!(spec["contextAwareResources"], file("metadata.yml")["contextAwareResources"], "{folder}");
+        let stated = merged(
+            spec["settings"].clone(),
+            json!({"mode": null, "controller": {"lease": null}, "cluster": {"role": null, "onUnavailable": null}}),
+        );
+        assert_eq!(stated, json!({"cluster": {}, "controller": {}}), "{folder} must leave the rest to the defaults");
+        let grants = file("metadata.yml")["contextAwareResources"].take();
+        let needed = items(&grants).filter(|it| it["kind"] != "Lease" || spec["settings"]["controller"].is_object());
+        assert!(items(&spec["contextAwareResources"]).eq(needed), "{folder}");
         let (role, binding) = (of_kind("ClusterRole").next().unwrap(), of_kind("ClusterRoleBinding").next().unwrap());
         let name = spec["settings"]["cluster"]["role"].as_str().unwrap();
         assert_eq!([&role["metadata"]["name"], &binding["roleRef"]["name"]], [name; 2], "{folder}");
@@ -119,5 +123,17 @@ fn the_control_plane_example_does_what_it_says() {
         let spec = patched(&request["object"], &response).unwrap()["spec"].take();
         assert_eq!(spec["replicas"].as_i64().unwrap_or(1), count);
         assert_eq!(spec["template"]["spec"]["topologySpreadConstraints"][0]["nodeTaintsPolicy"], "Ignore");
+    }
+}
+
+#[test]
+fn the_controller_may_watch_each_kind_that_the_planner_reads() {
+    let role = project::objects(&project::path("deploy/controller/rbac.yaml")).unwrap();
+    let rights = rights_of(role.iter().find(|it| it["kind"] == "ClusterRole").unwrap());
+    for (it, verb) in KINDS.iter().flat_map(|it| [(it, "list"), (it, "watch")]) {
+        assert!(
+            rights.contains(&format!("{verb} {}/{} {}", it.group(), it.plural, it.only_name.unwrap_or(""))),
+            "{it:?}"
+        );
     }
 }

@@ -17,8 +17,10 @@ fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
     assert_eq!(embedded["annotations"]["io.kubewarden.policy.version"], VERSION);
     let lookups = &file("settings.schema.json")["properties"]["cluster"]["properties"]["lookups"]["items"]["enum"];
     assert_eq!(KINDS.iter().map(|it| it.name).collect::<Value>(), *lookups);
-    let kinds =
-        KINDS.iter().map(|it| (it.api_version, it.name)).chain([("rbac.authorization.k8s.io/v1", "ClusterRole")]);
+    let kinds = KINDS
+        .iter()
+        .map(|it| (it.api_version, it.name))
+        .chain([("rbac.authorization.k8s.io/v1", "ClusterRole"), ("coordination.k8s.io/v1", "Lease")]);
     let grants: Value = kinds.map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();
     assert_eq!(metadata["contextAwareResources"], grants);
 }
@@ -49,6 +51,8 @@ fn the_artifact_hub_listing_and_the_install_manifest_follow_the_metadata() {
     assert_eq!(nested("questions-ui"), text("questions-ui.yml"));
     assert_eq!(policy["spec"]["rules"], metadata["rules"]);
     assert!(policy["spec"]["module"].as_str().unwrap().ends_with(&format!("/rollout-guard:v{VERSION}")));
+    let image = file("deploy/controller/deployment.yaml")["spec"]["template"]["spec"]["containers"][0]["image"].take();
+    assert_eq!(image, format!("{}-controller:v{VERSION}", annotation("kubewarden.policy.ociUrl")));
     let chart = file("charts/rollout-guard/Chart.yaml");
     assert_eq!((&chart["version"], &chart["appVersion"]), (&json!(VERSION), &json!(format!("v{VERSION}"))));
 }

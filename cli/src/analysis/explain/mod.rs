@@ -5,4 +5,4 @@ pub mod explanation;
 mod faults;
 mod managers;
 mod room;
-pub mod ways;
+mod ways;

@@ -17,11 +17,6 @@ use crate::{
     },
 };
 
-/// A ReplicaSet forgets its failures once it has all the pods that it wants. The Deployment then raises it again.
-///
-/// The API server copies the count itself. One that was read a moment earlier could stop a pod that has just started.
-pub const WAKE: &str = r#"[{"op":"copy","from":"/status/replicas","path":"/spec/replicas"}]"#;
-
 impl Case<'_> {
     pub fn kubectl(&self) -> String {
         self.connection.kubectl(Some(namespace(&self.rollout.deployment)))
@@ -84,9 +79,13 @@ impl Case<'_> {
         ]
     }
 
+    /// A ReplicaSet forgets its failures once it has all the pods that it wants. The Deployment then raises it again.
+    ///
+    /// The API server copies the count itself. One that was read a moment earlier could stop a pod that has just started.
     fn wake(&self) -> Option<String> {
         let set = word(&format!("replicaset/{}", name(self.rollout.new_set.as_ref()?)));
-        Some(format!("{} patch {set} --type=json -p {}", self.kubectl(), word(WAKE)))
+        let patch = r#"[{"op":"copy","from":"/status/replicas","path":"/spec/replicas"}]"#;
+        Some(format!("{} patch {set} --type=json -p {}", self.kubectl(), word(patch)))
     }
 
     pub fn retry(&self) -> Option<Way> {

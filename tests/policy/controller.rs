@@ -1,0 +1,87 @@
+//! What the policy does while a controller holds the Lease, and with that one's writes.
+
+use rollout_guard_core::Manifest;
+
+use crate::support::*;
+
+const NOW: &str = "2025-12-31T23:59:58.123456Z";
+
+fn leased(world: World, holder: &str, renewed: &str) -> World {
+    let lease = object("Lease", "guard", json!({"spec": {"holderIdentity": holder, "renewTime": renewed}}));
+    world.defaults().set(json!({"controller": {"lease": "kubewarden/guard"}})).with([lease])
+}
+
+/// Four replicas that leave no room for a fifth on four nodes.
+fn large() -> Value {
+    app(4).needs("cpu", "5")
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_fresh_lease_stands_in_for_proof_and_takes_one_cached_get() {
+    let reply = leased(nodes(4), "a", NOW).roll(&large());
+    let [(operation, query)] = &reply.calls[..] else { panic!("{:?}", reply.calls) };
+    assert_eq!((&*reply.strategy(), &**operation), ("25%/0", "get_resource"));
+    assert_eq!(
+        [&query["namespace"], &query["name"], &query["disable_cache"]],
+        [&json!("kubewarden"), &json!("guard"), &json!(false)]
+    );
+    for (name, world) in [
+        ("run out", leased(nodes(4), "a", "2025-12-31T23:59:45Z")),
+        ("from the future", leased(nodes(4), "a", "2026-01-01T01:00:00Z")),
+        ("given up", leased(nodes(4), "", NOW)),
+        ("garbled", leased(nodes(4), "a", "soon")),
+        ("absent", leased(nodes(4), "a", NOW).set(json!({"controller": {"lease": "kubewarden/other"}}))),
+        ("not named", leased(nodes(4), "a", NOW).defaults()),
+        (
+            "forbidden",
+            leased(nodes(4), "a", NOW).interfering(|_, it| (it["kind"] == "Lease").then(|| Err("Forbidden".into()))),
+        ),
+    ] {
+        let reply = world.roll(&large());
+        assert!(
+            reply.strategy() == "25%/25%" && !reply.text().contains("lookup-unavailable"),
+            "{name}: {}",
+            reply.text()
+        );
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn what_is_likely_to_stick_or_cannot_be_undone_gets_the_same_answer_as_with_no_lease() {
+    let queued = merged(large(), json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "a"}}}));
+    let pinned =
+        large().spec(json!({"template": {"metadata": {"annotations": {"cni.projectcalico.org/ipAddrs": "10.0.0.1"}}}}));
+    let explicit = [rolling(1, 1), rolling(0, 1), recreate()].map(|it| large().strategy(it));
+    let exclusive =
+        [gpu(4), app(4).host_port(), app(4).one_per(HOSTNAME), app(1).claim(), queued, pinned, large().labelled()];
+    for object in exclusive.into_iter().chain(explicit) {
+        let world = || gpus(4).with([claim("ReadWriteOnce")]);
+        let [with, without] = [leased(world(), "a", NOW), world().defaults()].map(|it| it.roll(&object));
+        assert!(with.object == without.object && with.strategy() != "25%/0", "{object}: {}", with.text());
+    }
+    assert_eq!(leased(nodes(3), "a", NOW).create(&app(4).labelled()).strategy(), "rejected");
+    assert!(leased(nodes(4), "a", NOW).lookups(&[]).roll(&large()).calls.is_empty());
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_correction_stands_for_its_rollout_and_no_longer() {
+    let (world, manifest) = (leased(nodes(4), "a", NOW), large().image(2));
+    let stuck = world.roll(&large()).admitted().rolling_out();
+    let mut text = String::new();
+    let edits = Manifest::read(&stuck.to_string(), "").unwrap().take_back().unwrap().edits;
+    rollout_guard_core::json::splice(&stuck.to_string(), &Vec::from_iter(&edits), &mut text).unwrap();
+    let corrected: Value = text.parse().unwrap();
+    for mode in ["mutate", "validate"] {
+        assert!(
+            leased(nodes(4), "a", NOW).set(json!({"mode": mode})).update(&stuck, &corrected).is_untouched(),
+            "{mode}"
+        );
+    }
+    let healed = world.update(&corrected, &manifest);
+    assert_eq!((&*healed.strategy(), healed.object.pointer(RECORD)), ("25%/25%", corrected.pointer(RECORD)));
+    let next = world.update(&corrected, &corrected.clone().image(3));
+    assert!(next.says("[surge-first]").strategy() == "25%/0" && !next.object.to_string().contains("corrected"));
+    // The same record again is no licence for another write.
+    let later = merged(stuck, json!({"metadata": {"generation": 9}}));
+    assert!(!world.update(&later.ready(), &corrected).is_untouched());
+}
