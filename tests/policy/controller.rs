@@ -52,8 +52,16 @@ fn what_is_likely_to_stick_or_cannot_be_undone_gets_the_same_answer_as_with_no_l
     let pinned =
         large().spec(json!({"template": {"metadata": {"annotations": {"cni.projectcalico.org/ipAddrs": "10.0.0.1"}}}}));
     let explicit = [rolling(1, 1), rolling(0, 1), recreate()].map(|it| large().strategy(it));
-    let exclusive =
-        [gpu(4), app(4).host_port(), app(4).one_per(HOSTNAME), app(1).claim(), queued, pinned, large().labelled()];
+    let exclusive = [
+        gpu(4),
+        app(4).host_port(),
+        app(4).one_per(HOSTNAME),
+        app(1).claim(),
+        queued,
+        pinned,
+        large().pod(json!({"nodeName": "n0"})),
+        large().labelled(),
+    ];
     for object in exclusive.into_iter().chain(explicit) {
         let world = || gpus(4).with([claim("ReadWriteOnce")]);
         let [with, without] = [leased(world(), "a", NOW), world().defaults()].map(|it| it.roll(&object));

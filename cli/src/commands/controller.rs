@@ -9,7 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rollout_guard_core::ROLE;
-use tracing::{error, info};
+use tracing::{Level, error, info};
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::Status;
 use crate::{
@@ -29,7 +30,8 @@ pub fn run(arguments: &Controller) -> Result<Status> {
     let live = Live::connect(&connection)?;
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; name another place with --metrics-address"))?;
-    tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(io::stderr).init();
+    let log = tracing_subscriber::fmt().json().flatten_event(true).with_target(false).with_writer(io::stderr);
+    log.finish().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO)).init();
     // The Lease must not be renewed for a controller that has lost a thread.
     panic::set_hook(Box::new(|cause| {
         error!(%cause, "panicked");

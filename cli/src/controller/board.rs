@@ -6,7 +6,6 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex};
-use rollout_guard_core::Action;
 use serde_json::Value;
 
 use super::decision::Memory;
@@ -14,7 +13,7 @@ use crate::{
     analysis::explain::explanation::{Code, Room},
     source::{
         object::{name, namespace, number},
-        rollout::{is_finished, is_observed, replicas},
+        rollout::{is_observed, is_rolled_out, replicas},
         write::our_entry,
     },
 };
@@ -25,7 +24,7 @@ pub const SETTLE: Duration = Duration::from_secs(1);
 /// A namespace and a name.
 pub type Key = (String, String);
 
-pub fn key(object: &Value) -> Key {
+fn key(object: &Value) -> Key {
     (namespace(object).into(), name(object).into())
 }
 
@@ -38,7 +37,6 @@ pub struct Board {
 struct Entry {
     json: String,
     is_auto: bool,
-    has_old_pods: bool,
     due: Option<Instant>,
     /// The first change that no look has followed.
     stirred: Option<Instant>,
@@ -65,21 +63,20 @@ pub struct Tally {
 pub struct Sight {
     pub stuck: Option<Code>,
     pub is_moving: bool,
-    pub need: Option<Need>,
+    /// It stops old pods to make its room, and so will leave no more when it has finished.
+    pub holds_no_extra: bool,
+    /// The new ReplicaSet, if it has no room until an old pod stops.
+    pub need: Option<String>,
+    /// A correction is about to see to that.
+    pub is_due: bool,
+    pub requests: Requests,
     pub nodes: Vec<String>,
 }
 
-/// Of a rollout whose new pod has no room.
-#[derive(Clone)]
-pub struct Need {
-    /// The new ReplicaSet.
-    pub set: String,
-    pub requests: BTreeMap<String, i64>,
-    /// The correction that it is waiting to make.
-    pub action: Option<Action>,
-}
+/// What one pod requests of each resource.
+pub type Requests = BTreeMap<String, i64>;
 
-pub fn is_no_larger(one: &BTreeMap<String, i64>, other: &BTreeMap<String, i64>) -> bool {
+fn is_no_larger(one: &Requests, other: &Requests) -> bool {
     one.iter().all(|(resource, amount)| *amount <= other.get(resource).copied().unwrap_or(0))
 }
 
@@ -94,7 +91,7 @@ impl Board {
     /// Returns the tally of a rollout that has just finished.
     pub fn see_deployment(&self, deployment: &Value) -> Option<Tally> {
         let is_auto = deployment["metadata"]["annotations"]["rollout-guard/replicas"].is_string();
-        let (count, is_finished) = (|field: &str| number(&deployment["status"][field]), is_finished(deployment));
+        let (count, is_finished) = (|field: &str| number(&deployment["status"][field]), is_rolled_out(deployment));
         let mut entries = self.entries.lock();
         if is_finished && !is_auto && our_entry(deployment).is_none() {
             return entries.remove(&key(deployment)).map(|it| it.tally).filter(|it| it.replaces_pods);
@@ -102,7 +99,6 @@ impl Board {
         let entry = entries.entry(key(deployment)).or_insert_with(|| Entry {
             json: String::new(),
             is_auto,
-            has_old_pods: false,
             due: None,
             stirred: None,
             moved: Instant::now(),
@@ -112,11 +108,10 @@ impl Board {
             memory: Some(Memory::default()),
         });
         (entry.json, entry.is_auto) = (deployment.to_string(), is_auto);
-        entry.has_old_pods = count("replicas") > count("updatedReplicas");
         entry.stir();
         self.has_work.notify_one();
         let (tally, available) = (&mut entry.tally, count("availableReplicas"));
-        tally.replaces_pods |= entry.has_old_pods && is_observed(deployment);
+        tally.replaces_pods |= count("replicas") > count("updatedReplicas") && is_observed(deployment);
         tally.has_dipped |= available < replicas(deployment).min(*tally.before.get_or_insert(available));
         is_finished.then(|| std::mem::take(tally)).filter(|it| it.replaces_pods)
     }
@@ -178,36 +173,27 @@ impl Board {
         self.entries.lock().iter().filter_map(|(key, it)| Some((key.clone(), it.sight.stuck?))).collect()
     }
 
-    /// The new ReplicaSets of the rollouts that wait for room for a pod that is no smaller than this.
-    pub fn yielding(&self, requests: &BTreeMap<String, i64>) -> Vec<Key> {
+    /// The new ReplicaSets of the rollouts that wait for room on `nodes`, and would free there as much as they took.
+    pub fn yielding(&self, requests: &Requests, nodes: &HashSet<String>) -> Vec<Key> {
         let entries = self.entries.lock();
-        let needs = entries
-            .iter()
-            .filter(|(_, it)| it.has_old_pods)
-            .filter_map(|(key, it)| Some((key, it.sight.need.as_ref()?)));
-        needs
-            .filter(|(_, it)| is_no_larger(requests, &it.requests))
-            .map(|(key, it)| (key.0.clone(), it.set.clone()))
-            .collect()
+        let alike =
+            entries.iter().filter(|(_, it)| it.nodes.is_subset(nodes) && is_no_larger(requests, &it.sight.requests));
+        alike.filter_map(|((namespace, _), it)| Some((namespace.clone(), it.sight.need.clone()?))).collect()
     }
 
-    /// A rollout in the same room that is moving, or that must be corrected first.
+    /// A rollout in the same room that will free some, or that must go first.
     ///
     /// Smaller pods go first. If a large pod stopped while a small one waited, that would take part of the room, and
-    /// leave a hole elsewhere that is of no use to the large one.
-    pub fn ahead_of(&self, own: &Key, room: &Room, need: &Need) -> Option<Key> {
-        let goes_first = |key: &Key, other: &Need| {
-            let wins_a_tie = (other.action, key) < (need.action, own);
-            other.action.is_some()
-                && is_no_larger(&other.requests, &need.requests)
-                && (wins_a_tie || !is_no_larger(&need.requests, &other.requests))
-        };
+    /// leave a hole elsewhere that is of no use to the large one. Equals go together, so that each brings its own room.
+    pub fn ahead_of(&self, own: &Key, room: &Room, requests: &Requests) -> Option<Key> {
         let is_ahead = |(key, it): &(&Key, &Entry)| {
-            let shares = (room.is_over_quota && key.0 == own.0) || !it.nodes.is_disjoint(&room.nodes);
-            let is_moving = it.sight.is_moving || it.moved.elapsed() < SETTLE * 2;
-            (*key != own && shares)
-                && (it.tally.replaces_pods
-                    && (is_moving || it.sight.need.as_ref().is_some_and(|it| goes_first(key, it))))
+            let Sight { is_moving, holds_no_extra, is_due, requests: theirs, .. } = &it.sight;
+            let shares =
+                (room.is_over_quota && key.0 == own.0) || (room.is_shared && !it.nodes.is_disjoint(&room.nodes));
+            let is_moving = *is_moving || it.moved.elapsed() < SETTLE * 2;
+            let is_smaller = is_no_larger(theirs, requests) && !is_no_larger(requests, theirs);
+            (*key != own && shares && it.tally.replaces_pods)
+                && if is_smaller { is_moving || *is_due } else { is_moving && !holds_no_extra }
         };
         self.entries.lock().iter().filter(is_ahead).map(|(key, _)| key).min().cloned()
     }

@@ -19,14 +19,21 @@ const LONGEST_BACK_OFF: Duration = Duration::from_secs(900);
 /// What the controller remembers of a Deployment. To lose it costs only a moment.
 #[derive(Default)]
 pub struct Memory {
-    /// The cause and the pods' places.
-    pub standstill: Steady,
+    /// The diagnosis, and what follows from it.
+    pub verdict: Steady,
+    /// The revision, and how many of its pods are Ready.
+    pub progress: Steady,
+    /// The same with the old pods, as one that goes may let a new one in.
+    pub room: Steady,
+    /// The nodes that the last look found the pods able to use.
+    pub nodes: HashSet<String>,
     /// The count that `auto` should have.
     pub count: Steady,
     /// The version that our last write replaced. The watch may still show it.
     pub replaced: String,
-    /// The last correction, with the revision that it was for.
-    pub made: String,
+    /// The last correction that was tried, with the revision that it was for.
+    pub tried: String,
+    pub was_made: bool,
     pub redo: BackOff,
     pub nudge: BackOff,
     /// The names of the Events that it has.
@@ -75,12 +82,16 @@ pub fn correction(help: Help, room: Option<&Room>, manifest: &Manifest) -> Optio
 }
 
 /// The seconds that the rollout must still stand still for. Half of its progress deadline is left for it to move in.
-pub fn seconds_left(help: Help, patience: i64, rollout: &Rollout) -> i64 {
+///
+/// The objects' own times outlast a restart, but any pod that is made anew resets them. So it also counts what it has
+/// `seen` itself.
+pub fn seconds_left(help: Help, patience: i64, rollout: &Rollout, seen: Duration) -> i64 {
     let wait = match help {
         Help::Yes | Help::No => 0,
         Help::Perhaps => patience,
         Help::NotYet => patience.max(LONGEST_WAIT),
     };
     let wait = wait.min(number(&rollout.deployment["spec"]["progressDeadlineSeconds"]) / 2);
-    rollout.last_progress().filter(|_| wait > 0).map_or(0, |since| (since + wait - rollout.clock.now).max(0))
+    let shown = rollout.last_progress().map_or(0, |since| rollout.clock.now - since);
+    (wait - shown.max(seen.as_secs().cast_signed())).max(0)
 }

@@ -86,8 +86,15 @@ impl Candidate<'_> {
         };
         if policy.only_monitors || !policy.settings.mutates() {
             return Ok((Role::Reporter, "only reporting, as no rule mutates".into()));
-        } else if !may_patch(live)? {
-            return Ok((Role::Reporter, "only reporting, as it may not patch Deployments in all namespaces".into()));
+        }
+        // The watches show the other rights that it cannot do without.
+        for (verb, plural) in [("patch", "deployments"), ("list", "replicasets")] {
+            if !may(live, verb, plural)? {
+                return Ok((
+                    Role::Reporter,
+                    format!("only reporting, as it may not {verb} {plural} in all namespaces"),
+                ));
+            }
         }
         let (path, until, name) =
             (self.path()?, Instant::now() + TERM, policy.settings.lease().map_or(ROLE, |it| it.1));
@@ -119,8 +126,8 @@ impl Candidate<'_> {
     }
 }
 
-fn may_patch(live: &Live) -> Result<bool> {
-    let spec = json!({"resourceAttributes": {"group": "apps", "resource": "deployments", "verb": "patch"}});
+fn may(live: &Live, verb: &str, plural: &str) -> Result<bool> {
+    let spec = json!({"resourceAttributes": {"group": "apps", "resource": plural, "verb": verb}});
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": spec});
     Ok(live.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)?["status"]["allowed"] == true)
 }

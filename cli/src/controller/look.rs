@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use k8s_openapi::jiff::Timestamp;
-use rollout_guard_core::{Action, Correction, Duty, Manifest, Settings, Snapshot};
-use serde_json::{Value, json};
-use tracing::{info, warn};
+use rollout_guard_core::{Action, Duty, Manifest, Settings, Snapshot};
+use serde_json::Value;
+use tracing::warn;
 
 use super::{
     Controller,
-    board::{Key, Need, SETTLE, Sight},
+    board::{Key, SETTLE, Sight},
     decision::{self, BackOff, Memory},
     events::Reason,
     lease::Role,
@@ -18,21 +17,19 @@ use super::{
 use crate::{
     analysis::explain::{
         diagnosis,
-        explanation::{Cause, Code, Help},
+        explanation::{Advice, Cause, Code, Explanation, Help},
     },
     source::{
         live::Live,
-        object::{name, text},
+        object::name,
         policy::Policy,
-        rollout::{Rollout, hash, is_finished},
+        rollout::{hash, is_rolled_out},
         rollouts::Source,
     },
 };
 
 /// A rollout that stands still is looked at less and less often, down to once in this long.
 const SLOWEST: Duration = Duration::from_secs(30);
-/// How long to leave it at first when someone has undone a correction.
-const UNDONE: Duration = Duration::from_secs(30);
 /// `auto` goes down only after this many times `controller.patience`, as a node that is replaced takes a while.
 const DOWN: u32 = 5;
 
@@ -87,7 +84,7 @@ impl Look<'_> {
             return Ok(None);
         }
         match manifest.duty(&policy.settings) {
-            duty if duty == Duty::None || is_finished(self.deployment) => Ok(Some(Sight::default())),
+            duty if duty == Duty::None || is_rolled_out(self.deployment) => Ok(Some(Sight::default())),
             duty => self.see_through(manifest, &policy, leads && duty == Duty::Correct).map(Some),
         }
     }
@@ -103,117 +100,81 @@ impl Look<'_> {
         let Some(correction) = correction else { return Ok(false) };
         let patience = Duration::from_secs(settings.patience().unsigned_abs());
         let left = (patience * if correction.action == Action::ScaleDown { DOWN } else { 1 }).saturating_sub(age);
-        self.again_in(if left.is_zero() { UNDONE } else { left });
+        self.again_in(if left.is_zero() { SLOWEST } else { left });
         Ok(left.is_zero()
             && self.correct(&correction, "", "rollout-guard/replicas is auto, and the eligible nodes changed")?)
     }
 
     fn see_through(&mut self, manifest: &Manifest, policy: &Policy, may_write: bool) -> Result<Sight> {
-        let Controller { live, connection, cluster, board, .. } = self.controller;
+        let Controller { live, connection, cluster, board, joining, .. } = self.controller;
         let (source, requests) = (Source::of_watched(live.clone(), cluster), manifest.requests());
-        let rollout = &source.rollout(self.deployment.clone())?;
-        let explanation = diagnosis::explain(rollout, &source, policy, connection, &board.yielding(&requests))?;
-        let (Some(cause), room) = (explanation.cause, explanation.advice.room) else { return Ok(Sight::default()) };
-        let wanted = decision::correction(cause.help, room.as_ref(), manifest).filter(|_| !rollout.old_pods.is_empty());
-        let action = wanted.as_ref().filter(|(_, help)| *help == Help::Yes && may_write).map(|(it, _)| it.action);
-        let set = rollout.new_set.as_ref().filter(|_| matches!(cause.code, Code::NoRoom | Code::Quota));
-        let need = set.map(|set| Need { set: name(set).into(), requests, action });
-        let ahead = room.zip(need.as_ref()).and_then(|(room, need)| board.ahead_of(self.key, &room, need));
-        let is_waiting = cause.code == Code::Waiting;
+        let (rollout, yielding) =
+            (&source.rollout(self.deployment.clone())?, board.yielding(&requests, &self.memory.nodes));
+        let Explanation { cause, advice: Advice { room, .. }, pods, .. } =
+            diagnosis::explain(rollout, &source, policy, connection, &yielding)?;
+        let Some(cause) = cause else { return Ok(Sight::default()) };
+        let (revision, why) = (rollout.new_set.as_ref().map_or("", hash), words(&cause));
+        let progress = format!("{revision} {:?} {}", pods.new_ready, self.deployment["spec"]["paused"]);
+        let seen = self.memory.progress.age(progress.clone());
+
+        let wanted = decision::correction(cause.help, room.as_ref(), manifest).filter(|_| pods.old > 0);
+        let coming = room.as_ref().filter(|_| wanted.is_some()).and_then(|room| {
+            let other = board
+                .ahead_of(self.key, room, &requests)
+                .map(|(place, name)| format!("the rollout of {place}/{name} holds the room"));
+            other
+                .or_else(|| joining.among(&room.nodes, rollout.clock.now).map(|node| format!("node {node} is joining")))
+        });
+        let help = wanted.as_ref().map_or(Help::No, |(_, help)| if coming.is_some() { Help::NotYet } else { *help });
+        let left = decision::seconds_left(help, policy.settings.patience(), rollout, seen).unsigned_abs();
+        let (places, is_waiting) = (rollout.places(), cause.code == Code::Waiting);
+        let nodes: Vec<String> = places.iter().filter_map(|(_, node)| node.map(String::from)).collect();
         let mut sight = Sight {
-            stuck: Some(cause.code).filter(|_| !is_waiting && ahead.is_none()),
+            stuck: Some(cause.code).filter(|_| !(is_waiting || (coming.is_some() && left > 0))),
             is_moving: is_waiting && (cause.help == Help::No || !rollout.terminating.is_empty()),
-            need,
-            nodes: rollout.places().into_iter().filter_map(|(_, node)| node.map(String::from)).collect(),
+            holds_no_extra: manifest.pace().unavailable > 0 && nodes.len() as i64 <= pods.replicas,
+            need: rollout.new_set.as_ref().filter(|_| cause.code == Code::NoRoom).map(|set| name(set).into()),
+            is_due: may_write && wanted.as_ref().is_some_and(|(_, help)| *help == Help::Yes),
+            requests,
+            nodes,
         };
+        self.memory.nodes = room.map(|it| it.nodes).unwrap_or_default();
 
         // The watches and the lists are not of one moment, so only what two looks agree on counts.
-        let age = self.memory.standstill.age(format!("{} {:?}", cause.code.name(), rollout.places()));
-        self.again_in(if cause.help == Help::No && is_waiting { SETTLE * 5 } else { SETTLE }.max(age / 4).min(SLOWEST));
-        if age.is_zero() {
-            self.memory.nudge = BackOff::default();
-        }
-        let is_backing_off = cause.code == Code::BackingOff && age >= SETTLE;
-        if may_write && manifest.is_in_our_hands() && (is_backing_off || manifest.is_corrected()) {
-            self.nudge(rollout, is_backing_off)?;
-        }
-        if age < SETTLE {
-            return Ok(sight);
-        }
-        let (revision, why) = (rollout.new_set.as_ref().map_or("", hash), words(&cause));
-        if sight.stuck.is_some_and(|it| it != Code::Paused) {
+        let proof = (cause.help == Help::Yes || cause.code == Code::BackingOff).then_some(places);
+        let age = self.memory.verdict.age(format!(
+            "{} {:?} {proof:?}",
+            cause.code.name(),
+            wanted.as_ref().map(|it| &it.0.words)
+        ));
+        let is_sure = age >= SETTLE;
+        self.again_in(if sight.is_moving { SETTLE * 5 } else { SETTLE }.max(age / 4).min(SLOWEST));
+        if is_sure && sight.stuck.is_some_and(|it| it != Code::Paused) {
             self.tell(Reason::RolloutStuck, &format!("{revision} {}", cause.code.name()), &why);
         }
-        if let Some((correction, help)) = wanted {
-            let help = if ahead.is_some() { Help::NotYet } else { help };
-            let left = decision::seconds_left(help, policy.settings.patience(), rollout).unsigned_abs();
-            if left > 0 {
-                let other =
-                    ahead.as_ref().map(|(namespace, name)| format!("the rollout of {namespace}/{name} holds the room"));
-                let message =
-                    format!("will {} in {left} s unless it moves on: {}", correction.words, other.unwrap_or(why));
+        match wanted.filter(|_| is_sure).map(|(correction, _)| correction) {
+            Some(it) if left > 0 => {
+                self.again_in(Duration::from_secs(left).min(if coming.is_some() { SETTLE * 3 } else { SLOWEST }));
+                let message = format!("will {} in {left} s unless it moves on: {}", it.words, coming.unwrap_or(why));
                 may_write.then(|| self.tell(Reason::RolloutWaiting, revision, &message));
-                self.again_in(if ahead.is_some() { SETTLE } else { Duration::from_secs(left) });
-            } else if !may_write {
-                self.tell(Reason::CorrectionWithheld, revision, &format!("would {} because {why}", correction.words));
-            } else if self.correct(&correction, revision, &why)? {
-                sight = Sight { is_moving: true, nodes: sight.nodes, ..Sight::default() };
             }
+            Some(it) if !may_write => {
+                self.tell(Reason::CorrectionWithheld, revision, &format!("would {} because {why}", it.words))
+            }
+            Some(it) if self.correct(&it, revision, &why)? => {
+                (sight.stuck, sight.is_moving, sight.holds_no_extra, sight.is_due) = (None, true, true, false);
+                return Ok(sight);
+            }
+            _ => {}
+        }
+        if self.memory.room.age(format!("{progress} {} {}", pods.old, rollout.terminating.len())).is_zero() {
+            self.memory.nudge = BackOff::default();
+        }
+        if may_write && manifest.is_in_our_hands() && (is_sure || manifest.is_corrected()) {
+            self.nudge(rollout, is_sure && cause.code == Code::BackingOff)?;
         }
         Ok(sight)
     }
-
-    /// Returns whether it wrote.
-    fn correct(&mut self, correction: &Correction, revision: &str, why: &str) -> Result<bool> {
-        let (made, words) = (format!("{revision} {}", correction.words), &correction.words);
-        if self.memory.made != made {
-            self.memory.redo = BackOff::default();
-        } else {
-            let message =
-                format!("something undoes the correction, so it will {words} again only after a growing wait");
-            self.tell(Reason::CorrectionUndone, &made, &message);
-        }
-        if !self.memory.redo.allows(UNDONE) {
-            return Ok(false);
-        }
-        let written = self.controller.live.edit(self.deployment, &correction.edits);
-        if let Some(cause) = written.as_ref().err().filter(|it| !Live::is_conflict(it)) {
-            self.tell(Reason::CorrectionFailed, &made, &format!("cannot {words}: {}", cause.root_cause()));
-        }
-        let ([before, after], generation) =
-            ([self.deployment, &written?].map(version), &self.deployment["metadata"]["generation"]);
-        // A webhook may have turned the write into none.
-        self.memory.replaced = if before == after { String::new() } else { before };
-        self.memory.made = made;
-        self.controller.metrics.count_correction(correction.action);
-        self.tell(Reason::Corrected, &generation.to_string(), &format!("{words} because {why}"));
-        Ok(true)
-    }
-
-    /// Ends the back-off of the new ReplicaSet, or of the scheduler, which can last for many minutes.
-    fn nudge(&mut self, rollout: &Rollout, may_delete: bool) -> Result<()> {
-        let (live, (namespace, deployment), refusal) = (&self.controller.live, self.key, rollout.refusal());
-        if let Some(set) = rollout.new_set.as_ref().filter(|_| !refusal.is_null() && self.memory.nudge.allows(SETTLE)) {
-            // Any write has it try again at once. One to its count could stop pods that its status does not show yet.
-            let mut refusal = refusal.clone();
-            refusal["lastTransitionTime"] = format!("{:.0}", Timestamp::now()).into();
-            let patch = json!({"metadata": {"resourceVersion": version(set)}, "status": {"conditions": [refusal]}});
-            live.patch(
-                &Live::path("apps/v1", Some(namespace), "replicasets")?,
-                &format!("{}/status", name(set)),
-                patch,
-            )?;
-            info!(namespace, deployment, "had the new ReplicaSet try again");
-        } else if let Some(pod) = rollout.unschedulable().filter(|_| may_delete && self.memory.nudge.allows(SETTLE)) {
-            live.delete_pod(pod)?;
-            info!(namespace, deployment, pod = name(pod), "replaced a Pending pod that the scheduler had put aside");
-        }
-        Ok(())
-    }
-}
-
-fn version(object: &Value) -> String {
-    text(&object["metadata"]["resourceVersion"]).into()
 }
 
 fn words(cause: &Cause) -> String {

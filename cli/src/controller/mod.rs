@@ -2,15 +2,17 @@
 //!
 //! Watches keep the cluster in memory and put unfinished Deployments on the [`Board`]. Workers take each from there
 //! once it has been still for a moment, have `explain` diagnose it, and act on that. Nothing here outlives the process:
-//! waits are measured from the objects' own times.
+//! a new leader measures its waits from the objects' own times.
 
 mod board;
 mod decision;
 mod events;
+mod joining;
 mod lease;
 mod look;
 mod metrics;
 mod watches;
+mod writes;
 
 use std::{
     net::TcpListener,
@@ -23,6 +25,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::source::{connection::Connection, live::Live, policy::Policy, rollouts::Surroundings};
 use board::Board;
+use joining::Joining;
 use lease::Role;
 use metrics::Metrics;
 use watches::Freshness;
@@ -44,6 +47,7 @@ pub struct Controller {
     policy: RwLock<Option<Arc<Policy>>>,
     cluster: Arc<RwLock<Surroundings>>,
     freshness: Freshness,
+    joining: Joining,
     board: Board,
     role: Mutex<Role>,
     metrics: Metrics,
@@ -63,6 +67,7 @@ pub fn run(
         policy: settings.otherwise.clone().into(),
         cluster: Arc::default(),
         freshness: Freshness::default(),
+        joining: Joining::default(),
         board: Board::default(),
         role: Role::Standby.into(),
         metrics: Metrics::new(),

@@ -4,17 +4,15 @@ use std::{collections::HashMap, sync::Arc, thread, time::Instant};
 
 use parking_lot::Mutex;
 use rollout_guard_core::{AUTOSCALER, DEPLOYMENT, Kind, NODE, POD};
-use serde_json::Value;
 use tracing::{error, info, warn};
 
-use super::{Controller, Settings, board::key};
+use super::{Controller, Settings, board::Key};
 use crate::source::{
     cluster,
     installed::POLICY,
-    object::{controller, name, namespace, text},
+    object::{items, text},
     policy::Policy,
-    rollout::node,
-    watch::{Change, RETRY},
+    watch::{Change, Object, RETRY},
 };
 
 /// For each kind, from when its watch can be trusted. A watch that has recovered says nothing, so one counts as failing
@@ -87,15 +85,18 @@ impl Controller {
             Change::Applied(pod) | Change::Deleted(pod) if kind == POD => place_of(pod),
             _ => None,
         };
+        if kind == NODE {
+            self.joining.see(&change);
+        }
         let mut surroundings = self.cluster.write();
         let store = &mut surroundings.cluster;
         let is_news = match change {
-            Change::Applied(object) => store.apply(kind, object).unwrap_or_else(|cause| {
+            Change::Applied(object) => store.apply(kind, object.json.get()).unwrap_or_else(|cause| {
                 error!(kind = kind.plural, %cause, "cannot read an object");
                 false
             }),
             Change::Deleted(object) => {
-                store.delete(kind, text(&object["metadata"]["namespace"]), name(&object));
+                store.delete(kind, &object.namespace, &object.name);
                 true
             }
             Change::Listed(exists) => {
@@ -116,10 +117,13 @@ impl Controller {
     fn see_deployment(&self, change: Change) {
         match change {
             Change::Applied(deployment) => {
+                let deployment = deployment.at(&[]);
                 let finish = self.board.see_deployment(&deployment);
                 finish.into_iter().for_each(|it| self.count_finish(&deployment, it));
             }
-            Change::Deleted(deployment) => self.board.retain(|it| *it != key(&deployment)),
+            Change::Deleted(deployment) => {
+                self.board.retain(|(namespace, name)| (namespace, name) != (&deployment.namespace, &deployment.name))
+            }
             Change::Listed(exists) => self.board.retain(|(namespace, name)| exists(namespace, name)),
             Change::Listing | Change::Failed(_) => {}
         }
@@ -127,7 +131,7 @@ impl Controller {
 
     fn see_policy(&self, change: Change, name: &str, otherwise: Option<&Arc<Policy>>) {
         let policy = match change {
-            Change::Applied(policy) => Policy::installed(&policy)
+            Change::Applied(policy) => Policy::installed(&policy.at(&[]))
                 .inspect_err(|cause| error!(cause = format!("{cause:#}"), "cannot use the settings"))
                 .ok()
                 .map(Arc::new),
@@ -142,7 +146,9 @@ impl Controller {
 }
 
 /// The Deployment that its ReplicaSet is named after, and its node.
-fn place_of(pod: &Value) -> Option<((String, String), Option<String>)> {
-    let (deployment, _) = text(&controller(pod).filter(|it| it["kind"] == "ReplicaSet")?["name"]).rsplit_once('-')?;
-    Some(((namespace(pod).into(), deployment.into()), node(pod).map(String::from)))
+fn place_of(pod: &Object) -> Option<(Key, Option<String>)> {
+    let owners = pod.at(&["metadata", "ownerReferences"]);
+    let (deployment, _) =
+        text(&items(&owners).iter().find(|it| it["kind"] == "ReplicaSet")?["name"]).rsplit_once('-')?;
+    Some(((pod.namespace.clone(), deployment.into()), pod.at(&["spec", "nodeName"]).as_str().map(String::from)))
 }

@@ -67,5 +67,5 @@ fn add(store: &mut Store, kind: Kind, mut object: Value, origin: &str) -> Result
     }
     let place = object["metadata"]["namespace"].as_str().map(|it| format!("{it}/")).unwrap_or_default();
     let name = format!("{} {place}{}", kind.name, name(&object));
-    store.apply(kind, object).map(drop).map_err(|bad| anyhow!("{origin}: {name}: {bad}"))
+    store.apply(kind, &object.to_string()).map(drop).map_err(|bad| anyhow!("{origin}: {name}: {bad}"))
 }

@@ -216,6 +216,11 @@ impl Live {
         has_code(error, 404)
     }
 
+    /// RBAC or admission will not have the write.
+    pub fn is_refusal(error: &anyhow::Error) -> bool {
+        [400, 403, 422].into_iter().any(|code| has_code(error, code))
+    }
+
     /// Someone else wrote the object first.
     pub fn is_conflict(error: &anyhow::Error) -> bool {
         has_code(error, 409)

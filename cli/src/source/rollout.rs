@@ -59,6 +59,14 @@ pub fn is_finished(deployment: &Value) -> bool {
         && count("availableReplicas") >= updated
 }
 
+/// Whether it has finished, or had before pods went missing or were added.
+pub fn is_rolled_out(deployment: &Value) -> bool {
+    let count = |field: &str| number(&deployment["status"][field]);
+    let was_finished = condition(deployment, "Progressing")["reason"] == "NewReplicaSetAvailable";
+    is_finished(deployment)
+        || (was_finished && is_observed(deployment) && count("replicas") <= count("updatedReplicas"))
+}
+
 pub fn is_ready(pod: &Value) -> bool {
     condition(pod, "Ready")["status"] == "True"
 }
@@ -75,7 +83,7 @@ pub fn revision(set: &Value) -> Option<u64> {
     text(&set["metadata"]["annotations"]["deployment.kubernetes.io/revision"]).parse().ok()
 }
 
-fn is_of(pod: &Value, set: &Value) -> bool {
+pub fn is_of(pod: &Value, set: &Value) -> bool {
     controller(pod).is_some_and(|owner| owner["name"] == name(set))
 }
 

@@ -4,7 +4,6 @@ use std::{
     borrow::Cow,
     collections::HashSet,
     hash::{BuildHasher, RandomState},
-    pin::pin,
     thread,
     time::Duration,
 };
@@ -15,11 +14,11 @@ use kube::{
     core::{ApiResource, DynamicResourceScope, GroupVersionKind, ObjectMeta},
     runtime::watcher::{self, Error, Event},
 };
-use rollout_guard_core::Descriptor;
+use rollout_guard_core::{Descriptor, json::value_at};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-use super::{live::Live, object::text};
+use super::live::Live;
 
 /// How long to wait after a failure.
 pub const RETRY: Duration = Duration::from_secs(1);
@@ -31,23 +30,43 @@ const SPAN: u32 = 60;
 pub enum Change<'c> {
     /// A whole list begins.
     Listing,
-    Applied(Value),
-    Deleted(Value),
+    Applied(&'c Object),
+    Deleted(&'c Object),
     /// It has ended. Any object for whose namespace and name this is false has gone.
     Listed(&'c dyn Fn(&str, &str) -> bool),
     /// Changes may be missed for now.
     Failed(String),
 }
 
-/// Any object, parsed only once.
+/// Any object, as text. A tree of each would double the time that the first lists take.
 #[derive(Clone, Debug)]
-struct Object(ObjectMeta, Value);
+pub struct Object {
+    pub json: Box<RawValue>,
+    /// Empty if it has none.
+    pub namespace: String,
+    pub name: String,
+    /// With only the version.
+    metadata: ObjectMeta,
+}
 
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        let resource_version = value["metadata"]["resourceVersion"].as_str().map(String::from);
-        Ok(Self(ObjectMeta { resource_version, ..ObjectMeta::default() }, value))
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let part = |key| serde_json::from_str::<String>(value_at(json.get(), &["metadata", key])?).ok();
+        let metadata = ObjectMeta { resource_version: part("resourceVersion"), ..ObjectMeta::default() };
+        Ok(Self {
+            namespace: part("namespace").unwrap_or_default(),
+            name: part("name").unwrap_or_default(),
+            metadata,
+            json,
+        })
+    }
+}
+
+impl Object {
+    /// The value at `path`, or null.
+    pub fn at(&self, path: &[&str]) -> Value {
+        value_at(self.json.get(), path).and_then(|it| it.parse().ok()).unwrap_or_default()
     }
 }
 
@@ -72,11 +91,11 @@ impl Resource for Object {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        &self.0
+        &self.metadata
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.0
+        &mut self.metadata
     }
 }
 
@@ -87,32 +106,40 @@ impl Live {
         let resource =
             ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), version, kind.name), kind.plural);
         let config = watcher::Config { field_selector: fields.map(String::from), ..watcher::Config::default() };
-        let mut events =
-            pin!(watcher::watcher(Api::<Object>::all_with(self.client.clone(), &resource), config.timeout(SPAN)));
+        let start = || {
+            watcher::watcher(Api::<Object>::all_with(self.client.clone(), &resource), config.clone().timeout(SPAN))
+                .boxed()
+        };
+        let mut events = start();
         // Hashes take far less memory than the names of all pods.
-        let (hasher, mut listed, mut is_listing) = (RandomState::new(), HashSet::new(), false);
+        let (hasher, mut listed, mut is_served, mut failures) = (RandomState::new(), HashSet::new(), true, 0);
         while let Some(event) = self.runtime.block_on(events.next()) {
+            failures = if event.is_ok() { 0 } else { failures + 1 };
             match event {
-                Ok(Event::Init) => (listed, is_listing) = (HashSet::new(), false),
-                Ok(Event::InitApply(Object(_, it))) => {
-                    if !std::mem::replace(&mut is_listing, true) {
-                        see(Change::Listing);
-                    }
-                    listed.insert(hasher.hash_one((text(&it["metadata"]["namespace"]), text(&it["metadata"]["name"]))));
-                    see(Change::Applied(it));
+                Ok(Event::Init) => {
+                    listed.clear();
+                    is_served.then(|| see(Change::Listing));
+                }
+                Ok(Event::InitApply(it)) => {
+                    listed.insert(hasher.hash_one((&it.namespace, &it.name)));
+                    see(Change::Applied(&it));
                 }
                 Ok(Event::InitDone) => {
                     let listed = std::mem::take(&mut listed);
                     see(Change::Listed(&|namespace, name| listed.contains(&hasher.hash_one((namespace, name)))));
+                    is_served = true;
                 }
-                Ok(Event::Apply(Object(_, it))) => see(Change::Applied(it)),
-                Ok(Event::Delete(Object(_, it))) => see(Change::Deleted(it)),
+                Ok(Event::Apply(it)) => see(Change::Applied(&it)),
+                Ok(Event::Delete(it)) => see(Change::Deleted(&it)),
                 Err(Error::InitialListFailed(kube::Error::Api(status))) if kind.optional && status.code == 404 => {
                     see(Change::Listed(&|_, _| true));
+                    is_served = false;
                     thread::sleep(DISCOVERY);
                 }
                 Err(error) => {
                     see(Change::Failed(error.to_string()));
+                    // By itself the watcher would never list again, and so not find that the kind has been removed.
+                    events = if failures >= 3 { start() } else { events };
                     thread::sleep(RETRY);
                 }
             }

@@ -45,6 +45,20 @@ fn a_fault_of_a_new_pod_comes_before_another_ones_lack_of_room() {
 }
 
 #[test]
+fn a_kubelet_that_keeps_rejecting_the_new_pods_is_named_but_not_one_race() {
+    let rejected = |count: u8| {
+        let status = json!({"phase": "Failed", "reason": "TopologyAffinityError", "message": "no NUMA node fits"});
+        let add = |scene: Scene, number| {
+            scene
+                .pod("new", "a", status.clone())
+                .last(json!({"metadata": {"name": format!("web-{number}"), "creationTimestamp": NOW}}))
+        };
+        (0..count).fold(Scene::full(), add).explained()["cause"].take()
+    };
+    assert_eq!([&rejected(1)["code"], &rejected(5)["details"][0]], ["waiting", "no NUMA node fits"]);
+}
+
+#[test]
 fn a_slow_starter_gets_the_time_that_its_probes_allow_and_a_failing_one_is_quoted() {
     let scene = with_container("Running", LONG_AGO, json!({"state": {"running": {"startedAt": LONG_AGO}}}));
     let probe = json!({"name": "app", "startupProbe": {"periodSeconds": 60, "failureThreshold": 30}});

@@ -126,7 +126,8 @@ impl Manifest<'_> {
             && planner::over_limit(workload).is_none()
     }
 
-    /// The count that `auto` gives on today's nodes, if that is another. It goes down only where that is not in doubt.
+    /// The count that `auto` gives on today's nodes, if that is another. It goes down only where that is not in doubt,
+    /// and never while old pods serve for a template that has yet to show that it works.
     pub fn follow_nodes(&self, settings: &Settings, cluster: &Snapshot) -> Option<Correction> {
         let (new, most_replicas) = (&self.0, settings.replicas.auto_max);
         let (fetch, record) = (cluster.fetch(settings.lookups(), usize::MAX), Record::of(new));
@@ -135,7 +136,7 @@ impl Manifest<'_> {
         let (count, bound) = replicas::auto_count(&Facts::new(question, settings, Lookups::new(cluster, &fetch)))?;
         let action = match count - new.replicas {
             1.. => Action::ScaleUp,
-            ..=-1 if bound.eligible > 0 && bound.doubt.is_none() => Action::ScaleDown,
+            ..=-1 if bound.eligible > 0 && bound.doubt.is_none() && !new.is_replacing_pods() => Action::ScaleDown,
             _ => return None,
         };
         let record = self.record(Record { replicas: Some(Derived { author: 1, set: count }), ..record.clone() });

@@ -14,7 +14,7 @@ use crate::{
     },
     cluster::Snapshot,
     facts::{Depth, Facts, Lookups, Question, Stage},
-    known::{Missing, Side},
+    known::{Answer, Missing, Side},
     planner,
     rules::{context::Context, scope::Scope, strategy},
     settings::Settings,
@@ -94,10 +94,10 @@ impl Underway<'_> {
         let lasting = blocker.filter(|it| !matches!(it.obstacle, Obstacle::AntiAffinity { among_new: false, .. }));
         let scope = &Scope::of(new, settings);
         let context = Context { facts: &facts, scope, history: None, accelerator: None, from_autoscaler: false };
-        let rests_on = |doubt| estimate.missing == doubt && !estimate.is_stuck(pace);
+        let (scale_up, is_in_doubt) = (facts.all_scale_up(&state), !estimate.is_stuck(pace));
         Some(Remainder {
-            may_grow: rests_on(Missing::Autoscaler),
-            waits_for_pods: rests_on(Missing::TerminatingPods),
+            may_grow: is_in_doubt && (scale_up.is_possible() || state.is_elastic() != Answer::No),
+            waits_for_pods: is_in_doubt && state.pods.clone().yes().is_some_and(|(_, usage)| usage.has_terminating),
             correction: self.new.correct_to(strategy::midway(&context, self.new.author(), estimate.clone())),
             stall: match estimate.progress(pace) {
                 Progress::Stuck(stall) => Some(stall),
@@ -112,7 +112,7 @@ impl Underway<'_> {
             doubt: estimate.missing.reason(),
             problem: blocker.map(|it| it.words().clauses()).unwrap_or_default(),
             remedy: lasting.map(|it| it.words().remedy),
-            can_grow: settings.cluster.elastic || facts.all_scale_up(&state).can_grow,
+            can_grow: settings.cluster.elastic || scale_up.can_grow || scale_up.is_growing,
             nodes: NodeTable::of(&state, side, |visit| {
                 facts.lookups.each_node(&mut |node| {
                     visit(node);

@@ -2,13 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde_json::Value;
-
 use super::{Cluster, Effort, Fetch, Found, Visit, pod_store::PodStore};
 use crate::{
     api::{self, CONFIG_MAP, HOSTNAME_LABEL, Kind, NODE, NODE_POOL, Node, POD, ZONE_LABEL},
     capacity::pods::index::{self, PodIndex},
-    json::{self, Unreadable},
+    json::{self, Cursor, Unreadable},
     predicates::{id, joint_id, taints},
 };
 
@@ -53,11 +51,13 @@ impl Store {
 
     /// Adds an object, or replaces the one of that name. Only the fields that the planner reads are kept. Returns
     /// whether any of those has changed.
-    pub fn apply(&mut self, kind: Kind, mut object: Value) -> Result<bool, Unreadable> {
-        let part = |path| object.pointer(path).and_then(Value::as_str).unwrap_or_default().to_owned();
-        let (namespace, name) = (part("/metadata/namespace"), part("/metadata/name"));
-        keep(&mut object, kind.masks);
-        let text: Arc<str> = object.to_string().into();
+    pub fn apply(&mut self, kind: Kind, json: &str) -> Result<bool, Unreadable> {
+        let part =
+            |key| Cursor::at(json, &["metadata", key]).and_then(|mut it| it.text()).unwrap_or_default().to_string();
+        let (namespace, name, mut text) =
+            (if kind.namespaced { part("namespace") } else { String::new() }, part("name"), String::new());
+        keep(&mut Cursor::new(json), kind.masks, &mut text).ok_or_else(|| Unreadable::new("", "it is not JSON"))?;
+        let text: Arc<str> = text.into();
         if self.object(kind, &namespace, &name) == Some(&text) {
             return Ok(false);
         }
@@ -189,14 +189,36 @@ fn read_node(text: &str) -> Result<Node<'_>, Unreadable> {
     Ok(node)
 }
 
-fn keep(value: &mut Value, paths: &[&str]) {
-    if let Some(items) = value.as_array_mut() {
-        items.iter_mut().for_each(|item| keep(item, paths));
-    } else if let Some(members) = value.as_object_mut() {
-        members.retain(|key, _| paths.iter().any(|path| path.split('.').next() == Some(key)));
-        for (key, member) in members.iter_mut().filter(|(key, _)| !paths.contains(&key.as_str())) {
-            let split = paths.iter().filter_map(|path| path.split_once('.'));
-            keep(member, &split.filter(|(head, _)| head == key).map(|(_, rest)| rest).collect::<Vec<_>>());
+/// Copies the value at the cursor, with only the fields under `paths`. That is far quicker than through a tree.
+fn keep(cursor: &mut Cursor, paths: &[&str], out: &mut String) -> Option<()> {
+    let separate = |out: &mut String| out.extend((!out.ends_with(['[', '{'])).then_some(','));
+    if cursor.eat(b'[') {
+        out.push('[');
+        while !cursor.eat(b']') {
+            separate(out);
+            keep(cursor, paths, out)?;
+            cursor.eat(b',');
         }
+        out.push(']');
+    } else if cursor.eat(b'{') {
+        out.push('{');
+        while let Some(key) = cursor.key()? {
+            let below: Vec<&str> =
+                paths.iter().filter_map(|path| path.strip_prefix(&*key)?.strip_prefix('.')).collect();
+            let is_whole = paths.contains(&&*key);
+            if is_whole || !below.is_empty() {
+                separate(out);
+                out.extend(["\"", &key, "\":"]);
+            }
+            match (is_whole, &below[..]) {
+                (true, _) => out.push_str(cursor.skip()?),
+                (false, []) => drop(cursor.skip()?),
+                (false, below) => keep(cursor, below, out)?,
+            }
+        }
+        out.push('}');
+    } else {
+        out.push_str(cursor.skip()?);
     }
+    Some(())
 }

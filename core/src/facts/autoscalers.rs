@@ -46,7 +46,8 @@ pub fn scale_up(
             let now = workload.field_managers().iter().filter_map(|it| seconds(&it.time)).max();
             let is_sure = map.metadata.namespace == STATUS_NAMESPACE
                 && node_groups::acts_on(status, &rollout.new, now)
-                && !leaves_a_pod_waiting(scan, lookups);
+                // A rollout under way has a Pending pod of its own, and time will tell.
+                && (rollout.underway.is_some() || !leaves_a_pod_waiting(scan, lookups));
             match node_groups::parse(status) {
                 Some(groups) => groups.iter().for_each(|group| scale_up.add_node_group(group, is_sure, scan, rollout)),
                 None => scale_up.add_unknown(Missing::Autoscaler),

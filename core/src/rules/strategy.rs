@@ -126,7 +126,7 @@ fn can_be_undone(case: &Case) -> bool {
     let may_replace = facts.settings.explicit_strategy == ExplicitStrategy::Replace;
     (may_replace || !case.author.has_choice_lost_in(case.author.surge_first()))
         && facts.lookups.has_controller(facts.settings)
-        && (accelerator.is_none() && missing.is_none() && new.spec.resource_claims.is_empty())
+        && (accelerator.is_none() && missing.is_none() && new.spec.resource_claims.is_empty() && new.is_scheduled())
         && new.exclusive(old).or_else(|| new.may_be_exclusive()).is_none()
         && *facts.sharing() == Sharing::Free
         && keep_recreate(case).is_none()

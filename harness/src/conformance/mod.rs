@@ -32,6 +32,7 @@ use crate::{
     project,
 };
 use autoscaler::Groups;
+pub use autoscaler::install_node_pools;
 pub use case::Case;
 use pod_hook::PodHook;
 use pulse::Pulse;
@@ -68,7 +69,7 @@ impl<'r> Rig<'r> {
     pub fn install(plane: &'r Plane) -> Result<Self> {
         let hook = PodHook::start(plane)?;
         let groups = [Groups::install(plane, "kube-system")?, Groups::install(plane, "default")?];
-        autoscaler::install_node_pools(plane)?;
+        install_node_pools(plane)?;
         furnish::install_classes(plane)?;
         let has_dra = plane::has_dra()?;
         if has_dra {

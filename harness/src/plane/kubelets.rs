@@ -9,6 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 
+use super::process::eventually;
 use crate::api::{self, Api, Event};
 
 /// How long a pod takes to start or stop: long enough for the controller to act first, as it does in real life.
@@ -154,14 +155,13 @@ impl Chore {
     /// The pod may be gone by now, which is no error.
     fn run(self, api: &Api) {
         thread::sleep(self.due.saturating_duration_since(Instant::now()));
-        for _ in 0..3 {
+        // The API server may be restarting.
+        eventually(Duration::from_secs(60), || {
             let result = match &self.status {
                 None => api.send("DELETE", &format!("{}?gracePeriodSeconds=0", self.path), None),
                 Some(status) => api.patch(&format!("{}/status", self.path), &json!({"status": status})),
             };
-            if result.err().is_none_or(|error| error.is::<api::Refused>()) {
-                break;
-            }
-        }
+            result.err().is_none_or(|error| error.downcast_ref::<api::Refused>().is_some_and(|it| it.code < 429))
+        });
     }
 }

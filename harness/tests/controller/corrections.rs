@@ -33,7 +33,7 @@ fn a_correction_stands_through_each_kind_of_apply_and_the_next_rollout_is_planne
     }
     bench.0.add_nodes(3, &[json!({}), json!({})]).unwrap();
     bench.kubectl_with("replace -f -", &manifest);
-    assert_eq!((bench.finish(), bench.strategy(), bench.events("Corrected").len()), (2, rolling(2, 0), 1));
+    assert_eq!((bench.strategy(), bench.events("Corrected").len()), (rolling(2, 0), 1));
 }
 
 #[test]
@@ -51,6 +51,54 @@ fn it_goes_no_further_than_it_must() {
     assert!(eventually(PATIENT, || bench.list("/api/v1", "resourcequotas")[0]["status"]["used"]["pods"] == "8"));
     bench.set_image(2);
     assert_eq!(bench.finish(), 8);
+}
+
+#[test]
+fn it_waits_for_a_node_that_is_joining_and_for_a_neighbour_that_is_stopping() {
+    let stage = shared_stage();
+    let [joined, vacated] = [(); 2].map(|()| watched(&stage.plane, 2));
+    [&joined, &vacated].iter().for_each(|it| it.start(&it.large_app(2)));
+    let ready = |status: &str| json!({"status": {"conditions": [{"type": "Ready", "status": status}]}});
+    let taints = json!({"spec": {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]}});
+    joined.0.add_nodes(2, &[merged(ready("False"), taints)]).unwrap();
+    vacated.0.add_nodes(2, &[json!({})]).unwrap();
+    let pod = vacated.large_app(1)["spec"]["template"]["spec"].take();
+    let pod = merged(pod, json!({"nodeName": vacated.0.node_name(2)}));
+    vacated
+        .0
+        .create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "neighbour"}, "spec": pod}))
+        .unwrap();
+    vacated.kubectl("delete pod neighbour --wait=false");
+    for bench in [&joined, &vacated] {
+        bench.set_image(2);
+    }
+    assert!(joined.event("RolloutWaiting").ends_with("is joining"));
+    assert_eq!(vacated.stall(), 2);
+    stage.plane.api.patch(&format!("/api/v1/nodes/{}/status", joined.0.node_name(2)), &ready("True")).unwrap();
+    joined.0.taint(2, "node.kubernetes.io/not-ready", false).unwrap();
+    vacated.kubectl("delete pod neighbour --force");
+    for bench in [&joined, &vacated] {
+        assert_eq!((bench.finish(), bench.events("Corrected")), (2, vec![]));
+    }
+}
+
+#[test]
+fn no_pod_stops_for_one_that_could_not_run_with_room() {
+    let stage = shared_stage();
+    let claim = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "mistyped"}}]});
+    let benches = [claim, json!({"priorityClassName": "mistyped"})].map(|pod| {
+        let bench = Bench::new(&stage.plane, &[], 4, json!({}));
+        bench.start(&with_strategy(&bench.large_app(4), rolling(1, 0)));
+        bench.kubectl(&format!("label namespace {} {WATCHED}=alone", bench.0.name));
+        let note = json!({"author": rolling(1, 1)["rollingUpdate"], "set": rolling(1, 0)["rollingUpdate"], "reason": "surge"});
+        let record = json!({"metadata": {"annotations": {"rollout-guard/applied": json!({"version": 1, "strategy": note}).to_string()}}});
+        stage.plane.api.patch(&bench.0.path(), &with_pod(&record, pod)).unwrap();
+        bench
+    });
+    for bench in &benches {
+        bench.event("RolloutStuck");
+        assert_eq!((bench.0.wait(&bench.stored(), STILL).fewest_ready, bench.strategy()), (4, rolling(1, 0)));
+    }
 }
 
 #[test]

@@ -29,6 +29,18 @@ fn it_survives_a_kill_and_an_api_server_restart_and_the_policy_follows_the_lease
     plane.restart_api_server().unwrap();
     assert_eq!(bench.finish(), 2);
 
+    // Karpenter comes and goes.
+    harness::conformance::install_node_pools(&plane).unwrap();
+    let is_watched = || {
+        plane.api.text("/metrics").unwrap().lines().any(|it| {
+            it.starts_with("apiserver_longrunning_requests{") && it.contains("nodepools") && !it.ends_with(" 0")
+        })
+    };
+    assert!(eventually(PATIENT, is_watched));
+    bench.kubectl("delete crd nodepools.karpenter.sh");
+    assert!(eventually(PATIENT, || second.log().contains(r#""kind":"nodepools""#)));
+    assert!(eventually(PATIENT, || second.get("readyz").is_ok() && second.leads()), "{}", second.log());
+
     let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/rollout-guard-controller";
     let rules = plane.api.get(role).unwrap()["rules"].take();
     let fewer: Value = rules.to_string().replace(r#""watch","patch""#, r#""watch""#).parse().unwrap();

@@ -147,8 +147,10 @@ pub struct Advice {
 pub struct Room {
     /// For [`Help::Yes`].
     pub correction: Option<Correction>,
-    /// The nodes on which another rollout could free what it lacks.
+    /// Those that its pods use, or may.
     pub nodes: HashSet<String>,
+    /// Another rollout on them could free what it lacks.
+    pub is_shared: bool,
     /// One in its namespace could.
     pub is_over_quota: bool,
 }

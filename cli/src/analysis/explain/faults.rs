@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::explanation::{Cause, Code};
+use super::explanation::{Cause, Code, Help};
 use crate::source::{
     object::{condition, items, name, number, text, time},
-    rollout::{Rollout, is_ready, node},
+    rollout::{Rollout, is_of, is_ready, node},
     rollouts::Source,
 };
 
@@ -14,6 +14,8 @@ use crate::source::{
 const GRACE: i64 = 60;
 /// How long a pod may take from getting a node to running, which includes pulling its images.
 const SETTING_UP: i64 = 300;
+/// Fewer may be a race between the scheduler and a kubelet.
+const REJECTIONS: usize = 5;
 
 pub struct Fault<'r> {
     pub cause: Cause,
@@ -27,7 +29,7 @@ pub struct Fault<'r> {
 pub fn find<'r>(rollout: &'r Rollout, source: &Source, patience: i64) -> Result<Option<Fault<'r>>> {
     let unready = || rollout.new_pods.iter().filter(|pod| !is_ready(pod));
     let plain = |pod| statuses(pod).find_map(|status| of_container(pod, status));
-    let mut fault = unready().find_map(plain);
+    let mut fault = unready().find_map(plain).or_else(|| rejected(rollout));
     let mut placed = unready().filter(|pod| node(pod).is_some());
     while let Some(pod) = placed.next().filter(|_| fault.is_none()) {
         fault = overdue(pod, rollout, source, patience)?;
@@ -79,6 +81,28 @@ fn of_container<'p>(pod: &'p Value, status: &'p Value) -> Option<Fault<'p>> {
     }
 }
 
+/// The scheduler has not counted all that the kubelet does, so each new pod fails as soon as it has a node.
+fn rejected(rollout: &Rollout) -> Option<Fault<'_>> {
+    let ready = rollout.new_pods.iter().filter(|pod| is_ready(pod));
+    let progress = ready.filter_map(|pod| time(&condition(pod, "Ready")["lastTransitionTime"])).max();
+    let is_rejected = |pod: &&Value| {
+        let (reason, created) = (text(&pod["status"]["reason"]), time(&pod["metadata"]["creationTimestamp"]));
+        (reason.starts_with("OutOf") || reason.ends_with("Error"))
+            && (created > progress && !rollout.has_lasted(created, GRACE))
+            && rollout.new_set.as_ref().is_some_and(|set| is_of(pod, set))
+    };
+    let pod = rollout.ended.iter().filter(is_rejected).nth(REJECTIONS - 1)?;
+    let summary = format!("node {} keeps rejecting the new pods", node(pod).unwrap_or_default());
+    let cause =
+        Cause::new(Code::NotStarting, summary).with([text(&pod["status"]["message"]).into()]).helped(Help::Perhaps);
+    Some(Fault {
+        cause,
+        pod,
+        container: None,
+        fix: "make room for what the message names, or let an old pod stop first",
+    })
+}
+
 fn gated<'p>(pod: &'p Value, rollout: &Rollout) -> Option<Fault<'p>> {
     let gate = text(&items(&pod["spec"]["schedulingGates"]).first()?["name"]);
     let cause = Cause::new(Code::Gated, format!("scheduling gate {gate} holds pod {}", name(pod)))
@@ -101,7 +125,7 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
         let step = container.map(|it| format!("init container {it} is still running"));
         let summary = format!("pod {} does not start on node {}", name(pod), node(pod).unwrap_or_default());
         // No old pod holds a Secret or a ConfigMap that does not exist.
-        let may_be_held = warning.as_ref().is_some_and(|it| !it.ends_with("not found"));
+        let may_be_held = container.is_none() && warning.as_ref().is_some_and(|it| !it.ends_with("not found"));
         let cause = Cause::new(Code::NotStarting, summary).perhaps_helped(may_be_held).with(warning).with(step);
         return Ok(is_stuck.then_some(Fault { cause, pod, container, fix: "correct what the pod's events show" }));
     }

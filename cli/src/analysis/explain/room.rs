@@ -34,7 +34,7 @@ const HELD: [&str; 8] = [
 /// Those of them for what any pod can hold.
 const SHARED: [&str; 2] = ["Insufficient ", "Too many pods"];
 /// Its words for a node that is closed to the pod, whatever runs there.
-const CLOSED: [&str; 4] = ["node affinity", "NodeAffinity", "untolerated taint", "were unschedulable"];
+const CLOSED: [&str; 5] = ["node affinity", "NodeAffinity", "untolerated taint", "were unschedulable", "not found"];
 /// Its words for a pod that only other pods' anti-affinity keeps out. That of Kubernetes 1.34 misses that those have
 /// gone, and tries the pod again only after five minutes.
 const REPELLED: &str = "existing pods anti-affinity";
@@ -97,8 +97,8 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
     };
     if let Some(Remainder { nodes, correction, .. }) = plan {
         let is_shared = verdict.is_some_and(|it| SHARED.iter().any(|words| it.contains(words)));
-        let shared = nodes.rows.iter().filter(|_| is_shared).map(|it| it.name.clone()).collect();
-        advice.room = Some(Room { correction, nodes: shared, is_over_quota });
+        let names = nodes.rows.iter().map(|it| it.name.clone()).collect();
+        advice.room = Some(Room { correction, nodes: names, is_shared, is_over_quota });
         (advice.nodes, advice.other_nodes) = verdict.map(|_| table(case, nodes)).unwrap_or_default();
     }
     let refusal = is_over_quota.then(|| format!("the API server says: {}", text(&rollout.refusal()["message"])));
@@ -129,7 +129,7 @@ impl Shortage<'_> {
         let is_blocked = plan.stall == Some(Stall::NoRoom) || (is_held && needed > allowed);
         if has_old_pods && (is_blocked || (self.is_over_quota && surge.is_some())) {
             let (cause, advice) = self.make_room(surge, needed.max(allowed), (!is_proven).then_some(doubt));
-            return (cause.helped(Help::Yes), advice);
+            return (cause.helped(if is_held { Help::Yes } else { Help::Perhaps }), advice);
         }
         // The planner sees nothing in the way.
         let is_fresh = rollout.clock.is_exact && !rollout.has_lasted(rollout.last_progress(), RETRY);

@@ -36,7 +36,7 @@ impl Companion {
         let namespace = own.unwrap_or(setting.namespace).to_owned();
         object["metadata"]["namespace"] = namespace.as_str().into();
         let json = object.to_string();
-        Store::default().apply(kind, object).map_err(|bad| format!("{} {name}: {bad}", kind.name))?;
+        Store::default().apply(kind, &object.to_string()).map_err(|bad| format!("{} {name}: {bad}", kind.name))?;
         Ok(Some(Self { kind, namespace, name, json, home: setting.home.into(), scope }))
     }
 

@@ -29,6 +29,8 @@ pub struct ScaleUp {
     pub opens_domains: bool,
     /// A pool that suits the pod can grow.
     pub can_grow: bool,
+    /// One is adding a node now.
+    pub is_growing: bool,
     /// An autoscaler that would act on the pod has a pool that may suit it.
     pub may_add_node: bool,
 }
@@ -91,6 +93,7 @@ impl ScaleUp {
             _ => {
                 self.may_add_node = true;
                 self.can_grow |= group.spare > 0;
+                self.is_growing |= group.is_growing;
                 // The cloud chooses the zone of the next node, which may then be like one that does not suit.
                 let is_mixed = members(scan, group.id).any(|it| it.has_misfit);
                 // The copies go round the group's zones, where the cloud might choose better.

@@ -55,6 +55,7 @@ pub struct Usage {
     pub new_nodes: Vec<(Id, NodeUsage)>,
     /// Why the two sides differ, if they do.
     pub doubt: Option<Missing>,
+    pub has_terminating: bool,
 }
 
 /// Works out one node's usage at a time.
@@ -149,6 +150,7 @@ impl<'m> UsageMeter<'m> {
         if leaving.any(|tier| !tier.terminating) {
             usage.doubt = Some(Missing::LowerPriority);
         }
+        usage.has_terminating = tiers().any(|tier| tier.terminating);
         self.charge_pending(scan, hosts, &mut usage);
         usage
     }
