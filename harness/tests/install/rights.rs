@@ -47,7 +47,7 @@ fn check_recovers(plane: &Plane) {
 fn with_kubewarden_in_another_namespace_a_write_is_answered_and_the_warning_names_the_binding() {
     let plane = plane(&[]);
     let mut kubewarden = Kubewarden::install(&plane, RANCHER_NAMESPACE).unwrap();
-    apply_profile(&plane, "deploy");
+    apply_profile(&plane, "deploy/base");
     kubewarden.reconcile().unwrap();
     check_warns_and_leaves_the_strategy(&plane, &["cannot read ClusterRole rollout-guard", "kubectl auth reconcile"]);
 
