@@ -42,6 +42,7 @@ annotations:
     - {apiVersion: resource.k8s.io/v1, kind: ResourceSlice}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
+    - {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
     - {apiVersion: coordination.k8s.io/v1, kind: Lease}
   kubewarden/questions-ui: |

@@ -77,7 +77,7 @@ expect() {
 @test "a web service gets surge alone, in one line that names it" {
   evaluate
   expect '[.allowed, (changes | map([.path, .value]))]' '[true, [["/spec/strategy/rollingUpdate/maxUnavailable", 0]]]'
-  expect .warnings '["rollout-guard [surge-first] web: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early"]'
+  expect .warnings '["rollout-guard [surge-first] web: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; 4 waves, not 2"]'
 }
 
 @test "a labelled one gets surge, spread and a record, and nothing else" {

@@ -58,15 +58,17 @@ fn name<'r>(request: &Request<'r>) -> Option<&'r str> {
     Some(request.name).filter(|it| !it.is_empty()).or_else(|| written("name")).or_else(|| written("generateName"))
 }
 
-/// A change gets one line, with as much of its reason as fits.
+/// A change gets one line, with its price and as much of its reason as fits.
 fn line(prefix: &str, finding: &Finding, is_done: bool) -> String {
     let edit = if is_done { finding.fix.clone() } else { format!("would {}", finding.advice()) };
-    let line = format!("{prefix}{edit} because {}", finding.problem);
-    match line.get(..WARNING_WIDTH - 2).filter(|_| line.len() > WARNING_WIDTH).and_then(|it| it.rsplit_once(' ')) {
+    let price = finding.price.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
+    let (line, width) = (format!("{prefix}{edit} because {}", finding.problem), WARNING_WIDTH - price.len());
+    let line = match line.get(..width - 2).filter(|_| line.len() > width).and_then(|it| it.rsplit_once(' ')) {
         None => line,
         Some((head, _)) if head.len() > prefix.len() + edit.len() + " because".len() => format!("{head}..."),
         Some(_) => format!("{prefix}{edit}"),
-    }
+    };
+    line + &price
 }
 
 /// Packs clauses into as few warnings as will hold them. One that is too long even alone is broken between words,

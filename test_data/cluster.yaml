@@ -17,3 +17,4 @@ items:
   - {kind: ResourceSlice, metadata: {name: other}}
   - {kind: DeviceClass, metadata: {name: other}}
   - {kind: DeviceTaintRule, metadata: {name: other}}
+  - {kind: HorizontalPodAutoscaler, metadata: {name: other, namespace: other}}

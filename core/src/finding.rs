@@ -47,6 +47,7 @@ codes! {
     ReplicasExceeded "replicas-exceeded",
     ReplicasClamped "replicas-clamped",
     ReplicasAuto "replicas-auto",
+    ReplicasKept "replicas-kept",
     AutoscalerPastBound "autoscaler-past-bound",
     NoEligibleNode "no-eligible-node",
     LookupUnavailable "lookup-unavailable",
@@ -55,6 +56,13 @@ codes! {
     UnreadableObject "unreadable-object",
     LimitExceeded "limit-exceeded",
     InvalidSettings "invalid-settings",
+    ReplicasBesideAutoscaler "replicas-beside-autoscaler",
+    AutoscalerRangeStuck "autoscaler-range-stuck",
+    BudgetBlocksDrain "budget-blocks-drain",
+    NoReadinessProbe "no-readiness-probe",
+    NoPreStopDelay "no-prestop-delay",
+    ProbePastDeadline "probe-past-deadline",
+    ProbePortUnknown "probe-port-unknown",
 }
 
 /// One of the four rules.
@@ -109,6 +117,8 @@ pub enum Outcome {
     Rejected,
     /// The author is told, and nothing else happens.
     Warned,
+    /// Only `check` says it.
+    Advised,
 }
 
 /// One thing that the policy has to say.
@@ -123,6 +133,8 @@ pub struct Finding {
     pub details: Vec<String>,
     /// What to do about it, or the edit. It may be empty.
     pub fix: String,
+    /// What the edit costs in time, if anything.
+    pub price: Option<String>,
     /// Whether another cluster could have given another result.
     pub from_cluster: bool,
     /// It takes no warning: a change says enough of it, or an earlier write got the same.
@@ -142,6 +154,7 @@ impl Finding {
             problem,
             details: Vec::new(),
             fix,
+            price: None,
             from_cluster: false,
             is_quiet: false,
             rule: None,
@@ -179,9 +192,9 @@ impl Finding {
         self.fix.strip_prefix("removed ").map_or_else(|| self.fix.clone(), |what| format!("remove {what}"))
     }
 
-    /// The problem and its details.
+    /// The problem, its details and the price.
     pub fn clauses(&self) -> Vec<String> {
-        std::iter::once(&self.problem).chain(&self.details).cloned().collect()
+        std::iter::once(&self.problem).chain(&self.details).chain(&self.price).cloned().collect()
     }
 }
 

@@ -51,6 +51,7 @@ spec:
     - {apiVersion: resource.k8s.io/v1, kind: ResourceSlice}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
+    - {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   settings:
     cluster:

@@ -68,3 +68,14 @@ pub fn create_request(object: &Value) -> Value {
         "object": merged(object.clone(), json!({"spec": {"strategy": strategy}})),
     })
 }
+
+/// A HorizontalPodAutoscaler for [`deployment`].
+pub fn autoscaler(least: i64, most: i64) -> Value {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "app"});
+    json!({
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "app", "namespace": "default"},
+        "spec": {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most},
+    })
+}

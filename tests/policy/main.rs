@@ -17,6 +17,7 @@ mod eligibility;
 mod evidence;
 mod extremes;
 mod gpu;
+mod kept_count;
 mod lookups;
 mod modes;
 mod priority;

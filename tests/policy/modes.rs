@@ -13,7 +13,7 @@ fn each_mode_reports_all_findings_at_once() {
     assert_eq!(codes, ["spread-added", "surge-first"]);
     assert_eq!(
         mutated.warnings[0],
-        "rollout-guard [surge-first] app: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early"
+        "rollout-guard [surge-first] app: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; 4 waves, not 2"
     );
 
     let rejected = in_mode("validate").create(&app(5));

@@ -10,7 +10,7 @@ fn named(object: Value, name: &str) -> Value {
 fn a_change_takes_one_line_that_names_the_deployment() {
     let world = gpus(3).defaults();
     for (object, line) in [
-        (app(4), "[surge-first] app: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early"),
+        (app(4), "[surge-first] app: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; 4 waves, not 2"),
         (gpu(3), "[stop-first] app: set maxSurge: 0, maxUnavailable: 1 because an extra pod lacks nvidia.com/gpu"),
         (
             app(3).host_port(),
@@ -61,5 +61,17 @@ fn what_will_stall_this_rollout_is_said_every_time() {
     {
         let warnings = world.roll(&object).warnings;
         assert!(warnings.iter().any(|line| line.contains(code)), "{warnings:?}");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_change_that_takes_more_waves_says_how_many() {
+    let apart = |strategy| app(40).one_per(HOSTNAME).strategy(strategy);
+    for (author, price) in
+        [(rolling(10, 0), Some("40 waves, not 4")), (rolling("25%", 0), Some("40 waves, not 4")), (rolling(1, 0), None)]
+    {
+        let warning = &nodes(40).defaults().create(&apart(author)).warnings[0];
+        assert!(warning.contains("[stop-first]") && warning.len() <= 120, "{warning}");
+        assert_eq!(warning.split_once("; ").map(|it| it.1), price, "{warning}");
     }
 }

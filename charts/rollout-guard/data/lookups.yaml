@@ -17,3 +17,4 @@
 - {kind: ResourceSlice, apiVersion: resource.k8s.io/v1, resource: resourceslices, verbs: [list, watch]}
 - {kind: DeviceClass, apiVersion: resource.k8s.io/v1, resource: deviceclasses, verbs: [get, list, watch]}
 - {kind: DeviceTaintRule, apiVersion: resource.k8s.io/v1, resource: devicetaintrules, verbs: [list, watch]}
+- {kind: HorizontalPodAutoscaler, apiVersion: autoscaling/v2, resource: horizontalpodautoscalers, verbs: [list, watch]}

@@ -37,10 +37,10 @@ pub enum Suppression {
 }
 
 impl<'d> Entry<'d> {
-    pub fn new(deployment: &'d Deployment, forecast: Forecast, findings: Vec<Finding>) -> Self {
+    pub fn new(deployment: &'d Deployment, replicas: i32, forecast: Forecast, findings: Vec<Finding>) -> Self {
         let issue = |severity, subject| Issue { subject, severity, suppressed: None };
         let rollout = Trouble::of(&forecast).map(|it| issue(Severity::of_forecast(&forecast), Subject::Rollout(it)));
-        let finding = |it| issue(Severity::of_finding(&it, &forecast, deployment.replicas), Subject::Finding(it));
+        let finding = |it| issue(Severity::of_finding(&it, &forecast, replicas), Subject::Finding(it));
         let issues = rollout.into_iter().chain(findings.into_iter().map(finding)).collect();
         Self { deployment, forecast, issues, remedy: Remedy::default() }
     }

@@ -24,6 +24,8 @@ pub enum Gate {
     Change,
     /// The policy would warn
     Warn,
+    /// There is advice, which no other value fails on
+    Advice,
     /// Anything of critical severity
     Critical,
     /// Anything of high severity or worse
@@ -40,6 +42,7 @@ impl Gate {
 
     pub fn stops(self, issue: &Issue) -> bool {
         match (self, &issue.subject) {
+            (_, Subject::Finding(it)) if it.outcome == Outcome::Advised => self == Self::Advice,
             (Self::Critical, _) => issue.severity >= Severity::Critical,
             (Self::High, _) => issue.severity >= Severity::High,
             (Self::Medium, _) => issue.severity >= Severity::Medium,

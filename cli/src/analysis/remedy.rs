@@ -1,6 +1,6 @@
 //! The policy's edits for one Deployment, without those that would do harm.
 
-use rollout_guard_core::{Code, Finding, Forecast, Manifest, NODE, Outcome, Rule, Snapshot, Verdict, json::Edit};
+use rollout_guard_core::{Code, Finding, Forecast, Manifest, NODE, Outcome, Rule, Snapshot, json::Edit};
 use serde_json::Value;
 
 use super::entry::forecast_sentence;
@@ -47,10 +47,10 @@ impl Advisor<'_, '_> {
                     "nothing proves that no device is free; a cluster's nodes and pods would".into(),
                 ));
                 Rule::Gpu
-            } else if let Some(harm) = self.harm(deployment, &fix) {
+            } else if let Some(harm) = self.harm(deployment, &fix.edits) {
                 let alone = |rule: &Rule| {
                     let fix = manifest.fix(&self.policy.settings, self.snapshot, &[*rule]);
-                    Some((*rule, self.harm(deployment, &fix)?))
+                    Some((*rule, self.harm(deployment, &fix.edits)?))
                 };
                 let culprit = changing.iter().find_map(alone).or_else(|| Some((*changing.last()?, harm)));
                 let Some((rule, harm)) = culprit else { return Remedy { withheld, ..Remedy::default() } };
@@ -60,6 +60,21 @@ impl Advisor<'_, '_> {
                 return Remedy { edits: fix.edits, findings: fix.findings, withheld };
             };
             rules.retain(|rule| *rule != dropped);
+        }
+    }
+
+    /// Also takes `replicas` out beside an autoscaler. That is for files only: as a patch it would scale to 1.
+    pub fn hand_over(&self, deployment: &Deployment, remedy: &mut Remedy, wanted: &dyn Fn(&Finding) -> bool) {
+        let manifest = deployment.manifest().ok().filter(|it| self.policy.sees(it, self.snapshot.store));
+        let removal = manifest.and_then(|it| it.hand_over(&self.policy.settings, self.snapshot));
+        let Some((finding, edit)) = removal.filter(|(finding, _)| wanted(finding)) else { return };
+        let edits = [&remedy.edits[..], &[edit]].concat();
+        match self.harm(deployment, &edits) {
+            Some(harm) => remedy.withheld.push((finding, harm)),
+            None => {
+                remedy.edits = edits;
+                remedy.findings.push(finding);
+            }
         }
     }
 
@@ -73,12 +88,12 @@ impl Advisor<'_, '_> {
         matches!(change.code, Code::GpuRecreate | Code::StopFirst) && change.from_cluster && !is_proven()
     }
 
-    fn harm(&self, deployment: &Deployment, fix: &Verdict) -> Option<String> {
-        if fix.edits.is_empty() {
+    fn harm(&self, deployment: &Deployment, edits: &[Edit]) -> Option<String> {
+        if edits.is_empty() {
             return None;
         }
         let before: Value = serde_json::from_str(&deployment.json).ok()?;
-        let after = made(&before, &fix.edits);
+        let after = made(&before, edits);
         let compare = |before: &Value, after: &Value| self.compare(before, after, &deployment.namespace);
         compare(&before, &after).or_else(|| {
             let place = deployment.place.as_ref().filter(|place| place.is_on_disk)?;

@@ -45,7 +45,7 @@ impl Severity {
     }
 
     /// `forecast` and `replicas` are those of the finding's Deployment.
-    pub fn of_finding(finding: &Finding, forecast: &Forecast, replicas: i64) -> Self {
+    pub fn of_finding(finding: &Finding, forecast: &Forecast, replicas: i32) -> Self {
         let trouble = Trouble::of(forecast);
         let may_stall = matches!(trouble, Some(Trouble::Stuck | Trouble::Unknown));
         match finding.code {
@@ -64,6 +64,11 @@ impl Severity {
             }
             Code::NeedsRecreate | Code::PodsDoNotFit | Code::GpuShortage | Code::SpreadStrands => Self::High,
             Code::SurgeFirst | Code::GpuDowntime | Code::AutoscalerPastBound | Code::ReplicasClamped => Self::Medium,
+            Code::ProbePortUnknown | Code::ProbePastDeadline => Self::High,
+            Code::NoReadinessProbe
+            | Code::ReplicasBesideAutoscaler
+            | Code::AutoscalerRangeStuck
+            | Code::BudgetBlocksDrain => Self::Medium,
             Code::SpreadAdded | Code::ReplicasAuto => Self::Low,
             _ if finding.outcome == Outcome::Changed => Self::Medium,
             // A note that predicts no stall.

@@ -40,9 +40,9 @@ pub fn run(arguments: &Check) -> Result<Status> {
     if !arguments.fail_on.is_empty() && deployments.is_empty() && problems.is_empty() {
         problems.push(no_deployment(arguments));
     }
-    let (policy, cluster) = (opened.policy, Surroundings::new(opened.store, companions)?);
+    let (policy, cluster) = (opened.policy, Surroundings::new(opened.store, companions, deployments.iter())?);
     let judged: Vec<_> =
-        deployments.par_iter().map(|it| cluster.of(it, |cluster| judge(it, &policy, cluster))).collect();
+        deployments.par_iter().map(|it| cluster.of(it, |cluster| judge(it, &deployments, &policy, cluster))).collect();
     let entries = judged.into_iter().filter_map(|entry| entry.map_err(|it| problems.push(it)).ok()).collect();
     let mut report =
         Report { entries, problems, skipped, unknown, lists_all: arguments.all, fail_on: &arguments.fail_on };
@@ -68,11 +68,20 @@ pub fn run(arguments: &Check) -> Result<Status> {
     })
 }
 
-fn judge<'d>(deployment: &'d Deployment, policy: &Policy, snapshot: &Snapshot) -> Result<Entry<'d>, Problem> {
+fn judge<'d>(
+    deployment: &'d Deployment,
+    all: &[Deployment],
+    policy: &Policy,
+    snapshot: &Snapshot,
+) -> Result<Entry<'d>, Problem> {
     let manifest = deployment.manifest().map_err(|bad| deployment.problem(&bad.to_string()))?;
-    let findings =
+    let mut findings =
         if policy.sees(&manifest, snapshot.store) { manifest.review(&policy.settings, snapshot) } else { Vec::new() };
-    Ok(Entry::new(deployment, manifest.forecast(&policy.settings, snapshot), findings))
+    if !deployment.is_fragment {
+        let others = all.iter().filter(|it| it.namespace == deployment.namespace && it.name != deployment.name);
+        findings.extend(manifest.advice(&policy.settings, snapshot, &mut others.map(|it| &*it.json)));
+    }
+    Ok(Entry::new(deployment, manifest.count(snapshot), manifest.forecast(&policy.settings, snapshot), findings))
 }
 
 /// The edits for the findings that the report shows.

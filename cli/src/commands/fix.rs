@@ -59,7 +59,8 @@ pub fn run(arguments: &Fix) -> Result<Status> {
     };
     let mut files: Vec<_> = repository.files.par_iter().map(open).collect();
     let companions: Vec<_> = files.iter_mut().flat_map(|(_, it)| std::mem::take(&mut it.companions)).collect();
-    let (cluster, overlays) = (Surroundings::new(store, companions)?, &repository.kustomizations);
+    let deployments = files.iter().flat_map(|(_, it)| &it.deployments);
+    let (cluster, overlays) = (Surroundings::new(store, companions, deployments)?, &repository.kustomizations);
     let plan_one =
         |it| cluster.of(it, |snapshot| plan(it, &Advisor { policy: &policy, snapshot, overlays }, arguments));
     let fixed = files.par_iter().map(|(source, contents)| {
@@ -76,12 +77,14 @@ fn plan(deployment: &Deployment, advisor: &Advisor, arguments: &Fix) -> Planned 
         return Planned { notes: vec![line(why)], ..Planned::default() };
     }
     let forecast = LazyCell::new(|| manifest.forecast(&advisor.policy.settings, advisor.snapshot));
-    let severity = |finding: &Finding| Severity::of_finding(finding, &forecast, deployment.replicas);
+    let replicas = manifest.count(advisor.snapshot);
+    let severity = |finding: &Finding| Severity::of_finding(finding, &forecast, replicas);
     let is_ignored = |finding: &Finding| arguments.ignore.iter().any(|code| code == finding.code.name());
     let is_chosen = |rule: &Rule| arguments.only.is_empty() || arguments.only.iter().any(|it| it == rule.name());
     let rules: Vec<_> = Rule::ALL.into_iter().filter(is_chosen).collect();
-    let mut remedy =
-        advisor.remedy(deployment, &rules, &|it| !is_ignored(it) && severity(it) >= arguments.min_severity);
+    let is_wanted = |it: &Finding| !is_ignored(it) && severity(it) >= arguments.min_severity;
+    let mut remedy = advisor.remedy(deployment, &rules, &is_wanted);
+    advisor.hand_over(deployment, &mut remedy, &|it| is_chosen(&Rule::Surge) && is_wanted(it));
     remedy.findings.retain(|finding| !is_ignored(finding));
     let restarts = remedy.edits.iter().any(Edit::restarts_pods);
     let made = remedy.findings.iter().map(|finding| describe(finding, restarts, severity(finding)));

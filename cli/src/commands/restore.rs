@@ -29,7 +29,7 @@ pub fn run(arguments: &Restore) -> Result<Status> {
         found.extend(has_record(&it).then_some(it))
     })?;
     scope.map(|it| live.require_namespace(it)).transpose()?;
-    let (mut store, hidden) = cluster::live(&live, cluster::kinds().filter(|_| !found.is_empty()), scope)?;
+    let (mut store, hidden) = cluster::live(&live, cluster::room_kinds().filter(|_| !found.is_empty()), scope)?;
     hidden.into_iter().for_each(|kind| store.hide(kind));
     let (settings, mut stuck, mut failed) = (Policy::load(None, None)?.settings, 0, 0);
     let verb = if arguments.dry_run { "would get" } else { "gets" };

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, thread, time::Instant};
 
 use parking_lot::Mutex;
-use rollout_guard_core::{AUTOSCALER, DEPLOYMENT, Kind, NODE, POD};
+use rollout_guard_core::{DEPLOYMENT, Kind, NODE, POD};
 use tracing::{error, info, warn};
 
 use super::{Controller, Settings, board::Key};
@@ -39,7 +39,7 @@ impl Freshness {
 }
 
 pub fn start(controller: &Arc<Controller>, Settings { installed, otherwise }: Settings) {
-    for kind in cluster::kinds().filter(|kind| *kind != AUTOSCALER) {
+    for kind in cluster::room_kinds() {
         follow(controller, kind, kind.field_selector.map(String::from), move |it, change| it.see_object(kind, change));
     }
     follow(controller, DEPLOYMENT, None, Controller::see_deployment);

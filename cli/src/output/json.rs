@@ -72,5 +72,6 @@ fn action(outcome: Outcome) -> &'static str {
         Outcome::Changed => "change",
         Outcome::Rejected => "reject",
         Outcome::Warned => "warn",
+        Outcome::Advised => "advise",
     }
 }

@@ -88,7 +88,7 @@ fn of_issue(entry: &Entry, issue: &Issue) -> Value {
         Subject::Finding(finding) => match finding.outcome {
             Outcome::Rejected => "error",
             Outcome::Changed => "warning",
-            Outcome::Warned => "note",
+            Outcome::Warned | Outcome::Advised => "note",
         },
     };
     let via = deployment.rendered_from().map(|it| format!(" (rendered from {it})")).unwrap_or_default();

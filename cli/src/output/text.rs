@@ -69,6 +69,7 @@ fn write_entry(report: &Report, entry: &Entry, paint: Paint, out: &mut impl Writ
             Outcome::Changed => "would change",
             Outcome::Rejected => "would reject",
             Outcome::Warned => "would warn  ",
+            Outcome::Advised => "advice      ",
         };
         writeln!(out, "  {}  {label}  [{}] {}", grade(severity), finding.code.name(), plain(&sentence(finding)))?;
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use rollout_guard_core::{AUTOSCALER, DEPLOYMENT, KINDS, Kind, POD, RESOURCE_CLAIM, Store};
+use rollout_guard_core::{AUTOSCALER, BUDGET, DEPLOYMENT, KINDS, Kind, POD, RESOURCE_CLAIM, SERVICE, Store};
 use serde_json::Value;
 
 use super::{
@@ -12,9 +12,14 @@ use super::{
     object::name,
 };
 
+/// The kinds that show room.
+pub fn room_kinds() -> impl Iterator<Item = Kind> {
+    KINDS.into_iter().filter(|kind| ![DEPLOYMENT, AUTOSCALER].contains(kind))
+}
+
 /// The kinds that a Deployment is judged against.
 pub fn kinds() -> impl Iterator<Item = Kind> {
-    KINDS.into_iter().filter(|kind| *kind != DEPLOYMENT).chain([AUTOSCALER])
+    room_kinds().chain([AUTOSCALER, SERVICE, BUDGET])
 }
 
 /// As much of the `kinds` in `live` as the user may list, and the kinds of which that is not all. Of those it has what is in

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
-use rollout_guard_core::{AUTOSCALER, NODE, POD, Store};
+use rollout_guard_core::{NODE, POD, Store};
 use serde_json::Value;
 
 use super::{
@@ -172,8 +172,7 @@ impl Source {
             (None, Some(live)) => live,
             (None, None) => bail!("the saved cluster was not read"),
         };
-        let (cluster, hidden) =
-            cluster::live(live, cluster::kinds().filter(|kind| *kind != AUTOSCALER), self.namespace.as_deref())?;
+        let (cluster, hidden) = cluster::live(live, cluster::room_kinds(), self.namespace.as_deref())?;
         let elsewhere = |kind| if cluster.knows(kind) { " of other namespaces" } else { "" };
         self.unseen.borrow_mut().extend(hidden.iter().map(|kind| format!("{}{}", kind.plural, elsewhere(kind))));
         let lacks = hidden.iter().filter(|kind| [NODE, POD].contains(kind)).map(|it| it.plural).collect();

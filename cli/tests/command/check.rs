@@ -11,7 +11,7 @@ k8s/gpu.yaml:2  default/inference
 
 k8s/web.yml:2  default/web
   medium    next rollout  finishes, but drops to 3 of 4 pods Ready
-  medium    would change  [surge-first] set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
+  medium    would change  [surge-first] set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects; 4 waves, not 2
   low       would change  [spread-added] set a hard spread on kubernetes.io/hostname because replicas could pile up; it did not check for room; pass --live, or --cluster with the Pod objects
 
 2 Deployments. Next rollout: 1 stuck, 1 losing Ready pods, 0 unknown.
@@ -100,7 +100,7 @@ fn json_and_sarif_have_their_documented_shape() {
     let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "severity": "high", "labels": {"rollout-guard/highly-available": "true"}, "findings": null});
     assert_eq!(report["deployments"][0], entry);
     let problem = "1 of 6 Ready pods would stop early; it did not check for room; \
-                   pass --live, or --cluster with the Pod and ResourceQuota objects";
+                   pass --live, or --cluster with the Pod and ResourceQuota objects; 3 waves, not 2";
     assert_eq!(
         findings[1],
         json!({"code": "surge-first", "rule": "surge", "action": "change", "problem": problem, "fix": "set maxUnavailable: 0", "severity": "medium"})

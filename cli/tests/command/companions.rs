@@ -99,6 +99,6 @@ fn an_autoscaler_whose_maximum_is_past_the_bound_is_named() {
     let unlabelled = WEB.replace("rollout-guard/highly-available", "tier");
     for (manifest, target, most) in [(WEB, "web", 4), (WEB, "web-2", 15), (&unlabelled, "web", 15)] {
         let said = said(manifest, autoscaler("v2", target, most), beside);
-        assert!(said.contains("1 Deployment.") && !said.contains("autoscaler"), "{said}");
+        assert!(said.contains("1 Deployment.") && !said.contains("autoscaler-past-bound"), "{said}");
     }
 }

@@ -3,6 +3,7 @@
 mod support;
 
 mod adoption;
+mod advice;
 mod check;
 mod companions;
 mod fix;

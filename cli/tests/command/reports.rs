@@ -94,7 +94,7 @@ spec:
 In `in/a.yaml:2`.
 
 - **medium** `rollout-dip`: the next rollout will drop to 3 of 4 pods Ready
-- **medium** `surge-first`: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects
+- **medium** `surge-first`: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; it did not check for room; pass --live, or --cluster with the Pod and ResourceQuota objects; 4 waves, not 2
 
 The patch for `surge-first`:
 

@@ -30,8 +30,12 @@ pub enum Forecast {
 }
 
 impl Manifest<'_> {
-    /// What the next rollout would do as written, going by all that `cluster` holds.
+    /// What the next rollout would do without the policy, going by all that `cluster` holds.
     pub fn forecast(&self, settings: &Settings, cluster: &Snapshot) -> Forecast {
+        self.scaled(cluster).as_ref().unwrap_or(self).forecast_as_written(settings, cluster)
+    }
+
+    pub(super) fn forecast_as_written(&self, settings: &Settings, cluster: &Snapshot) -> Forecast {
         let (new, replicas, pace) = (&self.0, self.0.replicas, self.pace());
         let finishes =
             Forecast::Finishes { fewest_ready: i64::from(replicas) - pace.unavailable, replicas: replicas.into() };

@@ -1,17 +1,19 @@
 //! What the policy would do with a manifest. It is judged as a create: all that it holds is its author's own.
 
 use crate::{
-    api::{AUTOSCALER, Autoscaler, LabelSelector, NAMESPACE, Namespace, POD},
-    cluster::{Cluster, Fetch, Snapshot, Store},
+    api::{LabelSelector, NAMESPACE, Namespace, POD},
+    cluster::{Fetch, Snapshot, Store},
     finding::{Code, Finding, Outcome, Rule, shown},
     history::CONSTRAINTS,
     json::{self, Edit, Unreadable, value_at},
     planner::{Scale, Verdict, Write},
     predicates::{labels, pod_affinity::may_select_namespace},
     rules::scope::Scope,
-    settings::{Mode, Settings},
+    settings::{Mode, Reach, Settings},
     workload::{Workload, strategy::Strategy},
 };
+
+const ROLLOUT_RULES: [Rule; 3] = [Rule::Gpu, Rule::Surge, Rule::Spread];
 
 /// A Deployment as someone wrote it.
 pub struct Manifest<'a>(pub(super) Workload<'a>);
@@ -45,6 +47,11 @@ impl<'a> Manifest<'a> {
     /// What the module would say, with those of its lookups that `cluster` can answer.
     pub fn review(&self, settings: &Settings, cluster: &Snapshot) -> Vec<Finding> {
         let mut findings = self.judge(settings, cluster).findings;
+        // The count is judged as it is written, and the rollout at the count that it will have.
+        if let Some(scaled) = self.scaled(cluster) {
+            findings.retain(|it| it.rule == Some(Rule::Replicas));
+            findings.extend(scaled.judge(&only(settings, &ROLLOUT_RULES), cluster).findings);
+        }
         // What the policy would see is not known, so neither is whether it would be in doubt.
         let is_doubt = |it: &Finding| matches!(it.code, Code::SurgeUnknown | Code::SpreadSoft);
         findings.retain(|it| !(is_doubt(it) && cluster.store.hidden().contains(&POD)));
@@ -54,17 +61,14 @@ impl<'a> Manifest<'a> {
         findings.into_iter().chain(of_autoscaler).collect()
     }
 
-    /// What `only` these rules would change, whatever their modes. The edits leave out the policy's record, and fields
+    /// What just these `rules` would change, whatever their modes. The edits leave out the policy's record, and fields
     /// that only repeat the API server's defaults.
-    pub fn fix(&self, settings: &Settings, cluster: &Snapshot, only: &[Rule]) -> Verdict {
-        let mut settings = settings.clone();
-        let Settings { gpu, surge, spread, replicas, .. } = &mut settings;
-        for (rule, reach) in Rule::ALL.into_iter().zip([&mut gpu.reach, surge, &mut spread.reach, &mut replicas.reach])
-        {
-            reach.mode = Mode::Mutate;
-            reach.enabled &= only.contains(&rule);
-        }
-        let mut verdict = self.judge(&settings, cluster);
+    pub fn fix(&self, settings: &Settings, cluster: &Snapshot, rules: &[Rule]) -> Verdict {
+        let mut settings = only(settings, rules);
+        reaches(&mut settings).into_iter().for_each(|reach| reach.mode = Mode::Mutate);
+        // No count belongs beside an autoscaler.
+        settings.replicas.reach.enabled &= self.autoscaler(cluster).is_none();
+        let mut verdict = self.scaled(cluster).as_ref().unwrap_or(self).judge(&settings, cluster);
         let defaults = self.0.strategy.edits(Strategy::DEFAULT);
         let is_written = |edit: &Edit| value_at(self.0.json, edit.path).is_some();
         verdict
@@ -83,14 +87,7 @@ impl<'a> Manifest<'a> {
 
     /// An autoscaler drops the policy's warnings, so this is where its owner hears of the bound.
     fn autoscaler_past_bound(&self, settings: &Settings, cluster: &Snapshot) -> Option<Finding> {
-        let (name, namespace) = (&self.0.metadata.name, &*self.0.metadata.namespace);
-        let all = Scope::of(&self.0, settings)
-            .has(Rule::Replicas)
-            .then(|| cluster.list(AUTOSCALER, Some(namespace)))?
-            .ok()?;
-        let mut all =
-            all.into_iter().filter(|it| it.contains(&**name)).filter_map(|it| json::read::<Autoscaler>(it).ok());
-        let it = all.find(|it| it.spec.target.kind == "Deployment" && it.spec.target.name == *name)?;
+        let it = self.autoscaler(cluster).filter(|_| Scope::of(&self.0, settings).has(Rule::Replicas))?;
         let scale = Scale { stored: &self.0, before: 1, asked: it.spec.max_replicas, from_autoscaler: true };
         let mut findings = scale.judge(settings, cluster, &fetch(settings, cluster)).findings.into_iter();
         let excess = findings.find(|it| matches!(it.code, Code::ReplicasExceeded | Code::ReplicasClamped))?;
@@ -103,6 +100,21 @@ impl<'a> Manifest<'a> {
             .with_details([vec![outcome.into()], excess.details].concat());
         Some(Finding { rule: excess.rule, ..finding })
     }
+}
+
+/// In the order of [`Rule::ALL`].
+fn reaches(settings: &mut Settings) -> [&mut Reach; 4] {
+    let Settings { gpu, surge, spread, replicas, .. } = settings;
+    [&mut gpu.reach, surge, &mut spread.reach, &mut replicas.reach]
+}
+
+/// With all other rules off.
+fn only(settings: &Settings, rules: &[Rule]) -> Settings {
+    let mut settings = settings.clone();
+    for (rule, reach) in Rule::ALL.into_iter().zip(reaches(&mut settings)) {
+        reach.enabled &= rules.contains(&rule);
+    }
+    settings
 }
 
 /// The policy's own lookups, as far as `cluster` can answer them or has hidden them.

@@ -17,6 +17,7 @@ mod quantity;
 mod quota;
 mod role;
 mod runtime_class;
+mod service;
 #[cfg(test)]
 mod tests;
 pub mod time;
@@ -39,10 +40,11 @@ pub use quantity::Quantity;
 pub use quota::*;
 pub use role::*;
 pub use runtime_class::*;
+pub use service::*;
 pub use volume::*;
 
 /// Every kind that `cluster.lookups` can name.
-pub const KINDS: [Kind; 18] = [
+pub const KINDS: [Kind; 19] = [
     NODE,
     DEPLOYMENT,
     POD,
@@ -61,6 +63,7 @@ pub const KINDS: [Kind; 18] = [
     RESOURCE_SLICE,
     DEVICE_CLASS,
     TAINT_RULE,
+    AUTOSCALER,
 ];
 
 /// The label that tells one revision's pods from another's.

@@ -68,6 +68,8 @@ fn every_name_mask_and_key_is_kubernetes_own() {
     check::<beta_dra::DeviceTaintRule, DeviceTaintRule>(BETA_RULE);
     check::<storage::CSINode, CsiNode>(CSI_NODE);
     check::<autoscaling::HorizontalPodAutoscaler, Autoscaler>(AUTOSCALER);
+    check::<core::Service, Service>(SERVICE);
+    check::<k8s_openapi::api::policy::v1::PodDisruptionBudget, Budget>(BUDGET);
     check::<rbac::ClusterRole, ClusterRole>(CLUSTER_ROLE);
 }
 

@@ -162,6 +162,8 @@ impl Cluster for Snapshot<'_> {
 fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
     match kind.name {
         "HorizontalPodAutoscaler" => json::read::<api::Autoscaler>(object).map(drop),
+        "Service" => json::read::<api::Service>(object).map(drop),
+        "PodDisruptionBudget" => json::read::<api::Budget>(object).map(drop),
         "PersistentVolumeClaim" => json::read::<api::Claim>(object).map(drop),
         "ResourceQuota" => json::read::<api::Quota>(object).map(drop),
         "LimitRange" => json::read::<api::LimitRange>(object).map(drop),

@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The evidence of who wrote what in an update.
 pub struct Authorship<'w> {

@@ -6,7 +6,7 @@ mod record;
 mod template;
 mod webhook;
 
-pub use author::Authorship;
+pub use author::{Authorship, LAST_APPLIED};
 pub use change::Change;
 pub use record::{ANNOTATION, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote};
 pub use template::{CONSTRAINTS, Template, TemplateChange, constraints_of, fingerprint, is_among};

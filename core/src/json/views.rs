@@ -1,6 +1,6 @@
 //! The building blocks of borrowed views.
 
-use std::{borrow::Cow, fmt, ops::Deref};
+use std::{borrow::Cow, collections::BinaryHeap, fmt, ops::Deref};
 
 use serde::de::{Deserialize, Deserializer, Visitor};
 
@@ -123,9 +123,9 @@ impl<'a> Deref for TextSet<'a> {
 }
 
 impl<'a> From<Vec<Text<'a>>> for TextSet<'a> {
-    fn from(mut members: Vec<Text<'a>>) -> Self {
-        members.sort_unstable();
-        Self(members)
+    /// A heap sorts in a fraction of the code that one more kind of `sort` would add to the module.
+    fn from(members: Vec<Text<'a>>) -> Self {
+        Self(BinaryHeap::from(members).into_sorted_vec())
     }
 }
 
@@ -141,7 +141,7 @@ impl<'a> Items<'a> for TextSet<'a> {
     }
 
     fn finish(&mut self) {
-        self.0.sort_unstable();
+        *self = std::mem::take(&mut self.0).into();
     }
 }
 

@@ -1,12 +1,15 @@
 //! From an admission request to its verdict.
 
-use super::{Plan, Scale, Verdict, Write};
+use super::{Plan, Scale, Step, Verdict, Write};
 use crate::{
     api::{self, DEPLOYMENT, NODE},
     cluster::{Cluster, Effort, Fetch, Listing, Lists},
+    facts::Lookups,
     finding::{Code, Demand, Finding, Rule},
+    history::is_output_over,
     json::{self, Unreadable, value_at},
     pattern::any_matches,
+    rules::{autoscaled, scope::Scope},
     settings::{InvalidSettings, Mode, Settings},
     workload::Workload,
 };
@@ -78,7 +81,7 @@ fn plan_write(
     cluster: &dyn Cluster,
     fetch: &Fetch,
 ) -> Result<Plan, Unreadable> {
-    let new = Workload::read(request.object, request.namespace)?;
+    let mut new = Workload::read(request.object, request.namespace)?;
     let old = match request.old_object.map(|old| Workload::read(old, request.namespace)).transpose() {
         Ok(old) => old,
         // The author cannot correct what is stored.
@@ -86,8 +89,26 @@ fn plan_write(
             return Ok(unreadable(&Unreadable { path: format!("oldObject {}", error.path), ..error }, Mode::Warn));
         }
     };
+    let mut plan = Plan::default();
+    if let Some(old) = old.as_ref().filter(|old| may_reset_count(&new, old, request.user, settings)) {
+        let lookups = Lookups::new(cluster, fetch);
+        let (findings, mode) = (autoscaled::keep_count(old, &lookups), settings.surge.mode);
+        let count = if findings.is_empty() || mode != Mode::Mutate { new.replicas } else { old.replicas };
+        plan.add(Step { rule: Some(Rule::Surge), mode, findings, edits: super::replicas_edit(count, new.replicas) });
+        plan.add_failures(&lookups, Mode::Warn, settings);
+        (plan.never_reject, new.replicas) = (true, count);
+    }
     let write = Write { new: &new, old: old.as_ref(), user: request.user, field_manager: request.field_manager };
-    Ok(super::plan(&write, settings, cluster, fetch))
+    Ok(super::plan(&write, plan, settings, cluster, fetch))
+}
+
+/// Whether it lowers the count, other than to zero or as an autoscaler or the controller.
+fn may_reset_count(new: &Workload, old: &Workload, user: &str, settings: &Settings) -> bool {
+    (1..old.replicas).contains(&new.replicas)
+        && new.metadata.deletion_timestamp.is_none()
+        && !super::is_autoscaler(user, settings)
+        && !is_output_over(new, old)
+        && Scope::of(new, settings).has(Rule::Surge)
 }
 
 fn plan_scale(

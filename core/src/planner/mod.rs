@@ -32,18 +32,19 @@ pub struct Write<'a> {
 
 impl Write<'_> {
     pub fn judge(&self, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Verdict {
-        Verdict::of(plan(self, settings, cluster, fetch))
+        Verdict::of(plan(self, Plan::default(), settings, cluster, fetch))
     }
 }
 
-fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Plan {
+/// Adds to what is in `plan` already.
+fn plan(write: &Write, mut plan: Plan, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch) -> Plan {
     let Write { new, old, .. } = *write;
     let scope = Scope::of(new, settings);
     let has_record = old.is_some_and(|old| old.annotation(ANNOTATION).is_some());
     let earlier = old.map(|old| Scope::of(old, settings));
     let is_old_news = |it: &Finding| earlier.as_ref().is_some_and(|earlier| earlier.findings.contains(it));
-    let mut plan =
-        Plan::of_notes(scope.findings.iter().map(|it| Finding { is_quiet: is_old_news(it), ..it.clone() }).collect());
+    let findings = scope.findings.iter().map(|it| Finding { is_quiet: is_old_news(it), ..it.clone() }).collect();
+    plan.add(Step { rule: None, mode: Mode::Warn, findings, edits: Vec::new() });
     if new.metadata.deletion_timestamp.is_some() || (scope.is_empty() && !has_record) {
         return plan;
     }
@@ -51,7 +52,7 @@ fn plan(write: &Write, settings: &Settings, cluster: &dyn Cluster, fetch: &Fetch
     let history = history.as_ref();
     let before = old.map(|old| old.replicas);
     let from_autoscaler = is_autoscaler(write.user, settings) && before.is_some_and(|before| before < new.replicas);
-    plan.never_reject = new.replicas == 0 || before > Some(new.replicas) || from_autoscaler;
+    plan.never_reject |= new.replicas == 0 || before > Some(new.replicas) || from_autoscaler;
 
     let asks_more = |history: &History| {
         let edits_strategy = history.author_changed() && history.change != Change::Rescue;

@@ -3,7 +3,7 @@
 use crate::{
     api::Kind,
     cluster::Unavailable,
-    facts::Facts,
+    facts::{Facts, Lookups},
     finding::{Code, Demand, Finding, Rule},
     history::{ANNOTATION, History, Record, is_output_over, stamp},
     json::Edit,
@@ -49,10 +49,6 @@ pub struct Step {
 }
 
 impl Plan {
-    pub fn of_notes(findings: Vec<Finding>) -> Self {
-        Self::of_findings(findings, Mode::Warn)
-    }
-
     pub fn of_findings(findings: Vec<Finding>, mode: Mode) -> Self {
         Self { steps: vec![Step { rule: None, mode, findings, edits: Vec::new() }], ..Self::default() }
     }
@@ -75,10 +71,14 @@ impl Plan {
         edits: Vec<Edit>,
     ) -> bool {
         self.add(Step { rule: Some(rule), mode, findings, edits });
-        for (kind, why) in facts.lookups.take_missed() {
-            self.add_missed(kind, &why, mode, facts.settings);
-        }
+        self.add_failures(&facts.lookups, mode, facts.settings);
         mode == Mode::Mutate
+    }
+
+    pub fn add_failures(&mut self, lookups: &Lookups, mode: Mode, settings: &Settings) {
+        for (kind, why) in lookups.take_missed() {
+            self.add_missed(kind, &why, mode, settings);
+        }
     }
 
     pub fn add_missed(&mut self, kind: Kind, why: &Unavailable, mode: Mode, settings: &Settings) {

@@ -6,6 +6,7 @@ pub mod context;
 
 mod evidence;
 
+pub mod autoscaled;
 mod choice;
 
 pub mod surge;

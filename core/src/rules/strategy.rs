@@ -243,6 +243,17 @@ fn spare_explicit_values(case: &Case, choice: Choice) -> Choice {
     Choice { problem: setting.into(), notes, ..Choice::authors(case.author) }
 }
 
+/// Says so if the rollout takes longer than with the author's strategy.
+fn price(case: &Case, strategy: Strategy, reason: Reason) -> Option<String> {
+    let mut pace = strategy.pace(case.replicas);
+    if matches!(reason, Reason::NoRoom | Reason::Accelerator) {
+        // An extra pod only waits.
+        pace.surge = 0;
+    }
+    let (waves, usual) = (pace.waves(case.replicas), case.author.pace(case.replicas).waves(case.replicas));
+    (waves > usual && reason != Reason::KeepServing).then(|| format!("{waves} waves, not {usual}"))
+}
+
 /// Turns a choice into the strategy to write, the note to keep and the findings.
 fn conclude(case: &Case, choice: Choice) -> Decided {
     let (Case { context, author, .. }, written) = (case, case.context.facts.workload.strategy);
@@ -263,7 +274,8 @@ fn conclude(case: &Case, choice: Choice) -> Decided {
             (code, problem) = (Code::StrategyRestored, Choice::authors(*author).problem);
         }
         let edit = strategy.describe_edit(written.resolved());
-        Some(Finding::change(code, problem, edit).with_details(details).resting_on_cluster(from_cluster))
+        let finding = Finding { price: price(case, strategy, reason), details, ..Finding::change(code, problem, edit) };
+        Some(finding.resting_on_cluster(from_cluster))
     } else {
         let is_restored =
             withdrawn && reason != Reason::Rescue && context.history.is_some_and(|it| !it.author_changed());

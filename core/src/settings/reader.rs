@@ -94,6 +94,7 @@ impl<'a> Place<'a> {
         number.filter(|number| *number >= least).ok_or_else(allowed)
     }
 
+    #[inline(never)]
     pub fn text(self, allowed: &str, valid: fn(&str) -> bool) -> Parsed<String> {
         self.value.as_str().filter(|text| valid(text)).map(str::to_owned).ok_or_else(|| self.invalid(allowed))
     }

@@ -44,7 +44,7 @@ impl IntOrPercent {
     }
 
     /// The number of pods, with `bias` hundredths added before a percentage is rounded down.
-    fn resolve(self, replicas: i32, bias: i64) -> i64 {
+    pub fn resolve(self, replicas: i32, bias: i64) -> i64 {
         match self {
             Self::Pods(pods) => pods.into(),
             Self::Percent(percent) => (i64::from(percent) * i64::from(replicas) + bias) / 100,
@@ -74,6 +74,14 @@ pub struct Pace {
     pub surge: i64,
     /// The Ready pods that it gives up before any new one is Ready.
     pub unavailable: i64,
+}
+
+impl Pace {
+    /// How many times the controller waits for new pods to become Ready.
+    pub fn waves(self, replicas: i32) -> i64 {
+        let at_once = (self.surge + self.unavailable).max(1);
+        (i64::from(replicas) + at_once - 1) / at_once
+    }
 }
 
 impl Strategy {

@@ -3,6 +3,7 @@
 pub mod controller;
 pub mod credentials;
 pub mod kubelets;
+mod load;
 pub mod process;
 mod sandbox;
 mod server;
@@ -109,7 +110,7 @@ impl Plane {
 
     /// Starts the controllers and the scheduler, without which the plane only stores objects.
     pub fn with_controllers(self) -> Result<Self> {
-        self.with_controllers_and(",resourcequota,garbagecollector,persistentvolume-binder")
+        self.with_controllers_and(",resourcequota,garbagecollector,persistentvolume-binder,horizontalpodautoscaling")
     }
 
     /// Those of Deployments and ReplicaSets, and `more`, each after a comma.
@@ -117,10 +118,10 @@ impl Plane {
         // They may not write events, which would be most of the API server's work.
         let writable =
             ["pods", "deployments", "replicasets", "persistentvolumes", "persistentvolumeclaims", "resourceclaims"];
-        let parts = ["*/status", "*/binding", "*/finalizers"];
+        let parts = ["*/status", "*/binding", "*/finalizers", "*/scale"];
         let rules = json!([
             {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["", "apps", "resource.k8s.io"], "resources": ([&writable[..], &parts].concat()), "verbs": ["*"]},
+            {"apiGroups": ["", "apps", "autoscaling", "resource.k8s.io"], "resources": ([&writable[..], &parts].concat()), "verbs": ["*"]},
         ]);
         self.grant(COMPONENTS, rules)?;
         let kubeconfig = self.credentials.kubeconfig(&self.url, COMPONENTS)?;

@@ -14,7 +14,7 @@ use crate::{PATIENCE, stage::STAGE};
 
 pub struct App {
     /// The Application has the namespace's name.
-    sandbox: Sandbox<'static>,
+    pub sandbox: Sandbox<'static>,
     pub repository: PathBuf,
 }
 
@@ -94,6 +94,12 @@ impl App {
         self.wait_until("healed twice", |it| heals(it) >= 2 && it["status"]["operationState"]["phase"] == "Succeeded");
         assert_eq!(self.compare(), "OutOfSync");
         assert_eq!(self.stored()["spec"], before);
+    }
+
+    /// When the last sync began, if self-heal started it.
+    pub fn last_heal(&self) -> Option<String> {
+        let state = self.application()["status"]["operationState"].take();
+        (state["operation"]["sync"]["autoHealAttemptsCount"].as_i64() > Some(0)).then(|| state["startedAt"].to_string())
     }
 
     pub fn stored(&self) -> Value {

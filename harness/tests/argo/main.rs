@@ -3,6 +3,7 @@
 //! The kubelets and Kubewarden's controller are stand-ins.
 
 mod app;
+mod autoscaled;
 mod drift;
 mod recipes;
 mod rescue;

@@ -38,7 +38,9 @@ impl Stage {
         let only_loopback = interfaces.lines().skip(2).all(|line| line.trim_start().starts_with("lo:"));
         ensure!(only_loopback, "these tests need a network of their own; run `make argo-tests`");
 
-        let plane = Box::leak(Box::new(Plane::start()?.with_controllers()?));
+        let plane = Plane::start()?;
+        plane.serve_load()?;
+        let plane = Box::leak(Box::new(plane.with_controllers()?));
         for name in ["a", "b", "c"] {
             plane.api.create(&merged(node(name), json!({"status": {"allocatable": {GPU: "2"}}})))?;
         }

@@ -3,6 +3,7 @@
 mod bench;
 mod support;
 
+mod autoscaled;
 mod clients;
 mod command;
 mod conformance;

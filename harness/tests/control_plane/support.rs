@@ -30,6 +30,7 @@ pub fn shared_stage() -> Arc<Stage> {
 impl Stage {
     /// The policy server has no other rights than those in `deploy/`.
     pub fn start(plane: Plane) -> anyhow::Result<Self> {
+        plane.serve_load()?;
         let plane = plane.with_controllers()?;
         plane.install_rbac("deploy/base/rbac.yaml")?;
         let control_plane = json!({"replicas": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}});

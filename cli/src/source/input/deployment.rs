@@ -12,7 +12,6 @@ pub struct Deployment {
     pub namespace: String,
     pub name: String,
     pub labels: Vec<(String, String)>,
-    pub replicas: i64,
     pub json: String,
     /// It lacks what every Deployment needs, and no kustomization is known to supply that.
     pub is_fragment: bool,
@@ -50,7 +49,6 @@ impl Deployment {
             namespace: text("namespace").unwrap_or(default_namespace).into(),
             name: text("name").or(text("generateName")).unwrap_or("<unnamed>").into(),
             labels: labels.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().into())).collect(),
-            replicas: object["spec"]["replicas"].as_i64().unwrap_or(1),
             // A copy has no spare capacity.
             json: object.to_string().as_str().into(),
             is_fragment: false,

@@ -1,0 +1,46 @@
+//! A PodDisruptionBudget that no drain can get past.
+
+use serde_json::Value;
+
+use super::advise;
+use crate::{
+    analysis::Manifest,
+    api::{BUDGET, Budget},
+    cluster::Snapshot,
+    finding::{Code, Finding, counted, shown},
+    predicates::labels,
+    workload::strategy::IntOrPercent,
+};
+
+/// Whether none of `pods` may be evicted even while all are Ready. Percentages round up.
+fn allows_none(budget: &Budget, pods: i32) -> bool {
+    let count = |value: &Option<Value>| Some(IntOrPercent::from_json(value.as_ref()?)?.resolve(pods, 99));
+    count(&budget.spec.max_unavailable) == Some(0) || count(&budget.spec.min_available) >= Some(pods.into())
+}
+
+impl Manifest<'_> {
+    fn is_under(&self, budget: &Budget) -> bool {
+        budget.spec.selector.as_ref().is_some_and(|it| labels::selects(it, &self.0.template.labels))
+    }
+
+    pub(super) fn blocked_drain(&self, cluster: &Snapshot, others: &mut dyn Iterator<Item = &str>) -> Option<Finding> {
+        let autoscaler = self.autoscaler(cluster);
+        let fewest = autoscaler.as_ref().map_or(self.0.replicas, |it| it.spec.min_replicas.max(1));
+        let mut budgets = self.around::<Budget>(cluster, BUDGET, |_| true);
+        let budget = budgets.find(|it| self.is_under(it) && allows_none(it, fewest))?;
+        // A budget counts all the pods that it selects. Its status knows those of other kinds of workload too.
+        let wanted = &budget.spec.selector.as_ref()?.labels;
+        let others = others.filter(|json| wanted.iter().all(|(_, value)| json.contains(&**value)));
+        let others = others.filter_map(|json| Manifest::read(json, "").ok()).filter(|it| it.is_under(&budget));
+        let shared = others.map(|it| it.0.replicas).fold(0, i32::saturating_add);
+        let shared = shared.max(budget.status.pods.saturating_sub(self.count(cluster)));
+        allows_none(&budget, fewest.saturating_add(shared)).then(|| {
+            let at = if autoscaler.is_some() { "the HPA's minimum of " } else { "" };
+            let (name, count) = (shown(&budget.metadata.name), counted(fewest, "replica"));
+            let problem =
+                format!("PodDisruptionBudget {name} allows no eviction at {at}{count}, so a node drain hangs");
+            let more = if fewest == 1 { ", and run 2 replicas to keep one serving" } else { "" };
+            advise(Code::BudgetBlocksDrain, problem, format!("give it maxUnavailable: 1 as its only limit{more}"))
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Load for the real HorizontalPodAutoscaler controller. A custom resource stands in for a metrics server.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Plane, Sandbox, process::eventually};
+use crate::objects::autoscaler;
+
+const GROUP: &str = "external.metrics.k8s.io";
+/// The controller looks once in 15 s.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+impl Plane {
+    /// Serves the external metric `load`. Call it before the controllers start.
+    pub fn serve_load(&self) -> Result<()> {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        self.api.create(&json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("load.{GROUP}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
+            "spec": {
+                "group": GROUP,
+                "scope": "Namespaced",
+                "names": {"kind": "ExternalMetricValue", "plural": "load"},
+                "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
+            },
+        }))?;
+        ensure!(eventually(PATIENCE, || self.api.list(&format!("/apis/{GROUP}/v1beta1/load")).is_ok()), "no metric");
+        Ok(())
+    }
+}
+
+impl Sandbox<'_> {
+    /// Makes an autoscaler that wants `pods`, or that gets no metric. [`Self::wait_for_autoscaler`] waits for it.
+    pub fn autoscale(&self, pods: Option<i64>) -> Result<()> {
+        if let Some(pods) = pods {
+            let load = json!({
+                "apiVersion": format!("{GROUP}/v1beta1"),
+                "kind": "ExternalMetricValue",
+                "metadata": {"name": "load"},
+                "metricName": "load",
+                "value": pods.to_string(),
+            });
+            self.plane.api.send(
+                "POST",
+                &format!("/apis/{GROUP}/v1beta1/namespaces/{}/load", self.name),
+                Some(&load),
+            )?;
+        }
+        let mut object = autoscaler(2, 20);
+        let metric = json!({"metric": {"name": "load"}, "target": {"type": "AverageValue", "averageValue": "1"}});
+        object["spec"]["metrics"] = json!([{"type": "External", "external": metric}]);
+        object["spec"]["behavior"] =
+            json!({"scaleUp": {"policies": [{"type": "Pods", "value": 20, "periodSeconds": 1}]}});
+        self.create(&object).map(drop)
+    }
+
+    /// Until it has looked at its metric, and the Deployment has `pods` that are Ready.
+    pub fn wait_for_autoscaler(&self, pods: i64) -> Result<()> {
+        let path = format!("/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers/app", self.name);
+        let has_looked = |it: Value| it["status"]["conditions"].to_string().contains("ScalingActive");
+        let is_done = || {
+            self.plane.api.get(&path).is_ok_and(has_looked)
+                && self.stored().is_ok_and(|it| it["status"]["readyReplicas"] == pods)
+        };
+        ensure!(eventually(PATIENCE, is_done), "not scaled: {}", self.plane.api.get(&path)?["status"]);
+        self.start_watching();
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! Git names `replicas`, and the real HorizontalPodAutoscaler controller has scaled past it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use harness::{objects::merged, plane::process::eventually};
+use serde_json::json;
+
+use crate::{app::App, web, with_new_image, with_spec};
+
+/// How many times the app that the policy skips is reset before the two are compared.
+const RESETS: usize = 5;
+
+#[test]
+#[ignore = "make argo-tests"]
+fn self_heal_loses_no_pod_and_syncs_no_more_often_than_without_the_policy() {
+    let skipped = merged(web(2), json!({"metadata": {"annotations": {"rollout-guard/skip": "all"}}}));
+    let apps = [("autoscaled", web(2)), ("unguarded", skipped)].map(|(name, it)| App::start(name, &it, json!({})));
+    apps.iter().for_each(|app| app.sandbox.autoscale(Some(6)).unwrap());
+    let [guarded, _] = &apps;
+    guarded.sandbox.wait_for_autoscaler(6).unwrap();
+    let (generation, mut syncs) =
+        (guarded.stored()["metadata"]["generation"].take(), [(); 2].map(|()| BTreeSet::new()));
+    let has_looped = eventually(Duration::from_secs(600), || {
+        std::thread::sleep(Duration::from_millis(200));
+        apps.iter().zip(&mut syncs).for_each(|(app, seen)| seen.extend(app.last_heal()));
+        syncs[1].len() >= RESETS
+    });
+    assert!(has_looped && syncs[0].len() <= syncs[1].len(), "{syncs:?}");
+    assert_eq!(guarded.stored()["metadata"]["generation"], generation);
+
+    for manifest in [with_new_image(&web(2)), with_spec(&with_new_image(&web(2)), json!({"replicas": null}))] {
+        guarded.deliver(&manifest);
+        let rollout = guarded.sandbox.wait(&guarded.stored(), crate::PATIENCE);
+        assert_eq!((rollout.fewest_ready, &guarded.stored()["spec"]["replicas"]), (6, &json!(6)));
+    }
+    assert_eq!(guarded.compare(), "Synced");
+}

@@ -1,0 +1,112 @@
+//! Deploys under the real HorizontalPodAutoscaler controller.
+
+use std::fs;
+
+use crate::support::*;
+
+const PEAK: i64 = 6;
+
+/// One way to deploy a manifest.
+#[derive(Clone, Copy, Debug)]
+enum Client {
+    Kubectl(&'static str),
+    Helm(&'static str),
+}
+
+const APPLY: Client = Client::Kubectl("apply -f -");
+const SERVER_SIDE: Client = Client::Kubectl("apply --server-side --force-conflicts -f -");
+const HELM: Client = Client::Helm("--force-conflicts");
+
+impl Client {
+    /// Gives what it printed.
+    fn deploy(self, bench: &Bench, replicas: Option<i64>, tag: u8) -> String {
+        let manifest = merged(bench.app(1), json!({"spec": {"replicas": replicas}}));
+        let manifest = manifest.to_string().replace("app:1", &format!("app:{tag}"));
+        match self {
+            Self::Kubectl(words) if bench.0.stored().is_err() => {
+                bench.kubectl_with(&words.replace("replace", "create"), &manifest.parse().unwrap())
+            }
+            Self::Kubectl(words) => bench.kubectl_with(words, &manifest.parse().unwrap()),
+            Self::Helm(flag) => {
+                let chart = tempfile::tempdir().unwrap();
+                fs::create_dir(chart.path().join("templates")).unwrap();
+                fs::write(chart.path().join("templates/app.yaml"), manifest).unwrap();
+                fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
+                let words = ["upgrade", "--install", "app", chart.path().to_str().unwrap(), flag];
+                let output = bench.0.run("helm", &words, "").unwrap();
+                let said = String::from_utf8(output.stderr).unwrap();
+                assert!(output.status.success(), "{said}");
+                said
+            }
+        }
+    }
+}
+
+/// For each client, a Deployment of 2 replicas that an autoscaler has scaled to `load`.
+fn scaled<'s>(stage: &'s Stage, policies: &[&str], clients: &[Client], load: Option<i64>) -> Vec<(Client, Bench<'s>)> {
+    let start = |client: &Client| {
+        let bench = stage.bench(policies, 2, json!({}));
+        client.deploy(&bench, Some(2), 1);
+        bench.0.autoscale(load).unwrap();
+        (*client, bench)
+    };
+    let all: Vec<_> = clients.iter().map(start).collect();
+    all.iter().for_each(|(_, bench)| bench.0.wait_for_autoscaler(load.unwrap_or(2)).unwrap());
+    all
+}
+
+fn count(bench: &Bench) -> i64 {
+    bench.stored()["spec"]["replicas"].as_i64().unwrap()
+}
+
+#[test]
+fn no_client_resets_the_count_or_loses_a_ready_pod() {
+    let stage = shared_stage();
+    let clients = [APPLY, SERVER_SIDE, Client::Kubectl("replace -f -"), HELM, Client::Helm("--server-side=false")];
+    for (client, bench) in scaled(&stage, &["deploy"], &clients, Some(PEAK)) {
+        let said = client.deploy(&bench, Some(2), 2);
+        assert!(said.contains("[replicas-kept] app: set replicas: 6 again"), "{client:?}: {said}");
+        assert_eq!((bench.finish() as i64, count(&bench)), (PEAK, PEAK), "{client:?}");
+
+        // With nothing stored anew, there is nothing for a loop to feed on. A replace always drops Kubernetes' own
+        // revision annotation, which is one generation.
+        let (before, drops) = (bench.stored(), matches!(client, Client::Kubectl("replace -f -")));
+        client.deploy(&bench, Some(2), 2);
+        let [was, is] =
+            [before, bench.stored()].map(|mut it| (it["spec"].take(), it["metadata"]["generation"].as_i64().unwrap()));
+        assert_eq!(is, (was.0, was.1 + i64::from(drops)), "{client:?}");
+
+        client.deploy(&bench, None, 2);
+        assert_eq!((bench.finish() as i64, count(&bench), bench.revisions()), (PEAK, PEAK, 2), "{client:?}");
+        assert!(bench.kubectl("scale deployment/app --replicas=0").contains("scaled"));
+        assert_eq!(count(&bench), 0);
+    }
+}
+
+#[test]
+fn with_no_policy_the_advised_steps_keep_the_count_and_a_plain_deploy_does_not() {
+    let stage = shared_stage();
+    let all = scaled(&stage, &[], &[APPLY, SERVER_SIDE, HELM, APPLY], Some(PEAK));
+    let [advised @ .., (_, plain)] = &all[..] else { panic!() };
+    let bare = merged(advised[0].1.app(1), json!({"spec": {"replicas": null}}));
+    advised[0].1.kubectl_with("apply set-last-applied -f -", &bare);
+    for (client, bench) in advised {
+        client.deploy(bench, None, 1);
+        assert_eq!((bench.finish() as i64, count(bench)), (PEAK, PEAK), "{client:?}");
+    }
+    let dry_run = "apply --dry-run=server -o jsonpath={.spec.replicas} -f -";
+    let counts =
+        [Some(2), None].map(|it| plain.kubectl_with(dry_run, &merged(plain.app(1), json!({"spec": {"replicas": it}}))));
+    assert_eq!(counts, ["2", "1"]);
+}
+
+#[test]
+fn an_autoscaler_that_gets_no_metric_holds_nothing() {
+    let stage = shared_stage();
+    let [(_, bench)] = &scaled(&stage, &["deploy"], &[APPLY], None)[..] else { panic!() };
+    bench.kubectl("scale deployment/app --replicas=4");
+    // The policy server's cache may be a moment behind.
+    let lowers =
+        || bench.kubectl_with("apply --dry-run=server -o jsonpath={.spec.replicas} -f -", &bench.app(3)) == "3";
+    assert!(eventually(PATIENT, lowers));
+}
