@@ -45,7 +45,9 @@ fn it_says_how_to_take_replicas_out_and_its_output_is_stable() {
         reply.warnings[0],
         "rollout-guard [replicas-kept] app: set replicas: 20 again because HPA app is in charge of the count"
     );
-    reply.says("remove replicas from the manifest").says("kubectl apply set-last-applied");
+    reply.says("remove replicas from the manifest; the count will stay");
+    let applied = old.clone().annotated("kubectl.kubernetes.io/last-applied-configuration", "{}");
+    world.update(&applied, &app(2)).says("kubectl apply set-last-applied");
     assert!(world.update(&old, &reply.object).is_untouched());
 }
 
@@ -53,7 +55,7 @@ fn it_says_how_to_take_replicas_out_and_its_output_is_stable() {
 fn other_modes_and_a_failed_lookup_let_the_write_pass_as_it_is() {
     for mode in ["validate", "warn"] {
         let reply = scaled(json!({})).set(json!({"mode": mode})).update(&app(20).ready(), &app(2).image(2));
-        assert!(reply.says("[replicas-kept]").is_untouched(), "{mode}");
+        assert!(reply.says("[replicas-kept]").says("the steps that rollout-guard fix prints").is_untouched(), "{mode}");
     }
     let world = scaled(json!({})).set(json!({"cluster": {"onUnavailable": "reject"}})).failing("timeout");
     assert!(world.update(&app(20).ready(), &app(2)).says("[lookup-unavailable]").is_untouched());

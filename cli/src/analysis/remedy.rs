@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::entry::forecast_sentence;
 use crate::{
     edit::made,
-    source::{input::Deployment, policy::Policy, repository::Kustomizations},
+    source::{companions::Surroundings, input::Deployment, policy::Policy, repository::Kustomizations},
 };
 
 #[derive(Default)]
@@ -64,12 +64,20 @@ impl Advisor<'_, '_> {
     }
 
     /// Also takes `replicas` out beside an autoscaler. That is for files only: as a patch it would scale to 1.
-    pub fn hand_over(&self, deployment: &Deployment, remedy: &mut Remedy, wanted: &dyn Fn(&Finding) -> bool) {
+    pub fn hand_over(
+        &self,
+        deployment: &Deployment,
+        cluster: &Surroundings,
+        remedy: &mut Remedy,
+        wanted: &dyn Fn(&Finding) -> bool,
+    ) {
         let manifest = deployment.manifest().ok().filter(|it| self.policy.sees(it, self.snapshot.store));
-        let removal = manifest.and_then(|it| it.hand_over(&self.policy.settings, self.snapshot));
-        let Some((finding, edit)) = removal.filter(|(finding, _)| wanted(finding)) else { return };
+        let removal = |snapshot: &Snapshot| manifest.as_ref()?.hand_over(&self.policy.settings, snapshot);
+        let Some((finding, edit)) = removal(self.snapshot).filter(|(finding, _)| wanted(finding)) else { return };
         let edits = [&remedy.edits[..], &[edit]].concat();
-        match self.harm(deployment, &edits) {
+        let apart = "its autoscaler is in another folder, so it may not be applied wherever the Deployment is";
+        match cluster.beside(deployment, removal).map_or_else(|| Some(apart.into()), |_| self.harm(deployment, &edits))
+        {
             Some(harm) => remedy.withheld.push((finding, harm)),
             None => {
                 remedy.edits = edits;

@@ -62,14 +62,14 @@ pub fn run(arguments: &Fix) -> Result<Status> {
     let deployments = files.iter().flat_map(|(_, it)| &it.deployments);
     let (cluster, overlays) = (Surroundings::new(store, companions, deployments)?, &repository.kustomizations);
     let plan_one =
-        |it| cluster.of(it, |snapshot| plan(it, &Advisor { policy: &policy, snapshot, overlays }, arguments));
+        |it| cluster.of(it, |snapshot| plan(it, &Advisor { policy: &policy, snapshot, overlays }, &cluster, arguments));
     let fixed = files.par_iter().map(|(source, contents)| {
         (source.as_ref(), fix(source.as_ref(), contents, contents.deployments.par_iter().map(plan_one).collect()))
     });
     deliver(fixed.collect(), arguments)
 }
 
-fn plan(deployment: &Deployment, advisor: &Advisor, arguments: &Fix) -> Planned {
+fn plan(deployment: &Deployment, advisor: &Advisor, cluster: &Surroundings, arguments: &Fix) -> Planned {
     let Ok(manifest) = deployment.manifest() else { return Planned::default() };
     let line = |text: &str| deployment.problem(text).to_string();
     if deployment.is_fragment {
@@ -84,7 +84,7 @@ fn plan(deployment: &Deployment, advisor: &Advisor, arguments: &Fix) -> Planned 
     let rules: Vec<_> = Rule::ALL.into_iter().filter(is_chosen).collect();
     let is_wanted = |it: &Finding| !is_ignored(it) && severity(it) >= arguments.min_severity;
     let mut remedy = advisor.remedy(deployment, &rules, &is_wanted);
-    advisor.hand_over(deployment, &mut remedy, &|it| is_chosen(&Rule::Surge) && is_wanted(it));
+    advisor.hand_over(deployment, cluster, &mut remedy, &|it| is_chosen(&Rule::Surge) && is_wanted(it));
     remedy.findings.retain(|finding| !is_ignored(finding));
     let restarts = remedy.edits.iter().any(Edit::restarts_pods);
     let made = remedy.findings.iter().map(|finding| describe(finding, restarts, severity(finding)));

@@ -40,6 +40,20 @@ impl<'d> Surroundings<'d> {
     }
 
     pub fn of<T>(&self, deployment: &Deployment, judge: impl FnOnce(&Snapshot) -> T) -> T {
+        self.with(deployment, &|_| true, judge)
+    }
+
+    /// With only the manifests of its own folder, which are sure to be applied wherever it is.
+    pub fn beside<T>(&self, deployment: &Deployment, judge: impl FnOnce(&Snapshot) -> T) -> T {
+        self.with(deployment, &|it| it.home.parent() == home_of(deployment).parent(), judge)
+    }
+
+    fn with<T>(
+        &self,
+        deployment: &Deployment,
+        counts: &dyn Fn(&Companion) -> bool,
+        judge: impl FnOnce(&Snapshot) -> T,
+    ) -> T {
         let (home, key) = (home_of(deployment), (&*deployment.namespace, &*deployment.name));
         let rivals = self.homes.get(&key).map_or(&[][..], |it| it);
         let is_anothers = |it: &Companion| {
@@ -48,7 +62,7 @@ impl<'d> Surroundings<'d> {
         let applied = |kind: Kind| {
             let by_name = self.companions.get(&(deployment.namespace.clone(), kind.name)).into_iter().flatten();
             let nearest = by_name.filter_map(|(_, namesakes)| nearest(namesakes, home));
-            nearest.filter(|(it, _)| !is_anothers(it)).map(|(it, json)| (&*it.name, &**json)).collect()
+            nearest.filter(|(it, _)| counts(it) && !is_anothers(it)).map(|(it, json)| (&*it.name, &**json)).collect()
         };
         judge(&Snapshot { store: &self.store, applied: &applied })
     }

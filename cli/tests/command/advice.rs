@@ -67,6 +67,7 @@ fn a_deployment_behind_a_service_needs_a_probe_and_a_delay() {
         ("app: web", "app: web, track: canary"),
         ("selector: {app: web}, ", ""),
         ("port: 80", "port: 80, name: http-metrics"),
+        ("name: s", "name: web-metrics"),
         ("name: s", "name: s, namespace: other"),
         ("ports:", "publishNotReadyAddresses: true, ports:"),
         ("apiVersion: v1", "apiVersion: serving.knative.dev/v1"),
@@ -107,6 +108,7 @@ fn a_budget_that_allows_no_eviction_is_named() {
     assert_eq!(advice(&[&bare(), &two, &autoscaler(2, 9)]), "budget-blocks-drain");
     assert_eq!(advice(&[&bare(), &two, &autoscaler(3, 9)]), "");
     assert_eq!(advice(&[&plain(2), &two, &plain(1).replace("\n  name: web", "\n  name: canary")]), "");
+    assert_eq!(advice(&[&plain(2), &two, &plain(1).replace("kind: Deployment", "kind: StatefulSet")]), "");
     assert_eq!(advice(&[&plain(2), &two.replace("app: web", "app: other")]), "");
 }
 
@@ -126,7 +128,40 @@ fn replicas_beside_an_autoscaler_are_named_and_fix_takes_them_out() {
         folder.run("fix in --write").says("kubectl apply set-last-applied");
         assert_eq!(folder.text("in/web.yaml"), bare());
     }
-    assert_eq!(advice(&[&plain(2), &autoscaler(2, 2)]), "");
+    let paused = keda.replace("name: k", "name: k, annotations: {autoscaling.keda.sh/paused: 'true'}");
+    let blind =
+        autoscaler(2, 9).replace("spec:", "status: {conditions: [{type: ScalingActive, status: 'False'}]}, spec:");
+    for scaler in [autoscaler(2, 2), paused, blind] {
+        assert_eq!(advice(&[&plain(2), &scaler]), "", "{scaler}");
+    }
+}
+
+#[test]
+fn replicas_stay_where_the_autoscaler_may_not_be_applied() {
+    let deletion =
+        "{patch: '{$patch: delete, apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h}}'}";
+    let overlay = |patches: &str| format!("{{resources: [../base], patches: [{patches}]}}");
+    let base = |listed: &str| folder().with("in/base/kustomization.yaml", format!("resources: [{listed}]"));
+    let both = || base("web.yaml, h.yaml").with("in/base/h.yaml", autoscaler(2, 9));
+    for (folder, expected) in [
+        (both().with("in/prod/kustomization.yaml", overlay("")), bare()),
+        (both().with("in/prod/kustomization.yaml", overlay(deletion)), plain(3)),
+        (base("web.yaml").with("in/base/h.yaml", autoscaler(2, 9)), plain(3)),
+        (folder().with("in/prod/h.yaml", autoscaler(2, 9)), plain(3)),
+    ] {
+        let folder = folder.with("in/base/web.yaml", plain(3));
+        let run = folder.run("fix in --write");
+        assert_eq!((run.code, folder.text("in/base/web.yaml")), (0, expected), "{}", run.errors);
+    }
+}
+
+#[test]
+fn fix_writes_no_recreate_for_one_gpu_replica_that_may_become_several() {
+    for (most, words) in [(1, "type: Recreate"), (8, "maxSurge: 0")] {
+        let input = format!("{GPU}---\n{}", autoscaler(1, most).replace("name: web", "name: inference"));
+        let fixed = folder().pipe(&input, "fix --cluster cluster.yaml").out;
+        assert!(fixed.contains(words) && fixed.contains("type: Recreate") == (most == 1), "{fixed}");
+    }
 }
 
 #[test]
@@ -149,10 +184,11 @@ fn the_rollout_is_forecast_over_the_autoscalers_range() {
     assert!(check(&[&zonal, &autoscaler(2, 2)], gate).out.contains("[stop-first]"));
 
     let said = check(&[&apart, &autoscaler(2, 50)], gate).out;
-    let words =
-        ["2 of 2 pods Ready", "HPA h scales up to 50, and a rollout of 4 replicas sticks", "set maxReplicas: 3"];
+    let words = ["2 of 2 pods Ready", "HPA h scales up to 50, and a rollout of 4 replicas sticks", "maximum to 3"];
     assert!(words.iter().all(|it| said.contains(it)), "{said}");
     assert_eq!(advice(&[&apart, &autoscaler(2, 3)]), "");
+    assert!(check(&[&apart, &autoscaler(2, 4)], gate).out.contains("for 4 replicas; fix: set maxUnavailable: 1"));
+    assert_eq!(check(&[&with_spec(&apart, "replicas: 6"), &autoscaler(2, 3)], gate).code, 0);
 
     let busy = autoscaler(2, 9).replace("name: h}", "name: h, namespace: default}, status: {currentReplicas: 4}");
     let folder = folder().with("web.yaml", apart).with("busy.yaml", busy);

@@ -67,8 +67,18 @@ impl<'a> Manifest<'a> {
         let mut settings = only(settings, rules);
         reaches(&mut settings).into_iter().for_each(|reach| reach.mode = Mode::Mutate);
         // No count belongs beside an autoscaler.
-        settings.replicas.reach.enabled &= self.autoscaler(cluster).is_none();
+        let autoscaler = self.autoscaler(cluster);
+        settings.replicas.reach.enabled &= autoscaler.is_none();
         let mut verdict = self.scaled(cluster).as_ref().unwrap_or(self).judge(&settings, cluster);
+        // In Git, a `Recreate` for today's one replica would stop all that an autoscaler adds later.
+        let is_for_one = |it: &&mut Finding| it.code == Code::GpuRecreate && it.is_change() && it.from_cluster;
+        let may_grow = autoscaler.is_some_and(|it| it.spec.max_replicas > 1);
+        if let Some(change) = verdict.findings.iter_mut().find(is_for_one).filter(|_| may_grow) {
+            let (written, strategy) = (self.0.strategy, Strategy::stop_first(1));
+            (change.code, change.fix) = (Code::StopFirst, strategy.describe_edit(written.resolved()));
+            verdict.edits.retain(|edit| !edit.path.starts_with(&["spec", "strategy"]));
+            verdict.edits.extend(written.edits(strategy));
+        }
         let defaults = self.0.strategy.edits(Strategy::DEFAULT);
         let is_written = |edit: &Edit| value_at(self.0.json, edit.path).is_some();
         verdict

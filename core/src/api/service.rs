@@ -1,4 +1,4 @@
-//! Services and PodDisruptionBudgets, which only `check` reads.
+//! Services, PodDisruptionBudgets and StatefulSets, which only `check` reads.
 
 use serde_json::Value;
 
@@ -18,6 +18,18 @@ pub const SERVICE: Kind =
 pub const BUDGET: Kind = &Descriptor {
     namespaced: true,
     ..Descriptor::new("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", LIST, BUDGET_MASKS)
+};
+
+/// Its pods can share a budget with a Deployment's. The view of a Deployment fits these fields.
+pub const STATEFUL_SET: Kind = &Descriptor {
+    namespaced: true,
+    ..Descriptor::new(
+        "apps/v1",
+        "StatefulSet",
+        "statefulsets",
+        LIST,
+        &["spec.replicas", "spec.template.metadata.labels"],
+    )
 };
 
 view! {

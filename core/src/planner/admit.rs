@@ -92,7 +92,8 @@ fn plan_write(
     let mut plan = Plan::default();
     if let Some(old) = old.as_ref().filter(|old| may_reset_count(&new, old, request.user, settings)) {
         let lookups = Lookups::new(cluster, fetch);
-        let (findings, mode) = (autoscaled::keep_count(old, &lookups), settings.surge.mode);
+        let mode = settings.surge.mode;
+        let findings = autoscaled::keep_count(old, &lookups, mode);
         let count = if findings.is_empty() || mode != Mode::Mutate { new.replicas } else { old.replicas };
         plan.add(Step { rule: Some(Rule::Surge), mode, findings, edits: super::replicas_edit(count, new.replicas) });
         plan.add_failures(&lookups, Mode::Warn, settings);

@@ -99,3 +99,31 @@ fn yaml_is_read_as_kubectl_reads_it() {
         assert_eq!(report["deployments"][0]["rollout"]["replicas"].to_string(), kubectl, "{spec} {errors}");
     }
 }
+
+#[test]
+fn a_chart_is_forecast_at_its_autoscalers_count_and_advised_by_what_the_cluster_has() {
+    let stage = shared_stage();
+    let [a, b] = ["a", "b"].map(|zone| json!({"metadata": {"labels": {ZONE: zone}}}));
+    let bench = stage.bench(&[], 1, a);
+    bench.0.add_nodes(1, &[b]).unwrap();
+    let app = merged(with_pod(&bench.app(1), anti_affinity(ZONE, false)), json!({"spec": {"replicas": null}}));
+    let scaler = merged(autoscaler(2, 4), json!({"metadata": {"namespace": bench.0.name}}));
+    bench.start(&app);
+    bench.0.create(&scaler).unwrap();
+    bench.kubectl("create service clusterip app --tcp=80");
+    bench.kubectl("create poddisruptionbudget app --selector=app=app --min-available=2");
+    bench.0.wait_for_autoscaler(2).unwrap();
+
+    let chart = tempfile::tempdir().unwrap();
+    fs::create_dir(chart.path().join("templates")).unwrap();
+    fs::write(chart.path().join("templates/app.yaml"), format!("{app}\n---\n{scaler}")).unwrap();
+    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
+    let (code, report, errors) =
+        check(&stage.plane, &format!("{} --render --live --fail-on stuck", chart.path().display()));
+    assert_eq!(code, Some(1), "{report} {errors}");
+    let findings = report["deployments"][0]["findings"].as_array().unwrap().iter();
+    let advice: Vec<_> = findings.filter(|it| it["action"] == "advise").map(|it| &it["code"]).collect();
+    assert_eq!(advice, ["no-readiness-probe", "no-prestop-delay", "budget-blocks-drain"]);
+    bench.set_image(2);
+    assert_eq!(bench.stall(), 2);
+}

@@ -3,17 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rollout_guard_core::{AUTOSCALER, BUDGET, CLAIM, Kind, LIMIT_RANGE, QUOTA, SERVICE, Store};
+use rollout_guard_core::{AUTOSCALER, BUDGET, CLAIM, Kind, LIMIT_RANGE, QUOTA, SERVICE, STATEFUL_SET, Store};
 use serde_json::{Value, json};
 
 use super::Setting;
 
-const KINDS: [Kind; 6] = [AUTOSCALER, CLAIM, QUOTA, LIMIT_RANGE, SERVICE, BUDGET];
+const KINDS: [Kind; 7] = [AUTOSCALER, CLAIM, QUOTA, LIMIT_RANGE, SERVICE, BUDGET, STATEFUL_SET];
 
-/// Turns KEDA's ScaledObject into the HorizontalPodAutoscaler that KEDA will make of it.
+/// Turns KEDA's ScaledObject into the HorizontalPodAutoscaler that KEDA will make of it, unless it is paused.
 fn autoscaler_of(object: &Value) -> Option<Value> {
     let (spec, metadata) = (&object["spec"], &object["metadata"]);
     (object["kind"] == "ScaledObject" && object["apiVersion"].as_str()?.starts_with("keda.sh/")).then_some(())?;
+    let pause = |key: &str| metadata["annotations"][format!("autoscaling.keda.sh/{key}")].as_str();
+    (pause("paused") != Some("true") && pause("paused-replicas").is_none()).then_some(())?;
     let own_name = spec["advanced"]["horizontalPodAutoscalerConfig"]["name"].as_str().map(String::from);
     let name = own_name.or_else(|| Some(format!("keda-hpa-{}", metadata["name"].as_str()?)))?;
     let mut target = json!({"kind": "Deployment"});
@@ -49,6 +51,10 @@ impl Companion {
         };
         // A whole claim has access modes, so this is a patch.
         if kind == CLAIM && object["spec"]["accessModes"].is_null() {
+            return Ok(None);
+        }
+        // Beside a kustomization that does not list it, it is not applied.
+        if kind == AUTOSCALER && setting.is_near_kustomization && setting.listed_by.is_none() {
             return Ok(None);
         }
         let own = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty());

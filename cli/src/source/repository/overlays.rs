@@ -68,9 +68,18 @@ impl Kustomizations {
     }
 }
 
+fn deletes_autoscaler(Patch { target, body }: &Patch) -> bool {
+    let kind = target["kind"].as_str().or(body["kind"].as_str());
+    body["$patch"] == "delete" && matches!(kind, Some("HorizontalPodAutoscaler" | "ScaledObject"))
+}
+
 impl Pair {
     fn transform(&mut self, kustomization: &Kustomization, compare: Compare) -> Result<(), String> {
         let check = |pair: &Self| compare(&pair.before, &pair.after).map_or(Ok(()), Err);
+        let loses_count = self.before["spec"].get("replicas").is_some() && self.after["spec"].get("replicas").is_none();
+        if loses_count && kustomization.patches.iter().any(deletes_autoscaler) {
+            return Err("it deletes an autoscaler, and would be left with 1 replica".into());
+        }
         for patch in &kustomization.patches {
             let is_sure = self.is_target_of(patch);
             let Some(before) = is_sure.and_then(|_| patched(&self.before, &patch.body)) else { continue };
@@ -94,7 +103,7 @@ impl Pair {
             }
         }
         let replacements = kustomization.written["replacements"].to_string();
-        for field in ["strategy", "template.spec.topologySpreadConstraints"] {
+        for field in ["replicas", "strategy", "template.spec.topologySpreadConstraints"] {
             let at = format!("/spec/{}", field.replace('.', "/"));
             if replacements.contains(&format!("spec.{field}")) && self.before.pointer(&at) != self.after.pointer(&at) {
                 return Err(format!("its replacements use spec.{field}"));

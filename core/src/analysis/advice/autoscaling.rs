@@ -10,7 +10,7 @@ use crate::{
     json::{Edit, value_at},
     rules::scope::Scope,
     settings::Settings,
-    workload::Workload,
+    workload::{Workload, strategy::IntOrPercent},
 };
 
 const REPLICAS: &[&str] = &["spec", "replicas"];
@@ -27,10 +27,11 @@ impl Manifest<'_> {
         all?.find(|it| it.targets(name))
     }
 
-    /// The count that its next rollout will have: its own, or the higher one that its autoscaler gives it.
+    /// The count that its next rollout will have: the higher of its own and its autoscaler's, within that one's range.
     pub fn count(&self, cluster: &Snapshot) -> i32 {
-        let scaled = |it: Autoscaler| it.status.replicas.min(it.spec.max_replicas).max(it.spec.min_replicas);
-        self.0.replicas.max(self.autoscaler(cluster).map_or(0, scaled))
+        self.autoscaler(cluster).map_or(self.0.replicas, |Autoscaler { spec, status, .. }| {
+            self.0.replicas.max(status.replicas).min(spec.max_replicas).max(spec.min_replicas).max(1)
+        })
     }
 
     /// The same Deployment with that count, if it is another.
@@ -54,7 +55,7 @@ impl Manifest<'_> {
             false => value_at(workload.json, REPLICAS).is_some_and(|it| it != "null"),
         };
         let is_fixed = [autoscaler.spec.min_replicas.max(1), autoscaler.spec.max_replicas] == [workload.replicas; 2];
-        (is_written && !is_fixed).then(|| {
+        (is_written && !is_fixed && autoscaler.can_scale()).then(|| {
             let problem = format!("each deploy resets the count that HPA {} has set", shown(&autoscaler.metadata.name));
             advise(Code::ReplicasBesideAutoscaler, problem, format!("remove replicas; {STEPS}"))
         })
@@ -86,7 +87,12 @@ impl Manifest<'_> {
         }
         let (name, most) = (shown(&autoscaler.metadata.name), autoscaler.spec.max_replicas);
         let problem = format!("HPA {name} scales up to {most}, and a rollout of {} sticks", counted(bad, "replica"));
-        let fix = format!("set maxReplicas: {good}, or remove that obstacle");
+        let mut stopping = self.at(most)?;
+        stopping.0.strategy.unavailable = Some(IntOrPercent::Pods(1));
+        let fix = match stopping.forecast_as_written(settings, cluster) {
+            Forecast::Finishes { .. } => "set maxUnavailable: 1, or remove that obstacle".into(),
+            _ => format!("remove that obstacle, or lower the autoscaler's maximum to {good}"),
+        };
         Some(advise(Code::AutoscalerRangeStuck, problem, fix).with_details(vec![why]))
     }
 }

@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::advise;
 use crate::{
     analysis::Manifest,
-    api::{BUDGET, Budget},
+    api::{BUDGET, Budget, Deployment, STATEFUL_SET, TemplateMetadata},
     cluster::Snapshot,
     finding::{Code, Finding, counted, shown},
+    json,
     predicates::labels,
     workload::strategy::IntOrPercent,
 };
@@ -18,21 +19,27 @@ fn allows_none(budget: &Budget, pods: i32) -> bool {
     count(&budget.spec.max_unavailable) == Some(0) || count(&budget.spec.min_available) >= Some(pods.into())
 }
 
-impl Manifest<'_> {
-    fn is_under(&self, budget: &Budget) -> bool {
-        budget.spec.selector.as_ref().is_some_and(|it| labels::selects(it, &self.0.template.labels))
-    }
+fn covers(budget: &Budget, pod: &TemplateMetadata) -> bool {
+    budget.spec.selector.as_ref().is_some_and(|it| labels::selects(it, &pod.labels))
+}
 
+impl Manifest<'_> {
     pub(super) fn blocked_drain(&self, cluster: &Snapshot, others: &mut dyn Iterator<Item = &str>) -> Option<Finding> {
         let autoscaler = self.autoscaler(cluster);
         let fewest = autoscaler.as_ref().map_or(self.0.replicas, |it| it.spec.min_replicas.max(1));
         let mut budgets = self.around::<Budget>(cluster, BUDGET, |_| true);
-        let budget = budgets.find(|it| self.is_under(it) && allows_none(it, fewest))?;
-        // A budget counts all the pods that it selects. Its status knows those of other kinds of workload too.
+        let budget = budgets.find(|it| covers(it, &self.0.template) && allows_none(it, fewest))?;
+        // A budget counts all the pods that it selects. Its status knows those of any kind of workload.
         let wanted = &budget.spec.selector.as_ref()?.labels;
         let others = others.filter(|json| wanted.iter().all(|(_, value)| json.contains(&**value)));
-        let others = others.filter_map(|json| Manifest::read(json, "").ok()).filter(|it| it.is_under(&budget));
-        let shared = others.map(|it| it.0.replicas).fold(0, i32::saturating_add);
+        let others =
+            others
+                .filter_map(|it| json::read::<Deployment>(it).ok())
+                .chain(self.around(cluster, STATEFUL_SET, |_| true));
+        let others = others
+            .filter_map(|it| it.spec)
+            .filter(|it| it.template.as_ref().is_some_and(|it| covers(&budget, &it.metadata)));
+        let shared = others.map(|it| it.replicas.unwrap_or(1)).fold(0, i32::saturating_add);
         let shared = shared.max(budget.status.pods.saturating_sub(self.count(cluster)));
         allows_none(&budget, fewest.saturating_add(shared)).then(|| {
             let at = if autoscaler.is_some() { "the HPA's minimum of " } else { "" };

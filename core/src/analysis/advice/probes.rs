@@ -128,9 +128,9 @@ impl Manifest<'_> {
     fn service<'c>(&self, cluster: &'c Snapshot) -> Option<Service<'c>> {
         let labels = &self.0.template.labels;
         let may_select = |json: &str| labels.iter().any(|(_, value)| json.contains(&**value));
-        self.around::<Service>(cluster, SERVICE, may_select).find(|Service { spec, .. }| {
+        self.around::<Service>(cluster, SERVICE, may_select).find(|Service { metadata, spec }| {
             (!spec.selector.is_empty() && labels.include(&spec.selector))
-                && (spec.kind != "ExternalName" && !spec.publishes_unready)
+                && (spec.kind != "ExternalName" && !spec.publishes_unready && !metadata.name.ends_with("metrics"))
                 && spec.ports.iter().any(|port| !["metrics", "profiling"].iter().any(|it| port.name.contains(it)))
         })
     }
