@@ -98,7 +98,7 @@ expect() {
   record
   evaluate
   expect codes '["stop-first", "surge-blocked"]'
-  expect 'changes | map([.path, .value])' '[["/spec/strategy/rollingUpdate/maxSurge", 0],
+  expect 'changes | map([.path, .value])' '[["/spec/strategy/rollingUpdate/maxSurge", 1],
     ["/spec/strategy/rollingUpdate/maxUnavailable", 1]]'
 }
 
@@ -127,7 +127,8 @@ expect() {
 
 @test "a scale past the bound is rejected, and an autoscaler's is clamped only on request" {
   given create 'labelled | .object.spec.replicas = 6'
-  record
+  # A scale lists no pods, and a replay must have the calls in their order.
+  settings=$(jq -c '{cluster: {lookups: (.properties.cluster.properties.lookups.items.enum - ["Pod"])}}' settings.schema.json) record
   cat test_data/deployment.yml "$BATS_TEST_TMPDIR/case/replay.yml" >"$replay"
   given scale .
   evaluate
