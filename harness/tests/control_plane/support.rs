@@ -28,7 +28,7 @@ pub fn shared_stage() -> Arc<Stage> {
 }
 
 impl Stage {
-    /// The policy server has no other rights than those in `deploy/`.
+    /// There is no controller, and the policy server has no other rights than those in `deploy/base`.
     pub fn start(plane: Plane) -> anyhow::Result<Self> {
         plane.serve_load()?;
         let plane = plane.with_controllers()?;
@@ -36,7 +36,7 @@ impl Stage {
         let control_plane = json!({"replicas": {"nodeSelector": {"node-role.kubernetes.io/control-plane": ""}}});
         let every = |settings| policy_entry(merged(project::every_deployment()?, settings));
         let mut policies = conformance::policies()?;
-        policies.insert("deploy".into(), profile_entry("deploy")?);
+        policies.insert("deploy".into(), profile_entry("deploy/base")?);
         policies.insert("capacity".into(), profile_entry("deploy/capacity")?);
         policies.insert("control-plane".into(), every(control_plane)?);
         policies.insert("ignore-taints".into(), every(json!({"spread": {"nodeTaintsPolicy": "Ignore"}}))?);
