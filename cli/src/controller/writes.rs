@@ -17,6 +17,9 @@ use crate::source::{
 /// How long to leave it at first when a correction is undone or refused.
 const REDO: Duration = Duration::from_secs(30);
 
+/// The seconds after which a scheduler that works has answered for a pod.
+const SILENCE: i64 = 20;
+
 impl Look<'_> {
     /// Returns whether it wrote.
     pub fn correct(&mut self, correction: &Correction, revision: &str, why: &str) -> Result<bool> {
@@ -55,6 +58,7 @@ impl Look<'_> {
     /// Ends the back-off of the new ReplicaSet, or of the scheduler, which can last for many minutes.
     pub fn nudge(&mut self, rollout: &Rollout, may_delete: bool) -> Result<()> {
         let (live, (namespace, deployment)) = (&self.controller.live, self.key);
+        let put_aside = rollout.unschedulable().filter(|_| may_delete).or_else(|| rollout.unanswered(SILENCE));
         if let Some(set) =
             rollout.new_set.as_ref().filter(|_| !rollout.refusal().is_null() && self.memory.nudge.allows(SETTLE * 2))
         {
@@ -67,7 +71,7 @@ impl Look<'_> {
                 patch,
             )?;
             info!(namespace, deployment, "had the new ReplicaSet try again");
-        } else if let Some(pod) = rollout.unschedulable().filter(|_| may_delete && self.memory.nudge.allows(REDO)) {
+        } else if let Some(pod) = put_aside.filter(|_| self.memory.nudge.allows(REDO)) {
             live.delete_pod(pod)?;
             info!(namespace, deployment, pod = name(pod), "replaced a Pending pod that the scheduler had put aside");
         }

@@ -156,6 +156,16 @@ impl Rollout {
         self.new_pods.iter().filter(|pod| node(pod).is_none()).find(is_refused)
     }
 
+    /// A new pod of which the default scheduler has said nothing for `seconds`. If its write of a refusal fails, as
+    /// while the API server restarts, it tries that pod again only after five minutes.
+    pub fn unanswered(&self, seconds: i64) -> Option<&Value> {
+        self.new_pods.iter().find(|pod| {
+            (node(pod).is_none() && condition(pod, "PodScheduled").is_null())
+                && pod["spec"]["schedulerName"] == "default-scheduler"
+                && self.has_lasted(time(&pod["metadata"]["creationTimestamp"]), seconds)
+        })
+    }
+
     /// A new pod that has a node, and is not Ready.
     pub fn starting(&self) -> Option<&Value> {
         self.new_pods.iter().find(|pod| node(pod).is_some() && !is_ready(pod))

@@ -29,16 +29,14 @@ fn it_survives_a_kill_and_an_api_server_restart_and_the_policy_follows_the_lease
     plane.restart_api_server().unwrap();
     assert_eq!(bench.finish(), 2);
 
-    // Karpenter comes and goes.
+    // Karpenter comes and goes. The controller's complaint about a pool shows that it watches them.
     harness::conformance::install_node_pools(&plane).unwrap();
-    let is_watched = || {
-        plane.api.text("/metrics").unwrap().lines().any(|it| {
-            it.starts_with("apiserver_longrunning_requests{") && it.contains("nodepools") && !it.ends_with(" 0")
-        })
-    };
-    assert!(eventually(PATIENT, is_watched));
+    let pool = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "bad"}, "spec": 1});
+    assert!(eventually(PATIENT, || plane.api.create(&pool).is_ok()));
+    let says = |words: &str| second.log().lines().any(|it| it.contains(r#""kind":"nodepools""#) && it.contains(words));
+    assert!(eventually(PATIENT, || says("cannot read an object")), "{}", second.log());
     bench.kubectl("delete crd nodepools.karpenter.sh");
-    assert!(eventually(PATIENT, || second.log().contains(r#""kind":"nodepools""#)));
+    assert!(eventually(PATIENT, || says("cannot watch")), "{}", second.log());
     assert!(eventually(PATIENT, || second.get("readyz").is_ok() && second.leads()), "{}", second.log());
 
     let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/rollout-guard-controller";
@@ -58,4 +56,26 @@ fn it_survives_a_kill_and_an_api_server_restart_and_the_policy_follows_the_lease
     assert!(eventually(PATIENT, is_bold));
     drop(third);
     assert!(eventually(PATIENT, || !is_bold()));
+}
+
+#[test]
+fn a_rollout_finishes_though_the_schedulers_refusal_was_lost() {
+    let (plane, _server) = harness::conformance::stage().unwrap();
+    let bench = watched(&plane, 3);
+    let first = start_controller(&plane).leading().unwrap();
+    bench.start(&bench.large_app(3));
+    let is_bold =
+        || bench.kubectl("set image deployment/app app=app:2 --dry-run=server -o yaml").contains("maxUnavailable: 0");
+    assert!(eventually(PATIENT, is_bold));
+    drop(first);
+    bench.set_image(2);
+    let refused = || {
+        bench.list("/api/v1", "pods").into_iter().find(|it| it["status"]["conditions"][0]["reason"] == "Unschedulable")
+    };
+    assert!(eventually(PATIENT, || refused().is_some()));
+    let pod = refused().unwrap()["metadata"]["name"].take();
+    let path = format!("/api/v1/namespaces/{}/pods/{}/status", bench.0.name, pod.as_str().unwrap());
+    plane.api.patch(&path, &json!({"status": {"conditions": null}})).unwrap();
+    let _second = start_controller(&plane);
+    assert_eq!((bench.finish(), bench.strategy()), (2, rolling(0, 1)));
 }
