@@ -89,7 +89,7 @@ fn it_passes_on_the_chart_and_gives_the_fix_for_each_right_that_is_taken_away() 
     becomes_healthy(&plane);
     let said = paste(&plane, "rollout-guard doctor");
     assert!(said.contains(RANCHER_POLICY_SERVER) && said.contains("the policy changed a Deployment"), "{said}");
-    assert!(said.ends_with("8 checks: 0 failed, 0 unknown, 0 warnings.\n"), "{said}");
+    assert!(said.ends_with("9 checks: 0 failed, 0 unknown, 0 warnings.\n"), "{said}");
 
     let rights = KINDS.iter().flat_map(|it| it.verbs.iter().map(move |verb| (it.plural, *verb)));
     // Kubewarden's own role allows these two as well.
