@@ -45,8 +45,8 @@ Exit codes:
 Examples:
   rollout-guard explain -n shop web
   rollout-guard explain -A --format json
-  kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml --show-managed-fields > cluster.yaml
-  rollout-guard explain -n shop deploy/web --cluster cluster.yaml")]
+  rollout-guard snapshot > cluster.json
+  rollout-guard explain -n shop deploy/web --cluster cluster.json")]
     Explain(Explain),
 
     /// Check that the installed policy works, and print the fix for each fault; it writes only a dry run
@@ -70,8 +70,8 @@ With --fail-on, 1 means that something it names was found, and input with no Dep
 
 Examples:
   rollout-guard check --live --namespace shop
-  kubectl get nodes,pods,pvc,resourcequota -A -o yaml > cluster.yaml
-  rollout-guard check k8s/ --cluster cluster.yaml --settings policy.yaml
+  rollout-guard snapshot > cluster.json
+  rollout-guard check k8s/ --cluster cluster.json --settings policy.yaml
   rollout-guard check . --render --fail-on stuck,reject --baseline known.json
   rollout-guard check --live --format markdown --group-by label:team
   helm template ./chart | rollout-guard check - --format sarif")]
@@ -81,7 +81,7 @@ Examples:
     #[command(after_help = "\
 Exit codes:
   0  done, or nothing to do
-  1  done, but the policy would still reject something
+  1  done, but the policy would still reject something, or a chart that PATH names needs lines added
   2  bad input or usage, or a file was left whole because it could not be edited safely
 
 Examples:
@@ -96,6 +96,14 @@ Examples:
   rollout-guard replay web.yaml --cluster cluster.yaml --out case/
   rollout-guard replay --live --namespace shop --name web --out case/")]
     Replay(Replay),
+
+    /// Print all that the other commands read of a cluster, for their --cluster; nothing is written to it
+    #[command(after_help = "\
+It holds no Secret, but each pod's environment variables.
+
+Example:
+  rollout-guard snapshot > cluster.json")]
+    Snapshot(Kubeconfig),
 
     /// Watch rollouts, and correct the strategy of those that stick; the chart runs this for you
     #[command(after_help = "\
@@ -253,7 +261,7 @@ pub struct Sources {
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
 
-    /// The output of `kubectl get nodes,pods,pvc,resourcequota -A -o yaml` or `-o json`
+    /// A saved cluster: the output of `rollout-guard snapshot`, or of `kubectl get` with `-o yaml` or `-o json`
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "live")]
     pub cluster: Vec<PathBuf>,
 
@@ -321,7 +329,7 @@ pub struct Check {
     #[arg(long, value_name = "WHAT")]
     pub group_by: Option<Grouping>,
 
-    /// Also list healthy Deployments, and findings that change nothing at today's replica count
+    /// Also list healthy Deployments, findings of the severity info, and each part of the input that was skipped
     #[arg(long)]
     pub all: bool,
 
@@ -362,6 +370,10 @@ pub struct Fix {
     /// Edit the files in place
     #[arg(long)]
     pub write: bool,
+
+    /// One more argument for `helm template`, which shows what a chart lacks; may be repeated
+    #[arg(long, value_name = "ARGUMENT", allow_hyphen_values = true)]
+    pub helm_arg: Vec<String>,
 
     /// Apply only these rules, separated by commas
     #[arg(long, value_name = "RULES", value_delimiter = ',', value_parser = PossibleValuesParser::new(Rule::ALL.map(Rule::name)))]

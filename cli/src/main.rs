@@ -19,7 +19,7 @@ use rollout_guard_core::KINDS;
 
 use analysis::rbac;
 use arguments::{Arguments, Check, Command, Fix, Replay};
-use commands::{Status, check, doctor, explain, fix, replay, restore};
+use commands::{Status, check, doctor, explain, fix, replay, restore, snapshot};
 
 // Planning makes many small allocations for each node, where the system's allocator takes a fifth of the time.
 #[global_allocator]
@@ -39,6 +39,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Replay(arguments) => replay::run(&arguments),
+        Command::Snapshot(arguments) => snapshot::run(&arguments),
         Command::Controller(arguments) => commands::controller::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Grant { user, role } => {

@@ -63,6 +63,7 @@ codes! {
     NoPreStopDelay "no-prestop-delay",
     ProbePastDeadline "probe-past-deadline",
     ProbePortUnknown "probe-port-unknown",
+    RecreateNeedsPatch "recreate-needs-patch",
 }
 
 /// One of the four rules.

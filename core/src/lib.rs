@@ -24,11 +24,11 @@ mod rules;
 mod settings;
 mod workload;
 
-pub use analysis::{Action, Correction, Duty, Forecast, Manifest, Remainder, Underway};
+pub use analysis::{Action, Correction, Duty, Forecast, Loss, Manifest, Remainder, Underway};
 pub use api::{
     AUTOSCALER, BUDGET, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS, Kind, LEASE,
-    LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, RESOURCE_CLAIM, ROLE, SERVICE, STATEFUL_SET,
-    STOCK_ACCOUNT, is_held,
+    LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE, SERVICE,
+    STATEFUL_SET, STOCK_ACCOUNT, is_held,
 };
 pub use capacity::estimate::{NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    entry::{Entry, Suppression},
-    severity::Severity,
+    entry::{Entry, Issue, Subject, Suppression},
+    severity::{Severity, Trouble},
 };
 use crate::{
     edit::replace_file,
@@ -85,25 +85,39 @@ impl Baseline {
     /// Lets each known problem suppress one issue that is no worse. Gives the number that are left over.
     pub fn suppress(&self, entries: &mut [Entry]) -> usize {
         let mut unused: HashMap<_, Vec<&Known>> = HashMap::new();
-        self.known.iter().for_each(|it| unused.entry((&*it.namespace, &*it.name, &*it.code)).or_default().push(it));
-        let place = |it: &Deployment| (it.namespace.clone(), it.name.clone(), origin(it));
-        let present: HashSet<_> = entries.iter().map(|entry| place(entry.deployment)).collect();
+        self.known.iter().for_each(|it| unused.entry((&*it.namespace, &*it.name)).or_default().push(it));
+        let places = |it: &Deployment| namespaces(it).map(|namespace| (namespace.into(), it.name.clone(), origin(it)));
+        let present: HashSet<_> = entries.iter().flat_map(|entry| places(entry.deployment)).collect();
         let has_moved = |it: &Known| !present.contains(&(it.namespace.clone(), it.name.clone(), it.from.clone()));
         for Entry { deployment, issues, .. } in entries {
             let from = origin(deployment);
             for issue in issues {
-                let Some(known) = unused.get_mut(&(&*deployment.namespace, &*deployment.name, issue.code())) else {
-                    continue;
+                let mut take = |namespace| {
+                    let known = unused.get_mut(&(namespace, &*deployment.name))?;
+                    let find = |test: &dyn Fn(&Known) -> bool| known.iter().position(|it| it.covers(issue) && test(it));
+                    find(&|it| it.from == from).or_else(|| find(&has_moved)).map(|at| known.swap_remove(at))
                 };
-                let find = |test: &dyn Fn(&Known) -> bool| {
-                    known.iter().position(|it| issue.severity <= it.severity && test(it))
-                };
-                if let Some(at) = find(&|it| it.from == from).or_else(|| find(&has_moved)) {
-                    known.swap_remove(at);
+                if namespaces(deployment).into_iter().any(|namespace| take(namespace).is_some()) {
                     issue.suppressed.get_or_insert(Suppression::Baseline);
                 }
             }
         }
         unused.values().map(Vec::len).sum()
+    }
+}
+
+/// A baseline may know a Deployment by the namespace that its file has, or by the one that a kustomization gives it.
+fn namespaces(deployment: &Deployment) -> [&str; 2] {
+    [&deployment.namespace, deployment.written_namespace.as_ref().unwrap_or(&deployment.namespace)]
+}
+
+impl Known {
+    /// A forecast covers any better one, so that freeing a stuck rollout at the cost of a dip fails no gate.
+    fn covers(&self, issue: &Issue) -> bool {
+        let is_like = match &issue.subject {
+            Subject::Rollout(trouble) => Trouble::ALL.iter().any(|it| it.code() == self.code && it >= trouble),
+            Subject::Finding(_) => self.code == issue.code(),
+        };
+        is_like && issue.severity <= self.severity
     }
 }

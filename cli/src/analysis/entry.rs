@@ -1,6 +1,6 @@
 //! What there is to say of one Deployment.
 
-use rollout_guard_core::{Finding, Forecast, Outcome};
+use rollout_guard_core::{Finding, Forecast, Loss, Outcome};
 use serde::Serialize;
 
 use super::{
@@ -12,7 +12,9 @@ use crate::source::input::Deployment;
 pub struct Entry<'d> {
     pub deployment: &'d Deployment,
     pub forecast: Forecast,
-    /// The forecast, unless it is healthy, and then the findings in the policy's order.
+    /// Why it loses Ready pods, if it does.
+    pub loss: Option<Loss>,
+    /// The forecast, unless it is healthy or the best that can be had, and then the findings in the policy's order.
     pub issues: Vec<Issue>,
     /// Only worked out for a report that shows patches.
     pub remedy: Remedy,
@@ -37,12 +39,21 @@ pub enum Suppression {
 }
 
 impl<'d> Entry<'d> {
-    pub fn new(deployment: &'d Deployment, replicas: i32, forecast: Forecast, findings: Vec<Finding>) -> Self {
+    pub fn new(
+        deployment: &'d Deployment,
+        replicas: i32,
+        forecast: Forecast,
+        loss: impl FnOnce() -> Loss,
+        findings: Vec<Finding>,
+    ) -> Self {
         let issue = |severity, subject| Issue { subject, severity, suppressed: None };
-        let rollout = Trouble::of(&forecast).map(|it| issue(Severity::of_forecast(&forecast), Subject::Rollout(it)));
+        let trouble = Trouble::of(&forecast);
+        let loss = matches!(trouble, Some(Trouble::Dip | Trouble::Outage)).then(loss);
+        let rollout = trouble.filter(|_| loss != Some(Loss::Needed));
+        let rollout = rollout.map(|it| issue(Severity::of_forecast(&forecast, loss), Subject::Rollout(it)));
         let finding = |it| issue(Severity::of_finding(&it, &forecast, replicas), Subject::Finding(it));
         let issues = rollout.into_iter().chain(findings.into_iter().map(finding)).collect();
-        Self { deployment, forecast, issues, remedy: Remedy::default() }
+        Self { deployment, forecast, loss, issues, remedy: Remedy::default() }
     }
 
     /// The issues that are not suppressed.

@@ -114,6 +114,10 @@ impl Advisor<'_, '_> {
         if let Some(refusal) = refusal(after).filter(|_| refusal(before).is_none()) {
             return Some(format!("the API server would refuse {refusal}"));
         }
+        let strays = |it: &Value| Manifest::read(&it.to_string(), namespace).map_or(0, |it| it.stray_spreads());
+        if strays(after) > strays(before) {
+            return Some("the spread would select none of the pods, whose labels are others there".into());
+        }
         let forecast = |object: &Value| {
             Manifest::read(&object.to_string(), namespace).map(|it| it.forecast(&self.policy.settings, self.snapshot))
         };

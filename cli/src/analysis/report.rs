@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use rollout_guard_core::{Outcome, counted};
+use rollout_guard_core::{Loss, Outcome, counted};
 use serde::Serialize;
 
 use super::{
@@ -79,17 +79,22 @@ impl Report<'_> {
         let checked = counted(deployments, "Deployment");
         let issues = || self.entries.iter().flat_map(|entry| &entry.issues);
         let suppressed = |by| issues().filter(|issue| issue.suppressed == Some(by)).count();
-        let folded = self.entries.iter().map(|entry| entry.open_issues().count() - self.shown(entry).count()).sum();
-        let healthy = self.count(|entry| !self.lists_all && entry.issues.is_empty());
+        let findings = |issues: &mut dyn Iterator<Item = &Issue>| issues.filter_map(Issue::finding).count();
+        let folded =
+            self.entries.iter().map(|it| findings(&mut it.open_issues()) - findings(&mut self.shown(it))).sum();
+        let healthy = self.count(|entry| !self.lists_all && entry.issues.is_empty() && entry.loss.is_none());
+        let is_unlisted = |entry: &Entry| !self.lists_all && self.shown(entry).next().is_none();
+        let chosen = self.count(|it| is_unlisted(it) && matches!(it.loss, Some(Loss::Chosen | Loss::Needed)));
         let unlisted = [
             (healthy, "healthy Deployment", ""),
+            (chosen, "Deployment", " whose author chose to lose Ready pods"),
             (folded, "finding", " with no effect at today's replica count"),
             (suppressed(Suppression::Baseline), "problem", " in the baseline"),
             (suppressed(Suppression::Ignore), "ignored problem", ""),
         ];
         let unlisted = unlisted.iter().filter(|(count, ..)| *count > 0);
         let unlisted: Vec<_> = unlisted.map(|(count, noun, rest)| counted(*count, noun) + rest).collect();
-        let hint = if healthy + folded > 0 { " See more with --all." } else { "" };
+        let hint = if healthy + chosen + folded > 0 { " See more with --all." } else { "" };
         let gated = self.count(|entry| entry.open_issues().any(|issue| self.is_gated(issue)));
         let lacks = |kind| self.unknown.contains(&kind);
         let lines = [
@@ -105,6 +110,10 @@ impl Report<'_> {
                 "The cluster's pods are not known, so nodes were taken to be empty.".into(),
             ),
             (
+                lacks("ResourceQuota") && !lacks("Pod") && !lacks("Node"),
+                "The saved cluster shows no quota. One that `rollout-guard snapshot` saves also shows that it has none.".into(),
+            ),
+            (
                 !self.skipped.is_empty(),
                 format!("{} of the input skipped; see standard error.", counted(self.skipped.len(), "part")),
             ),
@@ -112,6 +121,17 @@ impl Report<'_> {
             (gated > 0, format!("{} did not pass --fail-on.", counted(gated, "Deployment"))),
         ];
         lines.into_iter().filter_map(|(applies, line)| applies.then_some(line)).collect()
+    }
+
+    /// What was passed over, in one line for each reason unless all is listed.
+    pub fn notes(&self) -> Vec<String> {
+        let mut skipped = Vec::from_iter(&self.skipped);
+        skipped.sort_by_key(|it| &it.cause);
+        let note = |alike: &[&Problem]| match alike {
+            [one] => one.to_string(),
+            _ => format!("{} and {} more: {}", alike[0].file, alike.len() - 1, alike[0].cause),
+        };
+        skipped.chunk_by(|a, b| !self.lists_all && a.cause == b.cause).map(note).collect()
     }
 
     /// Whether anything fails the check.

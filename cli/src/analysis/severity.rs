@@ -1,7 +1,7 @@
 //! How much a forecast or a finding matters.
 
 use clap::ValueEnum;
-use rollout_guard_core::{Code, Finding, Forecast, Outcome};
+use rollout_guard_core::{Code, Finding, Forecast, Loss, Outcome};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
@@ -14,8 +14,8 @@ pub enum Severity {
     Critical,
 }
 
-/// What is wrong with a forecast.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What is wrong with a forecast. A later one is worse.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trouble {
     Unknown,
     Dip,
@@ -34,9 +34,10 @@ impl Severity {
         }
     }
 
-    pub fn of_forecast(forecast: &Forecast) -> Self {
+    pub fn of_forecast(forecast: &Forecast, loss: Option<Loss>) -> Self {
         match Trouble::of(forecast) {
             None => Self::Info,
+            Some(Trouble::Dip | Trouble::Outage) if loss != Some(Loss::Unasked) => Self::Info,
             Some(Trouble::Unknown) => Self::Low,
             Some(Trouble::Dip) => Self::Medium,
             Some(Trouble::Outage) => Self::High,
@@ -68,6 +69,7 @@ impl Severity {
             Code::NoReadinessProbe
             | Code::ReplicasBesideAutoscaler
             | Code::AutoscalerRangeStuck
+            | Code::RecreateNeedsPatch
             | Code::BudgetBlocksDrain => Self::Medium,
             Code::SpreadAdded | Code::ReplicasAuto => Self::Low,
             _ if finding.outcome == Outcome::Changed => Self::Medium,

@@ -19,6 +19,7 @@ use crate::{
     source::{
         cluster,
         companions::Surroundings,
+        connection::Connection,
         input::{Contents, Deployment, Problem, is_stdin},
         policy::Policy,
         repository::{Kustomizations, Rendering},
@@ -40,9 +41,12 @@ pub fn run(arguments: &Check) -> Result<Status> {
     if !arguments.fail_on.is_empty() && deployments.is_empty() && problems.is_empty() {
         problems.push(no_deployment(arguments));
     }
+    let connection = &arguments.sources.connection();
     let (policy, cluster) = (opened.policy, Surroundings::new(opened.store, companions, deployments.iter())?);
-    let judged: Vec<_> =
-        deployments.par_iter().map(|it| cluster.of(it, |cluster| judge(it, &deployments, &policy, cluster))).collect();
+    let judged: Vec<_> = deployments
+        .par_iter()
+        .map(|it| cluster.of(it, |cluster| judge(it, &deployments, &policy, cluster, connection)))
+        .collect();
     let entries = judged.into_iter().filter_map(|entry| entry.map_err(|it| problems.push(it)).ok()).collect();
     let mut report =
         Report { entries, problems, skipped, unknown, lists_all: arguments.all, fail_on: &arguments.fail_on };
@@ -53,7 +57,7 @@ pub fn run(arguments: &Check) -> Result<Status> {
         report.entries.iter_mut().zip(remedies).for_each(|(entry, remedy)| entry.remedy = remedy);
     }
     // Problems go to standard error, whatever the format.
-    report.skipped.iter().for_each(|reason| say(&format!("skipped: {reason}")));
+    report.notes().iter().for_each(|reason| say(&format!("skipped: {reason}")));
     report.problems.iter().for_each(|problem| say(&format!("error: {problem}")));
     terminal::print(|out| match arguments.format {
         Format::Text => output::text::write(&report, out),
@@ -73,6 +77,7 @@ fn judge<'d>(
     all: &[Deployment],
     policy: &Policy,
     snapshot: &Snapshot,
+    connection: &Connection,
 ) -> Result<Entry<'d>, Problem> {
     let manifest = deployment.manifest().map_err(|bad| deployment.problem(&bad.to_string()))?;
     let mut findings =
@@ -80,8 +85,11 @@ fn judge<'d>(
     if !deployment.is_fragment {
         let others = all.iter().filter(|it| it.namespace == deployment.namespace && it.name != deployment.name);
         findings.extend(manifest.advice(&policy.settings, snapshot, &mut others.map(|it| &*it.json)));
+        findings.extend(manifest.patch_first(snapshot, &findings, &connection.patch(deployment)));
     }
-    Ok(Entry::new(deployment, manifest.count(snapshot), manifest.forecast(&policy.settings, snapshot), findings))
+    let (forecast, loss) =
+        (manifest.forecast(&policy.settings, snapshot), || manifest.loss(&policy.settings, snapshot));
+    Ok(Entry::new(deployment, manifest.count(snapshot), forecast, loss, findings))
 }
 
 /// The edits for the findings that the report shows.

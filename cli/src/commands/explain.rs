@@ -8,8 +8,9 @@ use serde_json::Value;
 use super::Status;
 use crate::{
     analysis::explain::{
-        diagnosis,
+        diagnosis::Context,
         explanation::{Report, State},
+        releases,
     },
     arguments::{Explain, PlainFormat},
     output,
@@ -31,10 +32,8 @@ pub fn run(arguments: &Explain) -> Result<Status> {
     let policy = Policy::load(source.live().filter(|_| arguments.installed), arguments.settings.as_deref())?;
     let is_left_out = |deployment: &Value| name.is_none() && rollout::is_finished(deployment);
     let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
-    // All of them before the nodes and other pods, so that each can be seen to have stood still while those were read.
-    let rollouts = wanted.into_iter().map(|it| source.rollout(it)).collect::<Result<Vec<_>>>()?;
-    let explain = |rollout| diagnosis::explain(rollout, &source, &policy, &connection, &[]);
-    let mut deployments = rollouts.iter().map(explain).collect::<Result<Vec<_>>>()?;
+    let context = Context { source: &source, policy: &policy, connection: &connection };
+    let mut deployments = releases::explain_all(&source.rollouts(wanted)?, context)?;
     deployments.sort_by_key(|it| it.state != State::Stuck);
     let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);
     let finished = name.is_none().then_some(finished.len());
@@ -47,7 +46,7 @@ pub fn run(arguments: &Explain) -> Result<Status> {
 }
 
 /// The name in `web`, `deploy/web` or `deployment.apps/web`.
-fn deployment_name(argument: &str) -> Result<&str> {
+pub fn deployment_name(argument: &str) -> Result<&str> {
     let (kind, name) = argument.split_once('/').unwrap_or(("deploy", argument));
     if !matches!(kind.to_lowercase().trim_end_matches(".apps"), "deploy" | "deployment" | "deployments") {
         bail!("{argument:?} names no Deployment; write NAME or deploy/NAME, and give the namespace with -n");

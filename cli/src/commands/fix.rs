@@ -1,20 +1,21 @@
 //! `rollout-guard fix`.
 
-use std::{cell::LazyCell, io::Write};
+use std::{cell::LazyCell, io::Write, path::Path};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use rollout_guard_core::{Finding, NODE, Outcome, Rule, counted, json::Edit};
+use serde_json::Value;
 
 use super::{Status, sources::Opened};
 use crate::{
     analysis::{entry::sentence, remedy::Advisor, severity::Severity},
     arguments::Fix,
-    edit::{self, Change, Edited, Stream},
+    edit::{self, Change, Edited, Layout, Stream, difference, made},
     source::{
         companions::Surroundings,
-        input::{Contents, Deployment, Problem, Source, is_stdin},
-        repository::{Repository, note},
+        input::{Contents, Deployment, Problem, Source, is_stdin, real_path},
+        repository::{Repository, note, render_chart},
     },
     terminal::{self, plain, say},
 };
@@ -50,23 +51,51 @@ pub fn run(arguments: &Fix) -> Result<Status> {
     }
     let mut repository = Repository::scan(paths, &arguments.sources.exclude);
     repository.look_around(paths);
-    for chart in &repository.charts {
-        say(&format!("skipped: {}", note(chart, "a Helm chart, whose templates are not edited")));
-    }
+    let render = |chart| (chart, render_chart(chart, &namespace, &arguments.helm_arg));
+    let mut charts: Vec<_> = repository.charts.par_iter().map(|chart| render(&**chart)).collect();
     let open = |file: &Result<_, Problem>| match file {
         Ok(file) => repository.open(file, &namespace),
         Err(problem) => (None, Contents::failed(problem.clone())),
     };
     let mut files: Vec<_> = repository.files.par_iter().map(open).collect();
-    let companions: Vec<_> = files.iter_mut().flat_map(|(_, it)| std::mem::take(&mut it.companions)).collect();
-    let deployments = files.iter().flat_map(|(_, it)| &it.deployments);
+    let all = files.iter_mut().map(|(_, it)| it).chain(charts.iter_mut().map(|(_, it)| it));
+    let companions: Vec<_> = all.flat_map(|it| std::mem::take(&mut it.companions)).collect();
+    let deployments =
+        files.iter().map(|(_, it)| it).chain(charts.iter().map(|(_, it)| it)).flat_map(|it| &it.deployments);
     let (cluster, overlays) = (Surroundings::new(store, companions, deployments)?, &repository.kustomizations);
     let plan_one =
         |it| cluster.of(it, |snapshot| plan(it, &Advisor { policy: &policy, snapshot, overlays }, &cluster, arguments));
     let fixed = files.par_iter().map(|(source, contents)| {
         (source.as_ref(), fix(source.as_ref(), contents, contents.deployments.par_iter().map(plan_one).collect()))
     });
-    deliver(fixed.collect(), arguments)
+    let by_hand = charts.par_iter().map(|(chart, contents)| {
+        let is_named = paths.iter().any(|path| real_path(path).starts_with(chart));
+        (None, leave_chart(chart, contents, contents.deployments.par_iter().map(plan_one).collect(), is_named))
+    });
+    deliver(fixed.chain(by_hand).collect(), arguments)
+}
+
+/// Says what to add to its templates. That bears on the exit code only if the chart itself was asked for.
+fn leave_chart(chart: &Path, contents: &Contents, plans: Vec<Planned>, is_named: bool) -> Fixed {
+    let (level, mut status) = if is_named { ("error", Status::BadInput) } else { ("skipped", Status::Clean) };
+    let mut notes = Vec::from_iter(contents.problems.iter().map(|problem| format!("{level}: {problem}")));
+    if notes.is_empty() {
+        let is_done = plans.iter().all(|plan| plan.edits.is_empty() && !plan.is_rejected);
+        status = if is_done || !is_named { Status::Clean } else { Status::Findings };
+    }
+    for (deployment, plan) in contents.deployments.iter().zip(plans) {
+        notes.extend(plan.notes);
+        if !plan.edits.is_empty() {
+            let before: Value = deployment.json.parse().unwrap_or_default();
+            let spec = difference(&before["spec"], &made(&before, &plan.edits)["spec"]);
+            let lines = Layout::USUAL.block_member("spec", &spec, 2);
+            let how = if lines.contains(": null") { ", and remove each field that is null here" } else { "" };
+            notes.push(deployment.problem(&format!("add these lines to the template or its values{how}:")).to_string());
+            notes.extend(lines.lines().map(String::from));
+        }
+    }
+    notes.push(note(chart, "nothing was changed, as the templates of a Helm chart are not edited").to_string());
+    Fixed { edited: None, notes, status }
 }
 
 fn plan(deployment: &Deployment, advisor: &Advisor, cluster: &Surroundings, arguments: &Fix) -> Planned {
@@ -87,11 +116,14 @@ fn plan(deployment: &Deployment, advisor: &Advisor, cluster: &Surroundings, argu
     advisor.hand_over(deployment, cluster, &mut remedy, &|it| is_chosen(&Rule::Surge) && is_wanted(it));
     remedy.findings.retain(|finding| !is_ignored(finding));
     let restarts = remedy.edits.iter().any(Edit::restarts_pods);
-    let made = remedy.findings.iter().map(|finding| describe(finding, restarts, severity(finding)));
+    let done = remedy.findings.iter().map(|finding| describe(finding, restarts, severity(finding)));
     let withheld =
         remedy.withheld.iter().map(|(it, harm)| format!("[{}] did not {}: {harm}", it.code.name(), it.advice()));
+    let changes = Vec::from_iter(remedy.findings.iter().filter(|it| it.outcome == Outcome::Changed).cloned());
+    let first = manifest.patch_first(advisor.snapshot, &changes, &arguments.sources.connection().patch(deployment));
+    let first = first.filter(|it| !is_ignored(it)).map(|it| format!("[{}] {}", it.code.name(), sentence(&it)));
     Planned {
-        notes: made.chain(withheld).map(|text| line(&text)).collect(),
+        notes: done.chain(first).chain(withheld).map(|text| line(&text)).collect(),
         is_rejected: remedy.findings.iter().any(|finding| finding.outcome == Outcome::Rejected),
         edits: remedy.edits,
     }

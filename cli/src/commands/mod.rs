@@ -7,6 +7,7 @@ pub mod explain;
 pub mod fix;
 pub mod replay;
 pub mod restore;
+pub mod snapshot;
 mod sources;
 
 /// The exit code. A later one outranks an earlier one.

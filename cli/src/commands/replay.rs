@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Status;
 use crate::{
     arguments::Replay,
+    edit::replace_file,
     shell,
     source::{
         input::{Contents, Deployment},
@@ -39,7 +40,7 @@ pub fn run(arguments: &Replay) -> Result<Status> {
     }
     fs::create_dir_all(&arguments.out).with_context(|| format!("cannot create {}", arguments.out.display()))?;
     for (file, content) in &files {
-        fs::write(file, content).with_context(|| format!("cannot write {}", file.display()))?;
+        replace_file(file, None, content.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
     }
     let [request, settings, replay] = files.map(|(file, _)| shell::word(&file.display().to_string()));
     let lookups = format!("--allow-context-aware --replay-host-capabilities-interactions {replay}");

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use rollout_guard_core::{NODE, POD, Store};
+use rollout_guard_core::{DEPLOYMENT, NODE, POD, Store};
 use serde_json::Value;
 
 use crate::{
@@ -28,17 +28,26 @@ pub struct Opened {
 }
 
 impl Sources {
+    pub fn connection(&self) -> Connection {
+        Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+
     pub fn open(&self) -> Result<Opened> {
-        let connection = Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
-        let live = self.live.then(|| Live::connect(&connection)).transpose()?;
+        let live = self.live.then(|| Live::connect(&self.connection())).transpose()?;
         let policy = Policy::load(live.as_ref().filter(|_| self.installed), self.settings.as_deref())?;
-        let namespace = self.namespace.as_deref().or(live.as_ref().map(Live::namespace)).unwrap_or("default").into();
+        let namespace: String =
+            self.namespace.as_deref().or(live.as_ref().map(Live::namespace)).unwrap_or("default").into();
         let Some(live) = live else { return Ok(Opened { policy, store: self.saved()?, namespace, live }) };
         // They could be taken for the installed policy's.
         say(&format!("settings: {}", policy.origin));
         let (mut store, hidden) = cluster::live(&live, cluster::kinds(), None)?;
         ensure!(store.knows(NODE), "cannot list nodes: it is forbidden to you; leave out --live, or pass --cluster");
         for kind in hidden {
+            if kind == DEPLOYMENT
+                && Live::if_allowed(cluster::list(&live, kind, Some(&namespace), &mut store))?.is_some()
+            {
+                continue;
+            }
             store.hide(kind);
             say(&format!("warning: you may not list {} in all namespaces, so they count as unknown", kind.plural));
         }
@@ -52,16 +61,13 @@ impl Sources {
             return Ok(store);
         }
         let mut mistaken = None;
-        let mut see =
-            |file: &str, object: &Value| _ = (object["kind"] == "Deployment").then(|| mistaken = Some(file.to_owned()));
+        let is_manifest = |object: &Value| object["kind"] == "Deployment" && !cluster::is_stored(object);
+        let mut see = |file: &str, object: &Value| _ = is_manifest(object).then(|| mistaken = Some(file.to_owned()));
         let store = cluster::saved(&self.cluster, &mut see)?;
         if let Some(file) = mistaken.filter(|_| self.paths.is_empty()) {
             bail!("{file} holds Deployments but was read as part of --cluster; give PATH before that option");
         }
-        ensure!(
-            store.knows(NODE),
-            "--cluster holds no Node; save it with `kubectl get nodes,pods,pvc,resourcequota -A -o yaml`"
-        );
+        ensure!(store.knows(NODE), "--cluster holds no Node; save it with `rollout-guard snapshot`");
         Ok(store)
     }
 

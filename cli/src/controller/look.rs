@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     analysis::explain::{
-        diagnosis,
+        diagnosis::{self, Context, Want},
         explanation::{Advice, Cause, Code, Explanation, Help},
     },
     source::{
@@ -111,7 +111,7 @@ impl Look<'_> {
         let (rollout, yielding) =
             (&source.rollout(self.deployment.clone())?, board.yielding(&requests, &self.memory.nodes));
         let Explanation { cause, advice: Advice { room, .. }, pods, .. } =
-            diagnosis::explain(rollout, &source, policy, connection, &yielding)?;
+            diagnosis::explain(rollout, Context { source: &source, policy, connection }, Want::Cause(&yielding))?;
         let Some(cause) = cause else { return Ok(Sight::default()) };
         let (revision, why) = (rollout.new_set.as_ref().map_or("", hash), words(&cause));
         let progress = format!("{revision} {:?} {}", pods.new_ready, self.deployment["spec"]["paused"]);

@@ -15,7 +15,7 @@ pub use diff::unified_diff;
 pub use render::Layout;
 use rollout_guard_core::json::Edit;
 pub use save::{replace_file, save};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use splices::{Splice, Splicer};
 pub use stream::Stream;
 
@@ -52,6 +52,15 @@ pub fn made(object: &Value, edits: &[Edit]) -> Value {
     let mut object = object.clone();
     edits.iter().for_each(|edit| make(&mut object, edit.path, edit.value.as_ref()));
     object
+}
+
+/// The JSON merge patch from `before` to `after`.
+pub fn difference(before: &Value, after: &Value) -> Value {
+    let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return after.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed.map(|(key, value)| (key.clone(), difference(&before[key], value)));
+    removed.chain(changed).collect::<Map<_, _>>().into()
 }
 
 const SHARED: &str =

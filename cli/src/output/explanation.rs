@@ -1,13 +1,16 @@
 //! The explanation for people.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+};
 
 use anstyle::{AnsiColor, Style};
 
 use rollout_guard_core::counted;
 
 use crate::{
-    analysis::explain::explanation::{Action, Explanation, Node, Report, State, Way},
+    analysis::explain::explanation::{Explanation, Node, Report, State, Way},
     shell::comment,
     source::rollout::Pods,
     terminal::plain,
@@ -17,13 +20,14 @@ const BOLD: Style = Style::new().bold();
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-    let mut page = Page { lines: Vec::new(), coloured };
+    let mut page = Page { lines: Vec::new(), coloured, releases: BTreeSet::new() };
     report.deployments.iter().for_each(|it| page.explanation(it));
     if let Some(finished) = report.finished {
         let count = |state| report.deployments.iter().filter(|it| it.state == state).count();
         let (stuck, progressing) = (count(State::Stuck), count(State::Progressing));
         let all = counted(report.deployments.len() + finished, "Deployment");
         page.line(0, &format!("{all}: {stuck} stuck, {progressing} progressing, {finished} finished."));
+        page.line(0, "Only Deployments were looked at: no StatefulSet, DaemonSet or Job.");
     }
     if !report.unseen.is_empty() {
         page.line(0, &format!("Could not see: {}.", report.unseen.join(", ")));
@@ -35,6 +39,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
 struct Page {
     lines: Vec<String>,
     coloured: bool,
+    /// Those whose plan has been shown.
+    releases: BTreeSet<String>,
 }
 
 impl Page {
@@ -76,26 +82,32 @@ impl Page {
         self.section("Nodes", "", &[table(&advice.nodes), advice.other_nodes.clone()].concat());
         self.section("To see more", "", &advice.inspect);
         if let Some(way) = &advice.way_out {
-            self.way(way, &it.pods);
+            self.way("Way out", way, &it.pods);
+        }
+        if let Some(way) = &advice.other_way {
+            self.way(if advice.way_out.is_some() { "Or instead" } else { "Way out" }, way, &it.pods);
         }
         self.section("Lasting fix", "", &advice.lasting_fix);
-        self.section("Once that is in", "", advice.way_out.as_ref().map_or(&[], |way| &way.afterwards));
+        let afterwards = advice.way_out.iter().chain(&advice.other_way).map(|way| &way.afterwards[..]);
+        self.section("Once that is in", "", afterwards.max_by_key(|it| it.len()).unwrap_or_default());
         self.section("The policy", if it.policy.is_empty() { "has no change on record" } else { "" }, &it.policy);
         self.lines.push(String::new());
     }
 
-    fn way(&mut self, way: &Way, Pods { replicas, ready, .. }: &Pods) {
+    fn way(&mut self, title: &str, way: &Way, Pods { replicas, ready, .. }: &Pods) {
         let cost = match way.fewest_ready {
             Some(fewest) if fewest >= *ready.min(replicas) => "; no Ready pod is lost".into(),
             Some(0) => "; that is an outage until a new pod is Ready".into(),
             Some(fewest) => format!("; at least {fewest} of {replicas} pods stay Ready"),
             None => String::new(),
         };
-        self.section("Way out", &format!("{}{cost}", way.summary), &way.commands);
+        if let Some(release) = way.release.as_ref().filter(|it| !self.releases.insert((*it).clone())) {
+            return self.section(title, &format!("the one above, for Helm release {release}{cost}"), &[]);
+        }
+        self.section(title, &format!("{}{cost}", way.summary), &way.commands);
         // As comments, so that the whole paragraph can be pasted.
         let doubt = way.doubt.iter().map(|why| format!("This is not proven to finish: {why}."));
-        let warning = (way.action == Action::RollBack).then(|| "A change of strategy would not help.".to_owned());
-        doubt.chain(warning).chain(way.notes.iter().cloned()).for_each(|note| self.line(2, &comment(&note)));
+        doubt.chain(way.notes.iter().cloned()).for_each(|note| self.line(2, &comment(&note)));
     }
 }
 

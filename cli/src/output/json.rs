@@ -1,6 +1,6 @@
 //! The report for programs. Later releases only add to it.
 
-use rollout_guard_core::{Forecast, Outcome, Rule};
+use rollout_guard_core::{Forecast, Loss, Outcome, Rule};
 use serde_json::{Value, json};
 
 use crate::{
@@ -32,7 +32,14 @@ fn entry(entry: &Entry) -> Value {
         Forecast::Stuck(reason) => json!({"outcome": "stuck", "reason": reason}),
         Forecast::Unknown(reason) => json!({"outcome": "unknown", "reason": reason}),
     };
-    rollout["severity"] = Severity::of_forecast(&entry.forecast).name().into();
+    rollout["severity"] = Severity::of_forecast(&entry.forecast, entry.loss).name().into();
+    if let Some(loss) = entry.loss {
+        rollout["loss"] = json!(match loss {
+            Loss::Unasked => "unasked",
+            Loss::Chosen => "chosen",
+            Loss::Needed => "needed",
+        });
+    }
     if let Some(by) = entry.issues.iter().find(|issue| issue.finding().is_none()).and_then(|issue| issue.suppressed) {
         rollout["suppressed"] = json!(by);
     }

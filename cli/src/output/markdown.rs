@@ -7,7 +7,7 @@ use std::{
 };
 
 use rollout_guard_core::Outcome;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Grouping;
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
         entry::{Entry, forecast_sentence},
         report::Report,
     },
-    edit::{Layout, made},
+    edit::{Layout, difference, made},
     terminal::plain,
 };
 
@@ -34,10 +34,11 @@ pub fn write(report: &Report, grouping: Option<&Grouping>, out: &mut impl Write)
         writeln!(out, "\n## {heading}")?;
         entries.into_iter().try_for_each(|entry| write_entry(report, entry, out))?;
     }
-    for (heading, problems) in [("Errors", &report.problems), ("Skipped", &report.skipped)] {
+    let errors = report.problems.iter().map(ToString::to_string).collect();
+    for (heading, problems) in [("Errors", errors), ("Skipped", report.notes())] {
         if !problems.is_empty() {
             writeln!(out, "\n## {heading}\n")?;
-            problems.iter().try_for_each(|problem| writeln!(out, "- {}", code(&problem.to_string())))?;
+            problems.iter().try_for_each(|problem| writeln!(out, "- {}", code(problem)))?;
         }
     }
     Ok(())
@@ -68,13 +69,12 @@ fn write_entry(report: &Report, entry: &Entry, out: &mut impl Write) -> io::Resu
     for issue in issues {
         let is_rejected = issue.finding().is_some_and(|it| it.outcome == Outcome::Rejected);
         let verdict = if is_rejected { " (the policy would reject this)" } else { "" };
-        writeln!(
-            out,
-            "- **{}** `{}`: {}{verdict}",
-            issue.severity.name(),
-            issue.code(),
-            prose(&entry.sentence(issue))
-        )?;
+        let sentence = entry.sentence(issue);
+        let words = match sentence.split_once(": kubectl ") {
+            Some((words, command)) => format!("{}: {}", prose(words), code(&format!("kubectl {command}"))),
+            None => prose(&sentence),
+        };
+        writeln!(out, "- **{}** `{}`: {words}{verdict}", issue.severity.name(), issue.code())?;
     }
     for (finding, harm) in &entry.remedy.withheld {
         writeln!(out, "\nThere is no patch for `{}`, because {}.", finding.code.name(), prose(harm))?;
@@ -105,15 +105,6 @@ fn patch(entry: &Entry) -> Option<String> {
     let members =
         [("apiVersion", "apps/v1".into()), ("kind", "Deployment".into()), ("metadata", metadata), ("spec", spec)];
     Some(members.iter().map(|(key, value)| Layout::USUAL.block_member(key, value, 0)).collect())
-}
-
-/// The JSON merge patch from `before` to `after`.
-fn difference(before: &Value, after: &Value) -> Value {
-    let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return after.clone() };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    let changed = changed.map(|(key, value)| (key.clone(), difference(&before[key], value)));
-    removed.chain(changed).collect::<Map<_, _>>().into()
 }
 
 /// A code span, in which nothing is markup, a link or a mention.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use rollout_guard_core::{Forecast, Outcome};
+use rollout_guard_core::{Forecast, Loss, Outcome};
 
 use crate::{
     analysis::{
@@ -54,13 +54,23 @@ fn write_entry(report: &Report, entry: &Entry, paint: Paint, out: &mut impl Writ
             format!("finishes, with {replicas} of {replicas} pods Ready throughout")
         }
         Forecast::Finishes { fewest_ready, replicas } => {
-            format!("finishes, but drops to {fewest_ready} of {replicas} pods Ready")
+            let why = match entry.loss {
+                Some(Loss::Chosen) => ", as its author chose",
+                Some(Loss::Needed) => ", which it may need to",
+                _ => "",
+            };
+            format!("finishes, but drops to {fewest_ready} of {replicas} pods Ready{why}")
         }
         Forecast::Stuck(why) => format!("stuck: {why}"),
         Forecast::Unknown(why) => format!("unknown: {why}"),
     };
     if !entry.issues.iter().any(|issue| issue.finding().is_none() && issue.suppressed.is_some()) {
-        writeln!(out, "  {}  next rollout  {}", grade(Severity::of_forecast(&entry.forecast)), plain(&forecast))?;
+        writeln!(
+            out,
+            "  {}  next rollout  {}",
+            grade(Severity::of_forecast(&entry.forecast, entry.loss)),
+            plain(&forecast)
+        )?;
     }
     let mut findings: Vec<_> = report.shown(entry).filter_map(|it| Some((it.severity, it.finding()?))).collect();
     findings.sort_by_key(|(severity, _)| Reverse(*severity));

@@ -3,14 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use rollout_guard_core::{AUTOSCALER, BUDGET, DEPLOYMENT, KINDS, Kind, POD, RESOURCE_CLAIM, SERVICE, Store};
+use rollout_guard_core::{
+    AUTOSCALER, BUDGET, DEPLOYMENT, Descriptor, KINDS, Kind, POD, RESOURCE_CLAIM, SERVICE, Store,
+};
 use serde_json::Value;
 
 use super::{
     input::{self, documents},
     live::{Filter, Live},
-    object::name,
+    object::{items, name},
 };
+
+/// These two are only read to explain a rollout.
+pub const REPLICA_SET: Kind = &Descriptor::new("apps/v1", "ReplicaSet", "replicasets", &[], &[]);
+pub const EVENT: Kind = &Descriptor::new("v1", "Event", "events", &[], &[]);
 
 /// The kinds that show room.
 pub fn room_kinds() -> impl Iterator<Item = Kind> {
@@ -19,7 +25,7 @@ pub fn room_kinds() -> impl Iterator<Item = Kind> {
 
 /// The kinds that a Deployment is judged against.
 pub fn kinds() -> impl Iterator<Item = Kind> {
-    room_kinds().chain([AUTOSCALER, SERVICE, BUDGET])
+    room_kinds().chain([DEPLOYMENT, AUTOSCALER, SERVICE, BUDGET])
 }
 
 /// As much of the `kinds` in `live` as the user may list, and the kinds of which that is not all. Of those it has what is in
@@ -38,13 +44,26 @@ pub fn live(live: &Live, kinds: impl Iterator<Item = Kind>, namespace: Option<&s
     Ok((store, hidden))
 }
 
-fn list(live: &Live, kind: Kind, namespace: Option<&str>, store: &mut Store) -> Result<()> {
-    let (path, mut added) = (Live::path(kind.api_version, namespace, kind.plural)?, Ok(()));
-    let mut take = |object| _ = added.is_ok().then(|| added = add(store, kind, object, "the cluster"));
+pub fn list(live: &Live, kind: Kind, namespace: Option<&str>, store: &mut Store) -> Result<()> {
+    each(live, kind, namespace, &mut |object| add(store, kind, object, "the cluster")).map(|()| store.know(kind))
+}
+
+/// Calls `take` with each object of a kind. One that the cluster need not serve may have none.
+pub fn each(live: &Live, kind: Kind, namespace: Option<&str>, take: &mut dyn FnMut(Value) -> Result<()>) -> Result<()> {
+    let (path, mut taken) = (Live::path(kind.api_version, namespace, kind.plural)?, Ok(()));
+    let mut take = |object| _ = taken.is_ok().then(|| taken = take(object));
     match live.list_matching(&path, kind.plural, Filter { fields: kind.field_selector, labels: None }, &mut take) {
         Err(error) if !(kind.optional && Live::is_not_found(&error)) => Err(error),
-        _ => added.map(|()| store.know(kind)),
+        _ => taken,
     }
+}
+
+/// The `kind` of the object that starts a snapshot. It names the kinds that were listed, as an empty list leaves no trace.
+pub const SNAPSHOT: &str = "RolloutGuardSnapshot";
+
+/// Whether a Deployment is from a cluster, rather than someone's manifest.
+pub fn is_stored(deployment: &Value) -> bool {
+    deployment["status"].as_object().is_some_and(|status| !status.is_empty())
 }
 
 /// The cluster in `files`. `see` gets each of their objects, whole, with its file's name.
@@ -54,8 +73,17 @@ pub fn saved(files: &[PathBuf], see: &mut dyn FnMut(&str, &Value)) -> Result<Sto
         let (source, mut added) = (source?, Ok(()));
         let faults = documents(&source.text, &mut |_, found| {
             see(&source.name, &found.value);
-            let is_it =
-                |kind: &Kind| kind.has(&found.value) && kind.only_name.is_none_or(|it| name(&found.value) == it);
+            if found.value["kind"] == SNAPSHOT {
+                let named = |key: &str| {
+                    kinds().filter(|it| items(&found.value[key]).contains(&it.name.into())).collect::<Vec<_>>()
+                };
+                named("listed").into_iter().for_each(|kind| store.know(kind));
+                named("forbidden").into_iter().for_each(|kind| store.hide(kind));
+            }
+            let is_it = |kind: &Kind| {
+                (kind.has(&found.value) && kind.only_name.is_none_or(|it| name(&found.value) == it))
+                    && (*kind != DEPLOYMENT || is_stored(&found.value))
+            };
             if let Some(kind) = kinds().find(is_it).filter(|_| added.is_ok()) {
                 added = add(&mut store, kind, found.value, &format!("{}:{}", source.name, found.line));
             }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::input::Deployment;
 use crate::shell::word;
 
 pub struct Connection {
@@ -12,17 +13,29 @@ pub struct Connection {
 impl Connection {
     /// The start of a kubectl command for this cluster.
     pub fn kubectl(&self, namespace: Option<&str>) -> String {
-        self.command("kubectl", "--context", namespace)
+        line("kubectl", &self.flags("--context", namespace))
+    }
+
+    /// That of one that patches the Deployment.
+    pub fn patch(&self, Deployment { namespace, name, .. }: &Deployment) -> String {
+        format!("{} patch {}", self.kubectl(Some(namespace)), word(&format!("deployment/{name}")))
     }
 
     pub fn helm(&self, namespace: &str) -> String {
-        self.command("helm", "--kube-context", Some(namespace))
+        line("helm", &self.helm_flags(namespace))
     }
 
-    fn command(&self, program: &str, context_flag: &str, namespace: Option<&str>) -> String {
+    pub fn helm_flags(&self, namespace: &str) -> Vec<String> {
+        self.flags("--kube-context", Some(namespace))
+    }
+
+    fn flags(&self, context_flag: &str, namespace: Option<&str>) -> Vec<String> {
         let file = self.kubeconfig.as_ref().map(|path| path.to_string_lossy());
         let flags = [("--kubeconfig", file.as_deref()), (context_flag, self.context.as_deref()), ("-n", namespace)];
-        let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", word(value?))));
-        program.to_owned() + &flags.collect::<String>()
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?.into()])).flatten().collect()
     }
+}
+
+fn line(program: &str, flags: &[String]) -> String {
+    flags.iter().fold(program.into(), |line, it| format!("{line} {}", word(it)))
 }

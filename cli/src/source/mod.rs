@@ -8,6 +8,7 @@ pub mod installed;
 pub mod live;
 pub mod object;
 pub mod policy;
+pub mod release;
 pub mod repository;
 pub mod rollout;
 pub mod rollouts;

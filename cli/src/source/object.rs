@@ -43,3 +43,16 @@ pub fn is_name(text: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
     text.bytes().next().is_some_and(is_plain) && text.bytes().all(|byte| is_plain(byte) || b"-.".contains(&byte))
 }
+
+/// The last moment at which the object is known to have been written.
+pub fn latest_time(object: &Value) -> i64 {
+    let conditions = items(&object["status"]["conditions"]).iter();
+    let times = conditions.flat_map(|it| [&it["lastHeartbeatTime"], &it["lastUpdateTime"], &it["lastTransitionTime"]]);
+    let own = [
+        &object["metadata"]["creationTimestamp"],
+        &object["lastTimestamp"],
+        &object["eventTime"],
+        &object["series"]["lastObservedTime"],
+    ];
+    times.chain(own).filter_map(time).max().unwrap_or(0)
+}

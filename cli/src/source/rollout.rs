@@ -38,6 +38,8 @@ pub struct Rollout {
     pub terminating: Vec<Value>,
     pub ended: Vec<Value>,
     pub sees_pods: bool,
+    /// Its pods changed while the rest of the cluster was being read.
+    pub has_moved: bool,
     pub clock: Clock,
 }
 
@@ -105,7 +107,18 @@ impl Rollout {
         let ended = take(&|pod| matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"));
         let terminating = take(&|pod| !pod["metadata"]["deletionTimestamp"].is_null());
         let new_pods = take(&|pod| new_set.as_ref().is_some_and(|set| is_of(pod, set)));
-        Self { deployment, new_set, old_sets: sets, new_pods, old_pods: pods, terminating, ended, sees_pods, clock }
+        Self {
+            deployment,
+            new_set,
+            old_sets: sets,
+            new_pods,
+            old_pods: pods,
+            terminating,
+            ended,
+            sees_pods,
+            has_moved: false,
+            clock,
+        }
     }
 
     pub fn replicas(&self) -> i64 {
@@ -119,7 +132,7 @@ impl Rollout {
     pub fn pods(&self) -> Pods {
         let ready = |pods: &[Value]| pods.iter().filter(|pod| is_ready(pod)).count() as i64;
         let (replicas, updated) = (self.replicas(), self.status("updatedReplicas"));
-        if self.sees_pods {
+        if self.sees_pods && !is_finished(&self.deployment) {
             let (old, new) = (&self.old_pods, &self.new_pods);
             let (ready, old_ready, new_ready) = (ready(old) + ready(new), Some(ready(old)), Some(ready(new)));
             return Pods { replicas, ready, old: old.len() as i64, new: new.len() as i64, old_ready, new_ready };
@@ -175,6 +188,10 @@ impl Rollout {
     /// it is broken.
     pub fn is_held_back(&self) -> bool {
         self.starting().is_none() && (!self.refusal().is_null() || self.new_pods.iter().any(|pod| node(pod).is_none()))
+    }
+
+    pub fn may_lack_room(&self) -> bool {
+        self.is_held_back() && (self.unschedulable().is_some() || !self.refusal().is_null())
     }
 
     pub fn is_past_deadline(&self) -> bool {

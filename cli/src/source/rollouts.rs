@@ -7,21 +7,21 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::{RwLock, RwLockReadGuard};
-use rollout_guard_core::{NODE, POD, Store};
+use rollout_guard_core::{DEPLOYMENT, Kind, NODE, POD, Store};
 use serde_json::Value;
 
 use super::{
-    cluster,
+    cluster::{self, EVENT, REPLICA_SET, SNAPSHOT},
     live::{Filter, Live},
-    object::{controller, items, name, namespace, text, time},
-    rollout::{Clock, Rollout, is_finished},
+    object::{controller, items, latest_time, name, namespace, text},
+    rollout::{Clock, Rollout},
 };
 
-const SAVE: &str =
-    "kubectl get nodes,pods,pvc,resourcequota,deployments,replicasets,events -A -o yaml --show-managed-fields";
+/// Objects, by the name of their owner or of what they are about.
+type ByName = BTreeMap<String, Vec<Value>>;
 
 pub struct Source {
     origin: Origin,
@@ -29,8 +29,8 @@ pub struct Source {
     namespace: Option<String>,
     /// What room depends on. It can be large, and most causes do not need it.
     surroundings: OnceCell<Arc<RwLock<Surroundings>>>,
-    /// Watches keep the surroundings current.
-    is_watched: bool,
+    /// The Events of each namespace that several rollouts were read from, once they are needed.
+    events: RefCell<BTreeMap<String, OnceCell<ByName>>>,
     unseen: RefCell<BTreeSet<String>>,
 }
 
@@ -54,13 +54,13 @@ impl Source {
             origin: Origin::Live(Box::new(live)),
             namespace,
             surroundings: OnceCell::new(),
-            is_watched: false,
+            events: RefCell::default(),
             unseen: RefCell::default(),
         }
     }
 
     pub fn of_watched(live: Live, surroundings: &Arc<RwLock<Surroundings>>) -> Self {
-        Self { surroundings: Arc::clone(surroundings).into(), is_watched: true, ..Self::of_live(live, None) }
+        Self { surroundings: Arc::clone(surroundings).into(), ..Self::of_live(live, None) }
     }
 
     pub fn of_files(files: &[PathBuf], wanted: Option<String>) -> Result<Self> {
@@ -68,6 +68,9 @@ impl Source {
         let cluster = cluster::saved(files, &mut |_, object| {
             latest = latest.max(latest_time(object));
             let kind = text(&object["kind"]);
+            for listed in items(&object["listed"]).iter().filter(|_| kind == SNAPSHOT) {
+                objects.entry((text(listed).to_owned(), String::new())).or_default();
+            }
             let is_in_scope = wanted.as_deref().is_none_or(|it| it == namespace(object));
             if is_in_scope && ["Deployment", "ReplicaSet", "Pod", "Event"].contains(&kind) {
                 objects.entry((kind.to_owned(), namespace(object).to_owned())).or_default().push(object.clone());
@@ -76,7 +79,13 @@ impl Source {
         let lacks = Vec::from_iter([NODE, POD].into_iter().filter(|kind| !cluster.knows(kind)).map(|it| it.plural));
         let unseen = RefCell::new(lacks.iter().map(|it| (*it).to_owned()).collect());
         let surroundings = Arc::new(RwLock::new(Surroundings { cluster, lacks })).into();
-        Ok(Self { origin: Origin::Saved(objects, latest), namespace: wanted, surroundings, is_watched: false, unseen })
+        Ok(Self {
+            origin: Origin::Saved(objects, latest),
+            namespace: wanted,
+            surroundings,
+            events: RefCell::default(),
+            unseen,
+        })
     }
 
     pub fn live(&self) -> Option<&Live> {
@@ -101,69 +110,131 @@ impl Source {
             let place = scope.map(|it| format!(" in namespace {it:?}")).unwrap_or_default();
             match wanted {
                 Some(wanted) => bail!("there is no Deployment {wanted:?}{place}"),
-                None => ensure!(self.live().is_some(), "--cluster holds no Deployment{place}; save it with `{SAVE}`"),
+                None => ensure!(
+                    self.live().is_some(),
+                    "--cluster holds no Deployment{place}; save it with `rollout-guard snapshot`"
+                ),
             }
         }
         Ok(found)
     }
 
+    /// Those of one namespace.
+    pub fn neighbours(&self, place: &str) -> Result<Vec<Value>> {
+        let mut all = Vec::new();
+        self.each(DEPLOYMENT, place, Filter::default(), &mut |it| all.push(it.clone()))?;
+        Ok(all)
+    }
+
     pub fn rollout(&self, deployment: Value) -> Result<Rollout> {
+        self.of_one_namespace(&[deployment])?.pop().context("it has no rollout")
+    }
+
+    /// With two lists for each namespace, however many it has. Those that lack room are read again once the nodes and
+    /// other pods have been, which adds up only if they have stood still.
+    pub fn rollouts(&self, mut deployments: Vec<Value>) -> Result<Vec<Rollout>> {
+        deployments.sort_by(|a, b| namespace(a).cmp(namespace(b)));
+        let read = || -> Result<Vec<Rollout>> {
+            let groups = deployments.chunk_by(|a, b| namespace(a) == namespace(b)).map(|it| self.of_one_namespace(it));
+            Ok(groups.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        };
+        let mut rollouts = read()?;
+        if self.live().is_some() && self.surroundings.get().is_none() && rollouts.iter().any(Rollout::may_lack_room) {
+            drop(self.surroundings()?);
+            rollouts.iter_mut().zip(read()?).for_each(|(it, again)| it.has_moved = it.places() != again.places());
+        }
+        Ok(rollouts)
+    }
+
+    fn of_one_namespace(&self, deployments: &[Value]) -> Result<Vec<Rollout>> {
         let clock = match &self.origin {
             Origin::Saved(_, latest) => Clock { now: *latest, is_exact: false },
             Origin::Live(_) => Clock { now: Timestamp::now().as_second(), is_exact: true },
         };
-        if is_finished(&deployment) {
-            return Ok(Rollout::new(deployment, Vec::new(), None, clock));
-        }
-        let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+        let [first, others @ ..] = deployments else { return Ok(Vec::new()) };
+        let labels = first["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
         let labels = labels.map(|(key, value)| format!("{key}={}", text(value))).collect::<Vec<_>>().join(",");
-        let (place, filter) = (namespace(&deployment), Filter { labels: Some(&labels), fields: None });
-        let is_of = |object: &Value, kind: &str, owner: &Value| {
-            let uid = &owner["metadata"]["uid"];
-            controller(object).is_some_and(|it| it["kind"] == kind && it["name"] == name(owner) && it["uid"] == *uid)
+        let (place, filter) = (namespace(first), Filter { labels: others.is_empty().then_some(&labels), fields: None });
+        if !others.is_empty() {
+            self.events.borrow_mut().entry(place.into()).or_default();
+        }
+        let owned = |kind, owner_kind: &str, owners: &mut dyn Iterator<Item = &Value>| -> Result<Option<ByName>> {
+            let uids: BTreeMap<_, _> = owners.map(|it| (name(it), &it["metadata"]["uid"])).collect();
+            let is_wanted = |it: &&Value| it["kind"] == owner_kind && uids.get(text(&it["name"])) == Some(&&it["uid"]);
+            let mut found = ByName::new();
+            let is_seen = self.each(kind, place, filter, &mut |object| {
+                if let Some(owner) = controller(object).filter(is_wanted) {
+                    found.entry(text(&owner["name"]).into()).or_default().push(object.clone());
+                }
+            })?;
+            Ok(is_seen.then_some(found))
         };
-        let sets = self.list(("apps/v1", "ReplicaSet"), place, filter, &|it| is_of(it, "Deployment", &deployment))?;
-        let is_own = |pod: &Value| sets.iter().flatten().any(|set| is_of(pod, "ReplicaSet", set));
-        let pods = self.list(("v1", "Pod"), place, filter, &is_own)?.filter(|_| sets.is_some());
-        Ok(Rollout::new(deployment, sets.unwrap_or_default(), pods, clock))
-    }
-
-    /// Whether its pods are no longer where they were. What was read in between then does not add up with them.
-    pub fn has_moved(&self, rollout: &Rollout) -> Result<bool> {
-        Ok(self.live().is_some()
-            && !self.is_watched
-            && self.rollout(rollout.deployment.clone())?.places() != rollout.places())
-    }
-
-    /// The message of the latest warning about `pod`, among those with one of `reasons`.
-    pub fn warning(&self, pod: &Value, reasons: &[&str]) -> Result<Option<String>> {
-        let fields = format!("involvedObject.kind=Pod,involvedObject.name={}", name(pod));
-        let is_wanted =
-            |it: &Value| it["involvedObject"]["name"] == name(pod) && reasons.contains(&text(&it["reason"]));
-        let filter = Filter { fields: Some(&fields), labels: None };
-        let events = self.list(("v1", "Event"), namespace(pod), filter, &is_wanted)?.unwrap_or_default();
-        Ok(events.iter().max_by_key(|it| latest_time(it)).map(|it| text(&it["message"]).to_owned()))
-    }
-
-    /// `None` if the kind cannot be seen.
-    fn list(
-        &self,
-        (api_version, kind): (&str, &str),
-        place: &str,
-        filter: Filter,
-        is_wanted: &dyn Fn(&Value) -> bool,
-    ) -> Result<Option<Vec<Value>>> {
-        let plural = kind.to_lowercase() + "s";
-        let found = match &self.origin {
-            Origin::Live(live) => Live::if_allowed(live.all(api_version, Some(place), &plural, filter))?
-                .map(|all| all.into_iter().filter(is_wanted).collect()),
-            Origin::Saved(objects, _) => objects.keys().any(|(other, _)| other == kind).then(|| {
-                let all = objects.get(&(kind.into(), place.into())).into_iter().flatten();
-                all.filter(|it| is_wanted(it)).cloned().collect()
-            }),
+        let sets = owned(REPLICA_SET, DEPLOYMENT.name, &mut deployments.iter())?;
+        let pods = owned(POD, REPLICA_SET.name, &mut sets.iter().flat_map(ByName::values).flatten())?;
+        let (mut pods, mut sets) = (pods.filter(|_| sets.is_some()), sets.unwrap_or_default());
+        let rollout = |deployment: &Value| {
+            let sets = sets.remove(name(deployment)).unwrap_or_default();
+            let pods = pods.as_mut().map(|all| sets.iter().filter_map(|set| all.remove(name(set))).flatten().collect());
+            Rollout::new(deployment.clone(), sets, pods, clock)
         };
-        self.unseen.borrow_mut().extend(found.is_none().then_some(plural));
-        Ok(found)
+        Ok(deployments.iter().map(rollout).collect())
+    }
+
+    /// The Events about one object, the oldest first.
+    pub fn events(&self, about: &Value) -> Result<Vec<Value>> {
+        let (place, wanted) = (namespace(about), name(about));
+        match self.events.borrow().contains_key(place) {
+            true => self.with_all_events(place, |all| all.get(wanted).cloned().unwrap_or_default()),
+            false => {
+                let fields = format!("involvedObject.name={wanted}");
+                Ok(self.read_events(place, Some(&fields))?.remove(wanted).unwrap_or_default())
+            }
+        }
+    }
+
+    /// Those about each pod that a ReplicaSet has or had.
+    pub fn events_of_pods(&self, set: &Value) -> Result<Vec<Vec<Value>>> {
+        let start = format!("{}-", name(set));
+        self.events.borrow_mut().entry(namespace(set).into()).or_default();
+        self.with_all_events(namespace(set), |all| {
+            all.range(start.clone()..).take_while(|(pod, _)| pod.starts_with(&start)).map(|it| it.1.clone()).collect()
+        })
+    }
+
+    fn with_all_events<T: Default>(&self, place: &str, pick: impl FnOnce(&ByName) -> T) -> Result<T> {
+        let known = self.events.borrow();
+        let Some(cell) = known.get(place) else { return Ok(T::default()) };
+        let unread = cell.get().is_none().then(|| self.read_events(place, None)).transpose()?;
+        Ok(pick(cell.get_or_init(|| unread.unwrap_or_default())))
+    }
+
+    fn read_events(&self, place: &str, fields: Option<&str>) -> Result<ByName> {
+        let mut all = ByName::new();
+        self.each(EVENT, place, Filter { fields, labels: None }, &mut |it| {
+            all.entry(text(&it["involvedObject"]["name"]).into()).or_default().push(it.clone());
+        })?;
+        all.values_mut().for_each(|events| events.sort_by_cached_key(latest_time));
+        Ok(all)
+    }
+
+    /// Returns whether the kind can be seen. A saved cluster heeds no filter.
+    fn each(&self, kind: Kind, place: &str, filter: Filter, see: &mut dyn FnMut(&Value)) -> Result<bool> {
+        let is_seen = match &self.origin {
+            Origin::Live(live) => {
+                let path = Live::path(kind.api_version, Some(place), kind.plural)?;
+                Live::if_allowed(live.list_matching(&path, kind.plural, filter, &mut |it| see(&it)))?.is_some()
+            }
+            Origin::Saved(objects, _) => {
+                objects.get(&(kind.name.into(), place.into())).into_iter().flatten().for_each(see);
+                objects.range((kind.name.into(), String::new())..).next().is_some_and(|((it, _), _)| it == kind.name)
+            }
+        };
+        self.note_unseen(kind.plural, !is_seen);
+        Ok(is_seen)
+    }
+
+    pub fn note_unseen(&self, what: &str, is_unseen: bool) {
+        self.unseen.borrow_mut().extend(is_unseen.then(|| what.into()));
     }
 
     pub fn surroundings(&self) -> Result<RwLockReadGuard<'_, Surroundings>> {
@@ -183,12 +254,4 @@ impl Source {
     pub fn unseen(&self) -> Vec<String> {
         self.unseen.borrow().iter().cloned().collect()
     }
-}
-
-/// The last moment at which the object is known to have been written.
-fn latest_time(object: &Value) -> i64 {
-    let conditions = items(&object["status"]["conditions"]).iter();
-    let times = conditions.flat_map(|it| [&it["lastHeartbeatTime"], &it["lastUpdateTime"], &it["lastTransitionTime"]]);
-    let own = [&object["metadata"]["creationTimestamp"], &object["lastTimestamp"], &object["eventTime"]];
-    times.chain(own).filter_map(time).max().unwrap_or(0)
 }

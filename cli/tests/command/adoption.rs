@@ -11,7 +11,7 @@ fn fail_on_gates_on_what_it_names_and_on_nothing_else() {
     for (manifest, failing) in [
         (GPU, "stuck change warn critical high medium low"),
         (WEB, "dip change medium low"),
-        (&recreate, "outage dip high medium low"),
+        (&recreate, "outage dip"),
         (&claim, "unknown warn low"),
         (TOO_MANY, "dip reject change high medium low"),
         (&web(1), "change"),
@@ -67,7 +67,7 @@ fn a_baseline_outlasts_moves_and_lets_through_only_what_it_knows() {
 
     let run = check(&folder.with("in/a.yaml", web(1)).with("in/moved/gpu.yaml", ""));
     assert_eq!(run.code, 0);
-    run.says("3 problems of the baseline did not occur");
+    run.says("4 problems of the baseline did not occur");
 }
 
 #[test]

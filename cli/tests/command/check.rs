@@ -7,6 +7,7 @@ fn the_text_report_gives_place_forecast_findings_and_a_summary() {
 k8s/gpu.yaml:2  default/inference
   critical  next rollout  stuck: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0
   high      would change  [gpu-recreate] set strategy Recreate because an extra pod lacks nvidia.com/gpu
+  medium    advice        [recreate-needs-patch] if it runs already, Helm 4 and server-side apply cannot change it to Recreate; fix: first run, once: kubectl -n default patch deployment/inference -p '{\"spec\":{\"strategy\":{\"type\":\"Recreate\",\"rollingUpdate\":null}}}'
   low       would warn    [surge-blocked] a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0; fix: free 1 nvidia.com/gpu on one node, lower the request, or add a node
 
 k8s/web.yml:2  default/web
@@ -86,7 +87,7 @@ fn json_and_sarif_have_their_documented_shape() {
     let folder = folder()
         .with("a b.yaml", "")
         .with("api.yaml", TOO_MANY)
-        .with("bad é.yaml", "a: [")
+        .with("bad é.yaml", "kind: [Deployment")
         .with("cluster.yaml", CLUSTER);
     let mut report = folder.run("check . --cluster cluster.yaml --format json").json();
     let summary =
@@ -96,7 +97,8 @@ fn json_and_sarif_have_their_documented_shape() {
         (&json!(1), &summary, &json!("./bad é.yaml"))
     );
     let findings = report["deployments"][0]["findings"].take();
-    let rollout = json!({"outcome": "finishes", "fewestReady": 5, "replicas": 6, "severity": "medium"});
+    let rollout =
+        json!({"outcome": "finishes", "fewestReady": 5, "loss": "unasked", "replicas": 6, "severity": "medium"});
     let entry = json!({"file": "./api.yaml", "line": 2, "namespace": "default", "name": "api", "rollout": rollout, "verdict": "reject", "severity": "high", "labels": {"rollout-guard/highly-available": "true"}, "findings": null});
     assert_eq!(report["deployments"][0], entry);
     let problem = "1 of 6 Ready pods would stop early; it did not check for room; \

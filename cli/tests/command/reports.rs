@@ -72,6 +72,7 @@ In `in/b.yaml:2`.
 
 - **critical** `rollout-stuck`: the next rollout will get stuck: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0
 - **high** `gpu-recreate`: set strategy Recreate because an extra pod lacks nvidia.com/gpu
+- **medium** `recreate-needs-patch`: if it runs already, Helm 4 and server-side apply cannot change it to Recreate; fix: first run, once: `kubectl -n default patch deployment/inference -p '{\"spec\":{\"strategy\":{\"type\":\"Recreate\",\"rollingUpdate\":null}}}'`
 - **low** `surge-blocked`: a pod needs 1 nvidia.com/gpu, and the most free on any of 5 usable nodes is 0; fix: free 1 nvidia.com/gpu on one node, lower the request, or add a node
 
 The patch for `gpu-recreate`:

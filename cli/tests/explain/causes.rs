@@ -1,7 +1,7 @@
 use crate::scene::*;
 
 /// A new pod on node `c` whose container has that state.
-fn with_container(phase: &str, since: &str, container: Value) -> Scene {
+pub fn with_container(phase: &str, since: &str, container: Value) -> Scene {
     let conditions = ["PodScheduled", "Ready"].map(
         |it| json!({"type": it, "status": if it == "Ready" { "False" } else { "True" }, "lastTransitionTime": since}),
     );
@@ -10,7 +10,7 @@ fn with_container(phase: &str, since: &str, container: Value) -> Scene {
     Scene::stuck().with(node("c", "4")).pod("new", "c", status)
 }
 
-fn waiting(reason: &str) -> Value {
+pub fn waiting(reason: &str) -> Value {
     json!({"state": {"waiting": {"reason": reason}}})
 }
 
@@ -36,6 +36,7 @@ fn a_fault_of_a_new_pod_comes_before_another_ones_lack_of_room() {
         (with_container("Running", LONG_AGO, running(LONG_AGO)), "not-ready roll-back"),
         (with_container("Pending", LONG_AGO, waiting("ContainerCreating")), "not-starting roll-back"),
         (Scene::stuck().last(json!({"spec": {"schedulingGates": [{"name": "queue"}]}})), "gated roll-back"),
+        (with_container("Running", NOW, merged(running(NOW), json!({"restartCount": 2}))), "waiting null"),
         // Until it is Ready, nothing shows that the new revision is worth an old pod.
         (with_container("Running", LONG_AGO, running(NOW)), "waiting null"),
         (with_container("Pending", NOW, waiting("ContainerCreating")), "waiting null"),
@@ -113,6 +114,11 @@ fn a_listing_leaves_out_what_has_finished() {
         .pod("new", "a", ready())
         .patched(json!({"metadata": {"name": "done", "namespace": "other"}}));
     let scene = Scene::stuck().with(done.deployment);
-    assert!(scene.run("-A").out.contains("\n2 Deployments: 1 stuck, 0 progressing, 1 finished.\n"));
+    assert!(
+        scene
+            .run("-A")
+            .out
+            .contains("\n2 Deployments: 1 stuck, 0 progressing, 1 finished.\nOnly Deployments were looked at")
+    );
     assert_eq!([scene.run("-n shop").code, scene.run("-n other").code, scene.run("-n other done").code], [1, 0, 0]);
 }

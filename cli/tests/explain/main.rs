@@ -2,5 +2,6 @@
 
 mod causes;
 mod input;
+mod rollbacks;
 mod scene;
 mod ways;

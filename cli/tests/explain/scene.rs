@@ -27,7 +27,7 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
     base
 }
 
-fn template(image: &str, cpu: &str) -> Value {
+pub fn template(image: &str, cpu: &str) -> Value {
     let container = json!({"name": "app", "image": image, "resources": {"requests": {"cpu": cpu}}});
     json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}})
 }
@@ -39,7 +39,7 @@ fn owned(kind: &str, name: &str, owner: (&str, &str)) -> Value {
     json!({"apiVersion": version, "kind": kind, "metadata": metadata})
 }
 
-fn set(hash: &str, revision: &str, template: Value) -> Value {
+pub fn set(hash: &str, revision: &str, template: Value) -> Value {
     let template = merged(template, json!({"metadata": {"labels": {"pod-template-hash": hash}}}));
     let metadata = json!({"annotations": {"deployment.kubernetes.io/revision": revision}});
     let set = owned("ReplicaSet", &format!("web-{hash}"), ("Deployment", "web"));

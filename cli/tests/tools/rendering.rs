@@ -68,6 +68,41 @@ fn a_base_is_held_back_exactly_where_kustomize_would_break() {
 }
 
 #[test]
+fn a_spread_is_held_back_exactly_where_an_overlay_would_have_it_select_no_pod() {
+    let renamed = "{selector: {matchLabels: {app: prod}}, template: {metadata: {labels: {app: prod}}}}";
+    let target = "{select: {kind: Deployment}, fieldPaths: [spec.template.metadata.labels.app]}";
+    let fields = "[{kind: Deployment, path: spec/template/metadata/labels}]";
+    let mut held = 0;
+    for overlay in [
+        "commonLabels: {app: prod}".into(),
+        "commonLabels: {tier: prod}".into(),
+        "labels: [{pairs: {app: prod}}]".into(),
+        "labels: [{pairs: {app: prod}, includeSelectors: true}]".into(),
+        "labels: [{pairs: {app: prod}, includeTemplates: true}]".into(),
+        "labels: [{pairs: {tier: prod}, includeTemplates: true}]".into(),
+        format!("labels: [{{pairs: {{app: prod}}, fields: {fields}}}]"),
+        format!("transformers: ['{{apiVersion: builtin, kind: LabelTransformer, metadata: {{name: a}}, labels: {{app: prod}}, fieldSpecs: {fields}}}']"),
+        format!("patches: [{{patch: '{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {renamed}}}'}}]"),
+        "patches: [{target: {name: web}, patch: '- {op: replace, path: /spec/template/metadata/labels/app, value: prod}'}]".into(),
+        format!("replacements: [{{source: {{kind: Deployment, fieldPath: kind}}, targets: [{target}]}}]"),
+    ] {
+        let folder = folder_with(&["kubectl"])
+            .with("in/base/kustomization.yaml", "resources: [web.yaml]")
+            .with("in/base/web.yaml", WEB)
+            .with("in/prod/kustomization.yaml", format!("resources: [../base]\n{overlay}"));
+        let said = folder.run("fix in --write --only spread --settings .blind").errors;
+        let is_held = folder.text("in/base/web.yaml") == WEB;
+        let regardless = folder.pipe(WEB, "fix --only spread --settings .blind").out;
+        let pod = &parse(&kubectl(&folder.with("in/base/web.yaml", regardless), "kustomize in/prod"))["spec"]["template"];
+        let wanted = pod["spec"]["topologySpreadConstraints"][0]["labelSelector"]["matchLabels"].as_object().unwrap();
+        let misses = wanted.iter().any(|(key, value)| pod["metadata"]["labels"][key] != *value);
+        assert_eq!([is_held, said.contains("clash with the overlay in/prod")], [misses; 2], "{overlay}: {said}");
+        held += usize::from(is_held);
+    }
+    assert_eq!(held, 6);
+}
+
+#[test]
 fn the_shipped_profiles_serve_as_settings() {
     let folder = folder_with(&["kubectl"]);
     std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy"), folder.path("deploy")).unwrap();

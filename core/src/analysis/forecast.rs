@@ -2,18 +2,23 @@
 
 use super::Manifest;
 use crate::{
-    api::KINDS,
-    capacity::estimate::{Progress, Stall},
+    api::{KINDS, QUOTA, Quota},
+    capacity::{
+        estimate::{Progress, Stall},
+        limits::quota,
+    },
     cluster::Snapshot,
     facts::{Depth, Facts, Lookups, Question, Stage},
-    finding::counted,
+    finding::{counted, shown},
     known::Missing,
     planner,
     settings::Settings,
     workload::strategy::Strategy,
 };
 
-/// What the next rollout would do, if it changed only the image.
+const REPLICA_SETS: &str = "count/replicasets.apps";
+
+/// What the next rollout would do: that to a manifest from the cluster's Deployment, or else one to another image.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Forecast {
     /// Nothing known is in its way.
@@ -32,10 +37,42 @@ pub enum Forecast {
 impl Manifest<'_> {
     /// What the next rollout would do without the policy, going by all that `cluster` holds.
     pub fn forecast(&self, settings: &Settings, cluster: &Snapshot) -> Forecast {
-        self.scaled(cluster).as_ref().unwrap_or(self).forecast_as_written(settings, cluster)
+        let (applied, stored) = (self.as_applied(cluster), self.stored(cluster));
+        let this = applied.as_ref().unwrap_or(self);
+        if let Some(why) = self.refusal_of_replica_set(cluster) {
+            return Forecast::Stuck(why);
+        }
+        let live = stored.as_ref().unwrap_or(&self.0);
+        let (running, forecast) = (live.running(false), this.forecast_of_room(settings, cluster));
+        // The controller counts them against the strategy, and new pods may do no better.
+        let are_too_few = running.unavailable > Some(this.pace().unavailable) && this.0.replicas > 0;
+        match forecast {
+            Forecast::Finishes { .. } if are_too_few => Forecast::Unknown(format!(
+                "it has only {} of {} Ready now, and no Ready one stops until it has more",
+                running.ready,
+                counted(live.replicas, "pod")
+            )),
+            forecast => forecast,
+        }
     }
 
-    pub(super) fn forecast_as_written(&self, settings: &Settings, cluster: &Snapshot) -> Forecast {
+    /// Each new template needs a ReplicaSet, and old ones are deleted only after a rollout has finished.
+    fn refusal_of_replica_set(&self, cluster: &Snapshot) -> Option<String> {
+        self.around::<Quota>(cluster, QUOTA, |it| it.contains(REPLICA_SETS)).find_map(|quota| {
+            let hard = quota::limits(&quota).get(REPLICA_SETS)?.of(REPLICA_SETS);
+            let used = quota.status.used.get(REPLICA_SETS).map_or(0, |it| it.of(REPLICA_SETS));
+            (used >= hard).then(|| {
+                format!(
+                    "quota {} allows {hard} {REPLICA_SETS} and {used} are in use, so no strategy can help; delete \
+                     old ReplicaSets, or have an administrator raise it",
+                    shown(&quota.metadata.name)
+                )
+            })
+        })
+    }
+
+    /// At the count and with the strategy that it has itself.
+    pub(super) fn forecast_of_room(&self, settings: &Settings, cluster: &Snapshot) -> Forecast {
         let (new, replicas, pace) = (&self.0, self.0.replicas, self.pace());
         let finishes =
             Forecast::Finishes { fewest_ready: i64::from(replicas) - pace.unavailable, replicas: replicas.into() };
@@ -44,9 +81,10 @@ impl Manifest<'_> {
         } else if replicas == 0 {
             return finishes;
         }
-        let (fetch, stage) = (cluster.fetch(&KINDS, usize::MAX), Stage::Ahead(Some(new)));
+        let (fetch, stored) = (cluster.fetch(&KINDS, usize::MAX), self.stored(cluster));
+        let (old, stage) = (stored.as_ref(), Stage::Ahead(stored.as_ref().or(Some(new))));
         let question =
-            Question { new, old: None, stage, ours: &[], candidate: None, most_replicas: replicas, needs_device: true };
+            Question { new, old, stage, ours: &[], candidate: None, most_replicas: replicas, needs_device: true };
         let facts = Facts::new(question, settings, Lookups::new(cluster, &fetch));
         let estimate = facts.estimate(replicas, Depth::Pods);
         let most = &estimate.fit.at_most;

@@ -1,4 +1,4 @@
-//! What the policy would do with a manifest. It is judged as a create: all that it holds is its author's own.
+//! What the policy would do with a manifest. All that it holds is taken to be its author's own.
 
 use crate::{
     api::{LabelSelector, NAMESPACE, Namespace, POD},
@@ -7,10 +7,13 @@ use crate::{
     history::CONSTRAINTS,
     json::{self, Edit, Unreadable, value_at},
     planner::{Scale, Verdict, Write},
-    predicates::{labels, pod_affinity::may_select_namespace},
+    predicates::{
+        labels,
+        pod_affinity::{counts, may_select_namespace},
+    },
     rules::scope::Scope,
     settings::{Mode, Reach, Settings},
-    workload::{Workload, strategy::Strategy},
+    workload::{PodInfo, Workload, strategy::Strategy},
 };
 
 const ROLLOUT_RULES: [Rule; 3] = [Rule::Gpu, Rule::Surge, Rule::Spread];
@@ -44,11 +47,17 @@ impl<'a> Manifest<'a> {
             && selector("namespaceSelector").is_none_or(selects)
     }
 
+    /// How many of its spread constraints select none of its own pods.
+    pub fn stray_spreads(&self) -> usize {
+        let pod = PodInfo::of(&self.0, "any revision");
+        self.0.pod.spreads.iter().filter(|rule| !counts(rule, pod.identity(), pod.identity())).count()
+    }
+
     /// What the module would say, with those of its lookups that `cluster` can answer.
     pub fn review(&self, settings: &Settings, cluster: &Snapshot) -> Vec<Finding> {
         let mut findings = self.judge(settings, cluster).findings;
         // The count is judged as it is written, and the rollout at the count that it will have.
-        if let Some(scaled) = self.scaled(cluster) {
+        if let Some(scaled) = self.as_applied(cluster) {
             findings.retain(|it| it.rule == Some(Rule::Replicas));
             findings.extend(scaled.judge(&only(settings, &ROLLOUT_RULES), cluster).findings);
         }
@@ -87,8 +96,8 @@ impl<'a> Manifest<'a> {
         verdict
     }
 
-    fn judge(&self, settings: &Settings, cluster: &Snapshot) -> Verdict {
-        Write { new: &self.0, old: None, user: "", field_manager: "" }.judge(
+    pub(super) fn judge(&self, settings: &Settings, cluster: &Snapshot) -> Verdict {
+        Write { new: &self.0, old: None, running: self.stored(cluster).as_ref(), user: "", field_manager: "" }.judge(
             settings,
             cluster,
             &fetch(settings, cluster),

@@ -4,10 +4,13 @@ mod advice;
 mod applied;
 mod correction;
 mod forecast;
+mod loss;
 mod manifest;
 mod underway;
+mod update;
 
 pub use correction::{Action, Correction, Duty};
 pub use forecast::Forecast;
+pub use loss::Loss;
 pub use manifest::Manifest;
 pub use underway::{Remainder, Underway};

@@ -10,6 +10,7 @@ pub struct Quantity {
 }
 
 impl Quantity {
+    /// More than any node has.
     pub const UNLIMITED: Self = Self { thousandths: i64::MAX, whole: i64::MAX };
 
     /// The amount in the unit that the scheduler compares: millicores for CPU, whole units for the rest.
@@ -22,6 +23,7 @@ impl Quantity {
         self.thousandths
     }
 
+    /// `None` if Kubernetes would refuse it, or it is negative.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim_ascii();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);

@@ -1,7 +1,7 @@
 //! What stands in a new pod's way: the numbers, and the one place that puts them into words.
 
 use crate::{
-    api::Quantity,
+    api::{HOSTNAME_LABEL, Quantity},
     finding::{counted, shown},
     workload::{DRA_DEVICE, Refusal, requests::PODS},
 };
@@ -163,12 +163,17 @@ impl Obstacle {
                 Words::new(port, problem, "add a node, or use a Service instead of the host port")
             }
             Self::AntiAffinity { key, domains, replicas, among_new } => {
+                // Another node in the same zone would not help.
+                let domain = if key == HOSTNAME_LABEL { "node" } else { key.rsplit('/').next().unwrap_or(key) };
                 let (rule, remedy) = match among_new {
+                    true if key != HOSTNAME_LABEL && domains >= replicas => {
+                        ("anti-affinity allows one pod per", "scope the rule with matchLabelKeys: [pod-template-hash]")
+                    }
                     true => ("anti-affinity allows one pod per", "replace the anti-affinity with a topology spread"),
                     false => ("the old pods' anti-affinity closes their", "let this rollout replace those pods"),
                 };
                 let problem = format!("{rule} {}: {domains} usable for {}", shown(key), counted(*replicas, "replica"));
-                Words::new("anti-affinity", problem, format!("add a node, or {remedy}"))
+                Words::new("anti-affinity", problem, format!("add a {}, or {remedy}", shown(domain)))
             }
             Self::Spread { key, max_skew, min_domains, domains, full, replicas, counts_old } => {
                 let name = format!("the hard spread on {}", shown(key));

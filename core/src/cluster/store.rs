@@ -162,6 +162,7 @@ impl Cluster for Snapshot<'_> {
 fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
     match kind.name {
         "HorizontalPodAutoscaler" => json::read::<api::Autoscaler>(object).map(drop),
+        "Deployment" => Ok(()),
         "StatefulSet" => json::read::<api::Deployment>(object).map(drop),
         "Service" => json::read::<api::Service>(object).map(drop),
         "PodDisruptionBudget" => json::read::<api::Budget>(object).map(drop),

@@ -12,11 +12,12 @@ use crate::{
             scanner::ScanOptions,
         },
         pods::{
-            related::{MOST_PENDING, RelatedPods},
+            related::{MOST_COMPETING, MOST_PENDING, RelatedPods},
             usage::{Usage, UsageMeter, could_host},
         },
         rollout::Rollout,
     },
+    cluster::Effort,
     known::{Known, Missing, Side},
     predicates::{Id, id, labels, node_affinity::NodeFilter},
     settings::Settings,
@@ -40,11 +41,23 @@ impl<'a> PodScan<'a> {
         lookups: &Lookups<'a>,
         options: &ScanOptions,
     ) -> Known<Self> {
-        let is_settled = admitted.running.is_settled;
-        let learning = |is_sure| Self::learning(admitted, workload, settings, lookups, options, is_sure);
-        // What was learnt from the pods cannot be the whole truth if they could not run with it.
-        learning(is_settled)
-            .and_then(|it| if is_settled && it.scan.is_contradicted { learning(false) } else { Known::Yes(it) })
+        // Where many rollouts are stuck at once, the first Pending pods mostly settle it, and each is asked about.
+        let mut most = if lookups.fetch.effort == Effort::Most { MOST_COMPETING } else { MOST_PENDING };
+        let mut is_sure = admitted.running.is_settled;
+        loop {
+            match Self::learning(admitted, workload, settings, lookups, options, is_sure, most) {
+                Known::Yes(it) if most < MOST_PENDING && it.needs_all_pending() => most = MOST_PENDING,
+                // What was learnt from the pods cannot be the whole truth if they could not run with it.
+                Known::Yes(it) if is_sure && it.scan.is_contradicted => is_sure = false,
+                scan => return scan,
+            }
+        }
+    }
+
+    fn needs_all_pending(&self) -> bool {
+        self.related.pending.len() > MOST_COMPETING
+            && self.usage.doubt != Some(Missing::TooManyPending(MOST_COMPETING))
+            && self.scan.nodes.iter().any(|it| it.for_new.access(Side::AtLeast) == Access::Open)
     }
 
     /// With `is_sure`, whatever sets the running pods apart from their template is taken to be done to the next too.
@@ -55,13 +68,15 @@ impl<'a> PodScan<'a> {
         lookups: &Lookups<'a>,
         options: &ScanOptions,
         is_sure: bool,
+        most_pending: usize,
     ) -> Known<Self> {
         lookups.ask(POD, |cluster| cluster.pods()).and_then(|index| {
             let mut rollout = admitted.clone();
             let terms = rollout.new.affinity().iter().chain(rollout.new.anti_affinity());
             let by_label = terms.filter_map(|term| term.namespace_selector.as_ref()).any(|it| !labels::is_empty(it));
             let namespaces = by_label.then(|| lookups.list::<Namespace>(NAMESPACE, None).noting(&mut rollout.missing));
-            let related = RelatedPods::find(index, &rollout, workload, &namespaces.flatten().unwrap_or_default());
+            let related =
+                RelatedPods::find(index, &rollout, workload, &namespaces.flatten().unwrap_or_default(), most_pending);
             let pods: Vec<_> = related.old_pods().collect();
             if let Some(difference) = Difference::between(&admitted.old, &pods, is_sure) {
                 rollout.new.learn(&difference, &admitted.old);

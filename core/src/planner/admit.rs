@@ -99,7 +99,8 @@ fn plan_write(
         plan.add_failures(&lookups, Mode::Warn, settings);
         (plan.never_reject, new.replicas) = (true, count);
     }
-    let write = Write { new: &new, old: old.as_ref(), user: request.user, field_manager: request.field_manager };
+    let write =
+        Write { new: &new, old: old.as_ref(), running: None, user: request.user, field_manager: request.field_manager };
     Ok(super::plan(&write, plan, settings, cluster, fetch))
 }
 

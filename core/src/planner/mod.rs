@@ -25,6 +25,8 @@ use crate::{
 pub struct Write<'a> {
     pub new: &'a Workload<'a>,
     pub old: Option<&'a Workload<'a>>,
+    /// For a manifest that is judged with no history: the Deployment whose pods it will replace.
+    pub running: Option<&'a Workload<'a>>,
     /// Empty in an audit.
     pub user: &'a str,
     pub field_manager: &'a str,
@@ -60,7 +62,7 @@ fn plan(write: &Write, mut plan: Plan, settings: &Settings, cluster: &dyn Cluste
     };
     let too_large = over_limit(new).filter(|_| !scope.is_empty());
     // A stored object can be past a limit too. Its pods are then taken to be like the new ones.
-    let old = old.filter(|old| exceeded_limit(old).is_none());
+    let old = old.or(write.running).filter(|old| exceeded_limit(old).is_none());
     let nothing = Fetch { kinds: Vec::new(), hidden: Vec::new(), ..*fetch };
     let lookups = Lookups::new(cluster, if too_large.is_some() { &nothing } else { fetch });
     if let Some(finding) = too_large.filter(|_| history.is_none_or(asks_more)) {
@@ -81,7 +83,7 @@ fn plan(write: &Write, mut plan: Plan, settings: &Settings, cluster: &dyn Cluste
     };
     let most_replicas = new.replicas.max(if scope.auto_replicas { settings.replicas.auto_max } else { 1 });
     // Only an audit sends a live object as a create; a restore from backup has neither its uid nor its pods.
-    let live = write.old.or(Some(new).filter(|_| write.user.is_empty() || !new.metadata.uid.is_empty()));
+    let live = write.old.or(old).or(Some(new).filter(|_| write.user.is_empty() || !new.metadata.uid.is_empty()));
     let accelerator = accelerator(new, &settings.gpu);
     let (stage, needs_device) = (Stage::Ahead(live), accelerator.is_some());
     let question = Question { new, old, stage, ours, candidate, most_replicas, needs_device };

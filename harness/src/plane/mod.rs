@@ -6,6 +6,7 @@ pub mod kubelets;
 mod load;
 pub mod process;
 mod sandbox;
+pub mod scripted;
 mod server;
 pub mod webhooks;
 

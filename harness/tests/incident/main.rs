@@ -2,8 +2,11 @@
 //! controller and Argo CD are stand-ins.
 
 mod advice;
+mod deployer;
 mod doctor;
 mod habits;
+mod pastes;
+mod releases;
 mod rescues;
 #[path = "../../src/bin/rescues/scenario.rs"]
 mod scenario;
@@ -11,6 +14,7 @@ mod scenario;
 mod stage;
 #[path = "../../src/bin/rescues/trial.rs"]
 mod trial;
+mod updates;
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 

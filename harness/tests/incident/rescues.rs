@@ -92,7 +92,7 @@ fn a_patch_alone_leaves_helm_a_conflict_and_a_bad_image_is_rolled_back_through_h
     finish(&sandbox);
     paste(&stage.plane, &upgrade(&sandbox, &chart, "absent"));
     let explanation = stuck(&sandbox);
-    assert_eq!(commands(&explanation), [format!("helm -n {} rollback app", sandbox.name)]);
+    assert_eq!(commands(&explanation), [format!("helm -n {} rollback app 1", sandbox.name)]);
     follow(&sandbox, &explanation);
     assert_eq!(finish(&sandbox), 2);
 
@@ -191,19 +191,29 @@ fn argo_cd_and_flux_are_held_before_the_patch_and_released_afterwards() {
     let sandbox = sandbox(&stage, &[], 2);
     let (api, name) = (&stage.plane.api, &sandbox.name);
     // Stand-ins: only the names of these kinds are real, and no controller acts on them.
-    let kinds = [("argoproj.io", "Application"), ("kustomize.toolkit.fluxcd.io", "Kustomization")];
+    let kinds = [
+        ("argoproj.io", "Application"),
+        ("argoproj.io", "ApplicationSet"),
+        ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ];
     for (group, kind) in kinds {
         let plural = harness::api::plural(kind);
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+        let versions = json!([{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]);
         let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
         let head = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"});
         api.create(&merged(head, json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}))).unwrap();
         paste(&stage.plane, &format!("kubectl wait --for=condition=Established crd/{plural}.{group}"));
         sandbox
-            .create(&json!({"apiVersion": format!("{group}/v1"), "kind": kind, "metadata": {"name": "shop"}}))
+            .create(&json!({"apiVersion": format!("{group}/v1alpha1"), "kind": kind, "metadata": {"name": "shop"}, "spec": {"a": 1}}))
             .unwrap();
     }
+    let path = |(group, kind): (&str, &str)| {
+        harness::api::collection(&format!("{group}/v1alpha1"), kind, Some(name)) + "/shop"
+    };
+    let set = api.patch(&path(kinds[1]), &json!({"spec": {"preservedFields": {"annotations": ["a"]}}})).unwrap();
+    let owner = json!({"apiVersion": set["apiVersion"], "kind": set["kind"], "name": "shop", "uid": set["metadata"]["uid"], "controller": true});
+    api.patch(&path(kinds[0]), &json!({"metadata": {"ownerReferences": [owner]}})).unwrap();
     let marks = json!({
         "annotations": {"argocd.argoproj.io/tracking-id": format!("{name}_shop:apps/Deployment:{name}/app")},
         "labels": {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": name},
@@ -215,14 +225,19 @@ fn argo_cd_and_flux_are_held_before_the_patch_and_released_afterwards() {
     apply(&sandbox, "", &with_image(&manifest, "app:2"));
     let explanation = stuck(&sandbox);
     let are_held = || {
-        let [app, flux] = kinds.map(|(group, kind)| {
-            api.get(&(harness::api::collection(&format!("{group}/v1"), kind, Some(name)) + "/shop")).unwrap()
-        });
+        let [app, _, flux] = kinds.map(|it| api.get(&path(it)).unwrap());
         [app["metadata"]["annotations"]["argocd.argoproj.io/skip-reconcile"] == "true", flux["spec"]["suspend"] == true]
     };
     assert!(commands(&explanation).last().unwrap().contains("maxUnavailable"));
     follow(&sandbox, &explanation);
     assert_eq!((finish(&sandbox), are_held()), (1, [true; 2]));
+    let [_, set, flux] = kinds.map(|it| api.get(&path(it)).unwrap());
+    assert_eq!(set["spec"]["preservedFields"]["annotations"], json!(["a", "argocd.argoproj.io/skip-reconcile"]));
+    let mut managers = flux["metadata"]["managedFields"].as_array().unwrap().iter();
+    assert_eq!(
+        managers.find(|it| it["fieldsV1"].to_string().contains("f:suspend")).unwrap()["manager"],
+        "flux-client-side-apply"
+    );
     for line in explanation["wayOut"]["afterwards"].as_array().unwrap() {
         paste(&stage.plane, line.as_str().unwrap());
     }

@@ -7,7 +7,7 @@ use rollout_guard_core::{Manifest, Pace};
 use serde_json::Value;
 
 use super::{
-    explanation::{Advice, Cause, Code, Explanation, Help, State},
+    explanation::{Advice, Cause, Chance, Code, Explanation, Help, State},
     faults::{self, Fault},
     managers::Managers,
     room,
@@ -37,6 +37,8 @@ const REFUSED_FOR_ITSELF: [&str; 8] = [
     " is invalid",
 ];
 
+const CHANGE_IT: &str = "change the template to what that rule allows, or ask the rule's administrator";
+
 /// All that is known of one rollout.
 pub struct Case<'c> {
     pub rollout: &'c Rollout,
@@ -50,21 +52,37 @@ pub struct Case<'c> {
     pub yielding: &'c [(String, String)],
 }
 
+/// What any rollout is explained with.
+#[derive(Clone, Copy)]
+pub struct Context<'c> {
+    pub source: &'c Source,
+    pub policy: &'c Policy,
+    pub connection: &'c Connection,
+}
+
+#[derive(Clone, Copy)]
+pub enum Want<'w> {
+    /// No more is read than that takes. With [`Case::yielding`].
+    Cause(&'w [(String, String)]),
+    WayOut,
+}
+
 pub type Diagnosis = (Cause, Advice);
 
-pub fn explain(
-    rollout: &Rollout,
-    source: &Source,
-    policy: &Policy,
-    connection: &Connection,
-    yielding: &[(String, String)],
-) -> Result<Explanation> {
+pub fn explain(rollout: &Rollout, Context { source, policy, connection }: Context, want: Want) -> Result<Explanation> {
     let deployment = &rollout.deployment;
     let (json, namespace, name) = (deployment.to_string(), namespace(deployment), name(deployment));
     let manifest = &Manifest::read(&json, namespace).map_err(|bad| anyhow!("{namespace}/{name}: {bad}"))?;
-    let (pace, managers) = (manifest.pace(), Managers::of(deployment));
+    let (pace, mut managers, is_over) = (manifest.pace(), Managers::of(deployment), is_finished(deployment));
+    let (yielding, advises) = if let Want::Cause(yielding) = want { (yielding, false) } else { (&[][..], !is_over) };
+    if advises {
+        managers.look_up(source)?;
+    }
     let case = Case { rollout, manifest, pace, managers, source, policy, connection, yielding };
-    let (cause, advice) = (!is_finished(deployment)).then(|| case.diagnose()).transpose()?.unzip();
+    let (cause, mut advice) = (!is_over).then(|| case.diagnose()).transpose()?.unzip();
+    if let Some((cause, advice)) = cause.as_ref().zip(advice.as_mut()).filter(|(_, it)| advises && it.goes_back) {
+        case.go_back(cause, advice)?;
+    }
     let state = match &cause {
         None => State::Finished,
         Some(Cause { code: Code::Waiting, .. }) => State::Progressing,
@@ -94,7 +112,10 @@ impl Case<'_> {
     fn diagnose(&self) -> Result<Diagnosis> {
         let (rollout, deployment) = (self.rollout, &self.rollout.deployment);
         let progress = condition(deployment, "Progressing");
-        if !is_observed(deployment) {
+        // The controller does not mark that change as seen.
+        if progress["reason"] == "ReplicaSetCreateError" && rollout.new_set.is_none() {
+            return Ok(self.refused("ReplicaSet", progress));
+        } else if !is_observed(deployment) {
             return Ok(waiting("the controller has not seen the latest change yet"));
         }
         let is_paused = deployment["spec"]["paused"] == true;
@@ -103,12 +124,10 @@ impl Case<'_> {
         }
         if is_paused && rollout.pods().old > 0 {
             let cause = Cause::new(Code::Paused, "the Deployment is paused").since(time(&progress["lastUpdateTime"]));
-            return Ok((cause, Advice { way_out: Some(self.resume()), ..Advice::default() }));
+            return Ok((cause.chance(Chance::Slim), Advice { way_out: Some(self.resume()), ..Advice::default() }));
         }
         let is_over_quota = text(&rollout.refusal()["message"]).contains("exceeded quota");
-        if progress["reason"] == "ReplicaSetCreateError" {
-            return Ok(self.refused("ReplicaSet", progress));
-        } else if !rollout.refusal().is_null() && !is_over_quota {
+        if !rollout.refusal().is_null() && !is_over_quota {
             return Ok(self.refused("pods", rollout.refusal()));
         }
         if let Some(cause) = self.in_motion() {
@@ -165,17 +184,23 @@ impl Case<'_> {
         let log = container.map(|it| format!("{} logs {target} -c {}{previous}", self.kubectl(), word(it)));
         let inspect = log.into_iter().chain([format!("{} describe {target}", self.kubectl())]).collect();
         let cause = cause.with(is_paused.then(|| "the Deployment is also paused, so it cannot be rolled back".into()));
-        let way_out = self.roll_back().filter(|_| !is_paused);
-        Ok((cause, Advice { way_out, lasting_fix: vec![fix.into()], inspect, ..Advice::default() }))
+        Ok((cause, Advice { goes_back: !is_paused, inspect, ..Advice::going_back([fix.into()]) }))
     }
 
     fn refused(&self, what: &str, complaint: &Value) -> Diagnosis {
         let cause = Cause::new(Code::Refused, format!("the API server refuses the new {what}"));
         let cause = cause.with([text(&complaint["message"]).into()]).since(time(&complaint["lastTransitionTime"]));
-        let is_for_itself = REFUSED_FOR_ITSELF.iter().any(|words| text(&complaint["message"]).contains(words));
+        let says = |words: &str| text(&complaint["message"]).contains(words);
+        let is_for_itself = REFUSED_FOR_ITSELF.into_iter().any(says);
         let cause = cause.perhaps_helped(self.rollout.is_held_back() && !is_for_itself);
-        let lasting_fix = vec!["change the template to what that rule allows, or ask the rule's administrator".into()];
-        (cause, Advice { way_out: self.roll_back(), lasting_fix, ..Advice::default() })
+        let (chance, fix) = match () {
+            () if says("count/replicasets") => {
+                (Chance::None, "delete old ReplicaSets, or have an administrator raise the quota")
+            }
+            () if is_for_itself => (Chance::None, CHANGE_IT),
+            () => (if says("denied") { Chance::Slim } else { Chance::Open }, CHANGE_IT),
+        };
+        (cause.chance(chance).own(is_for_itself || self.rollout.new_set.is_none()), Advice::going_back([fix.into()]))
     }
 
     /// An old pod that the rollout waits for, and that will not go by itself.

@@ -58,6 +58,20 @@ pub struct Cause {
     pub since: Option<i64>,
     #[serde(skip)]
     pub help: Help,
+    #[serde(skip)]
+    pub chance: Chance,
+    /// It is proven that no old pod is in the way.
+    #[serde(skip)]
+    pub is_own: bool,
+}
+
+/// Whether it may go away while nobody acts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Chance {
+    Open,
+    /// If it does, then soon.
+    Slim,
+    None,
 }
 
 /// Whether it would help to stop an old pod.
@@ -106,7 +120,23 @@ impl Code {
 
 impl Cause {
     pub fn new(code: Code, summary: impl Into<String>) -> Self {
-        Self { code, summary: summary.into(), details: Vec::new(), since: None, help: Help::No }
+        Self {
+            code,
+            summary: summary.into(),
+            details: Vec::new(),
+            since: None,
+            help: Help::No,
+            chance: Chance::Open,
+            is_own: false,
+        }
+    }
+
+    pub fn own(self, is_own: bool) -> Self {
+        Self { is_own, ..self }
+    }
+
+    pub fn chance(self, chance: Chance) -> Self {
+        Self { chance, ..self }
     }
 
     pub fn helped(self, help: Help) -> Self {
@@ -136,11 +166,22 @@ pub struct Advice {
     /// The nodes that the table leaves out.
     pub other_nodes: Vec<String>,
     pub way_out: Option<Way>,
+    /// For the case that an old pod is in the way, where that can be neither shown nor ruled out.
+    pub other_way: Option<Way>,
+    /// The way out is an earlier revision, which is looked for last.
+    #[serde(skip)]
+    pub goes_back: bool,
     pub lasting_fix: Vec<String>,
     /// Commands that only read, and tell more.
     pub inspect: Vec<String>,
     #[serde(skip)]
     pub room: Option<Room>,
+}
+
+impl Advice {
+    pub fn going_back(lasting_fix: impl IntoIterator<Item = String>) -> Self {
+        Self { goes_back: true, lasting_fix: Vec::from_iter(lasting_fix), ..Self::default() }
+    }
 }
 
 /// What the controller needs to know of a rollout that waits for room.
@@ -165,7 +206,7 @@ pub struct Node {
     pub obstacles: Vec<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Way {
     pub action: Action,
@@ -178,6 +219,8 @@ pub struct Way {
     pub notes: Vec<String>,
     /// For when the lasting fix is in.
     pub afterwards: Vec<String>,
+    /// The Helm release, as `NAMESPACE/NAME`, all of whose stuck Deployments have this one way.
+    pub release: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -194,6 +237,15 @@ pub enum Action {
 impl Way {
     pub fn new(action: Action, summary: impl Into<String>, commands: Vec<String>, fewest_ready: Option<i64>) -> Self {
         let summary = summary.into();
-        Self { action, summary, commands, fewest_ready, doubt: None, notes: Vec::new(), afterwards: Vec::new() }
+        Self {
+            action,
+            summary,
+            commands,
+            fewest_ready,
+            doubt: None,
+            notes: Vec::new(),
+            afterwards: Vec::new(),
+            release: None,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::explanation::{Cause, Code, Help};
+use super::explanation::{Cause, Chance, Code, Help};
 use crate::source::{
     object::{condition, items, name, number, text, time},
     rollout::{Rollout, is_of, is_ready, node},
@@ -16,6 +16,12 @@ const GRACE: i64 = 60;
 const SETTING_UP: i64 = 300;
 /// Fewer may be a race between the scheduler and a kubelet.
 const REJECTIONS: usize = 5;
+/// A kubelet has looked for a pod's Secrets and ConfigMaps by then.
+const MOUNTING: i64 = 3;
+/// The words of registries and runtimes.
+const NO_SUCH_IMAGE: [&str; 5] =
+    [": not found", "manifest unknown", "name unknown", "does not exist", "no match for platform"];
+const NO_ACCESS: [&str; 3] = ["unauthorized", "denied", "403 forbidden"];
 
 pub struct Fault<'r> {
     pub cause: Cause,
@@ -28,8 +34,10 @@ pub struct Fault<'r> {
 /// The fault of the first new pod that has one. A pod's network and volumes get `patience` seconds.
 pub fn find<'r>(rollout: &'r Rollout, source: &Source, patience: i64) -> Result<Option<Fault<'r>>> {
     let unready = || rollout.new_pods.iter().filter(|pod| !is_ready(pod));
-    let plain = |pod| statuses(pod).find_map(|status| of_container(pod, status));
-    let mut fault = unready().find_map(plain).or_else(|| rejected(rollout));
+    let mut fault = unready().find_map(of_pod).or_else(|| rejected(rollout));
+    if let Some(pull) = fault.as_mut().filter(|it| it.cause.code == Code::ImagePull) {
+        tell_why_not_pulled(pull, source)?;
+    }
     let mut placed = unready().filter(|pod| node(pod).is_some());
     while let Some(pod) = placed.next().filter(|_| fault.is_none()) {
         fault = overdue(pod, rollout, source, patience)?;
@@ -41,6 +49,30 @@ pub fn find<'r>(rollout: &'r Rollout, source: &Source, patience: i64) -> Result<
     }))
 }
 
+/// The message of the latest Event about `pod` with one of `reasons`, unless the pod has got further since.
+fn warning(source: &Source, pod: &Value, reasons: &[&str]) -> Result<Option<String>> {
+    let is_wanted = |it: &&Value| reasons.contains(&text(&it["reason"]));
+    let events = source.events(pod)?;
+    let last =
+        events.iter().rfind(|it| is_wanted(it) || ["Pulling", "Pulled", "Started"].contains(&text(&it["reason"])));
+    Ok(last.filter(is_wanted).map(|it| text(&it["message"]).into()))
+}
+
+/// Between tries, an older kubelet gives the registry's answer only in an Event.
+fn tell_why_not_pulled(Fault { cause, pod, .. }: &mut Fault, source: &Source) -> Result<()> {
+    let chance = |message: &str| {
+        let says = |words: &[&str]| words.iter().any(|it| message.to_lowercase().contains(it));
+        says(&NO_SUCH_IMAGE).then_some(Chance::None).or(says(&NO_ACCESS).then_some(Chance::Slim))
+    };
+    if cause.chance == Chance::Open && cause.details.iter().all(|it| it.starts_with("Back-off") && !it.contains(": ")) {
+        let events = source.events(pod)?;
+        let messages = events.iter().rev().map(|it| text(&it["message"]));
+        cause.details.extend(messages.filter(|it| it.starts_with("Failed to pull")).take(1).map(String::from));
+    }
+    cause.chance = cause.details.iter().find_map(|it| chance(it)).unwrap_or(cause.chance);
+    Ok(())
+}
+
 fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]))
 }
@@ -50,20 +82,33 @@ fn spec<'p>(pod: &'p Value, status: &Value) -> &'p Value {
     containers.find(|it| it["name"] == status["name"]).unwrap_or(&Value::Null)
 }
 
+/// What the status of its containers shows.
+pub fn of_pod(pod: &Value) -> Option<Fault<'_>> {
+    statuses(pod).find_map(|status| of_container(pod, status))
+}
+
 fn of_container<'p>(pod: &'p Value, status: &'p Value) -> Option<Fault<'p>> {
     let (container, waiting) = (text(&status["name"]), &status["state"]["waiting"]);
     let (who, reason) = (format!("container {container} of pod {}", name(pod)), text(&waiting["reason"]));
     let message = [text(&waiting["message"]).to_owned()];
     let restarts = number(&status["restartCount"]);
-    let keeps_ending = restarts >= 2 && status["ready"] != true && status["state"]["terminated"]["exitCode"] != 0;
+    let ended = &status["state"]["terminated"];
+    let is_init = items(&pod["status"]["initContainerStatuses"]).contains(status);
+    let keeps_ending = restarts >= 2 && ended.is_object() && !(is_init && ended["exitCode"] == 0);
     match reason {
         "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => {
             let summary = format!("image {} cannot be pulled for {who} ({reason})", text(&spec(pod, status)["image"]));
             let fix = "correct the image's name and tag, or the pod's imagePullSecrets";
-            Some(Fault { cause: Cause::new(Code::ImagePull, summary).with(message), pod, container: None, fix })
+            let chance =
+                if matches!(reason, "ErrImagePull" | "ImagePullBackOff") { Chance::Open } else { Chance::None };
+            let cause = Cause::new(Code::ImagePull, summary).with(message).own(true).chance(chance);
+            Some(Fault { cause, pod, container: None, fix })
         }
         "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
             let cause = Cause::new(Code::BadConfig, format!("{who} cannot be created ({reason})")).with(message);
+            // A runtime's error may be its own, and pass.
+            let is_own = reason == "CreateContainerConfigError" && !text(&waiting["message"]).contains("timed out");
+            let cause = cause.own(is_own).chance(if is_own { Chance::None } else { Chance::Open });
             Some(Fault { cause, pod, container: None, fix: "create what the pod refers to, or correct its spec" })
         }
         _ if reason == "CrashLoopBackOff" || keeps_ending => {
@@ -75,6 +120,7 @@ fn of_container<'p>(pod: &'p Value, status: &'p Value) -> Option<Fault<'p>> {
             };
             let last = last.map(|it| format!("it last ended with code {} ({})", it["exitCode"], text(&it["reason"])));
             let cause = Cause::new(Code::CrashLoop, format!("{who} keeps crashing (restarts: {restarts})")).with(last);
+            let cause = cause.chance(if restarts >= 3 { Chance::Slim } else { Chance::Open });
             Some(Fault { cause, pod, container: Some(container), fix })
         }
         _ => None,
@@ -116,17 +162,21 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
     let started = |status: &Value| time(&status["state"]["running"]["startedAt"]);
     if pod["status"]["phase"] != "Running" {
         let placed = time(&condition(pod, "PodScheduled")["lastTransitionTime"]);
-        if !rollout.has_lasted(placed, patience.min(GRACE)) {
+        let is_late = rollout.has_lasted(placed, patience.min(GRACE));
+        let mounts = |volume: &Value| volume["secret"].is_object() || volume["configMap"].is_object();
+        if !(is_late || (items(&pod["spec"]["volumes"]).iter().any(mounts) && rollout.has_lasted(placed, MOUNTING))) {
             return Ok(None);
         }
-        let warning = source.warning(pod, &["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"])?;
-        let is_stuck = warning.is_some() || rollout.has_lasted(placed, SETTING_UP);
+        let warning = warning(source, pod, &["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"])?;
+        // No old pod holds a Secret or a ConfigMap that does not exist.
+        let is_own = warning.as_deref().is_some_and(|it| missing(it).is_some());
+        let is_stuck = is_own || (is_late && warning.is_some()) || rollout.has_lasted(placed, SETTING_UP);
         let container = statuses(pod).find(|it| started(it).is_some()).map(|it| text(&it["name"]));
         let step = container.map(|it| format!("init container {it} is still running"));
         let summary = format!("pod {} does not start on node {}", name(pod), node(pod).unwrap_or_default());
-        // No old pod holds a Secret or a ConfigMap that does not exist.
         let may_be_held = container.is_none() && warning.as_ref().is_some_and(|it| !it.ends_with("not found"));
         let cause = Cause::new(Code::NotStarting, summary).perhaps_helped(may_be_held).with(warning).with(step);
+        let cause = cause.own(is_own).chance(if is_own { Chance::None } else { Chance::Open });
         return Ok(is_stuck.then_some(Fault { cause, pod, container, fix: "correct what the pod's events show" }));
     }
     let Some(status) = statuses(pod).find(|it| it["ready"] != true && started(it).is_some()) else {
@@ -143,9 +193,16 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
     }
     let probe = if status["started"] == false { "startup" } else { "readiness" };
     let summary = format!("container {container} of pod {} fails its {probe} probe", name(pod));
-    let cause = Cause::new(Code::NotReady, summary).with(source.warning(pod, &["Unhealthy"])?);
+    let cause = Cause::new(Code::NotReady, summary).with(warning(source, pod, &["Unhealthy"])?);
     let fix = "correct the probe or what it checks; give a slow starter a startupProbe";
     Ok(Some(Fault { cause, pod, container: Some(container), fix }))
+}
+
+/// The resource and the name of the Secret or ConfigMap that a kubelet's message says does not exist.
+pub fn missing(message: &str) -> Option<(String, &str)> {
+    let (before, name) = message.strip_suffix("\" not found")?.rsplit_once(" \"")?;
+    let kind = before.rsplit(' ').next()?.trim_end_matches('s');
+    matches!(kind, "secret" | "configmap").then(|| (format!("{kind}s"), name))
 }
 
 /// The seconds after which a probe that keeps failing has failed.

@@ -1,5 +1,6 @@
 //! The tools that write a Deployment, and what keeps them from undoing a command.
 
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::explanation::Way;
@@ -7,13 +8,19 @@ use crate::{
     shell::word,
     source::{
         connection::Connection,
-        object::{controller, is_name, items, namespace, text, time},
+        live::Live,
+        object::{controller, is_name, items, name, namespace, text, time},
+        release::Release,
+        rollouts::Source,
     },
 };
 
 /// The field manager of a rescue that is released again. The API server lists updates by time and then by name, and
 /// this name comes before `kube-controller-manager`, whose update of the status follows.
 pub const RESCUER: &str = "explain-rescue";
+/// A parent Kustomization removes the fields that kubectl sets under any of its own names.
+const FLUX_KEEPS: &str = "--field-manager=flux-client-side-apply";
+const SKIP: &str = "argocd.argoproj.io/skip-reconcile";
 
 /// What a command changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +33,14 @@ pub enum Edit {
 pub struct Managers<'d> {
     deployment: &'d Value,
     tools: Vec<Tool<'d>>,
+    generator: Generator,
+}
+
+/// What makes an Argo CD Application. An ApplicationSet strips each annotation that it is not told to preserve.
+enum Generator {
+    Unknown,
+    None,
+    Set(Value),
 }
 
 enum Tool<'d> {
@@ -53,7 +68,7 @@ impl<'d> Managers<'d> {
     pub fn of(deployment: &'d Value) -> Self {
         let label = |key: &str| text(&deployment["metadata"]["labels"][key]);
         let annotation = |key: &str| text(&deployment["metadata"]["annotations"][key]);
-        let mut this = Self { deployment, tools: Vec::new() };
+        let mut this = Self { deployment, tools: Vec::new(), generator: Generator::Unknown };
 
         let tracked = annotation("argocd.argoproj.io/tracking-id").split(':').next().unwrap_or_default();
         let is_argos = this.entries().iter().any(|it| text(&it["manager"]).starts_with("argocd"));
@@ -112,12 +127,37 @@ impl<'d> Managers<'d> {
         Some(earlier.count())
     }
 
-    /// `None` unless Helm wrote the template last.
-    pub fn helm_rollback(&self, connection: &Connection) -> Option<String> {
-        let [Tool::Helm(release)] = &self.tools[..] else { return None };
+    /// The Helm release that it belongs to, unless another tool is over that.
+    pub fn release(&self) -> Option<Release<'d>> {
+        let [Tool::Helm(Named { namespace, name })] = self.tools[..] else { return None };
+        Some(Release { namespace, name })
+    }
+
+    /// Whether Helm wrote the template last.
+    pub fn is_template_helms(&self) -> bool {
         let writers = self.entries().iter().filter(|it| it["fieldsV1"]["f:spec"]["f:template"].is_object());
-        let is_helms = writers.max_by_key(|it| time(&it["time"])).is_none_or(|it| it["manager"] == "helm");
-        is_helms.then(|| format!("{} rollback {}", connection.helm(release.namespace), release.name))
+        writers.max_by_key(|it| time(&it["time"])).is_none_or(|it| it["manager"] == "helm")
+    }
+
+    pub fn history(&self, connection: &Connection) -> Option<String> {
+        self.release().map(|it| format!("{} history {}", connection.helm(it.namespace), it.name))
+    }
+
+    /// Finds out whether an ApplicationSet is over the Application.
+    pub fn look_up(&mut self, source: &Source) -> Result<()> {
+        let (Some(Tool::Argo(Some(app))), Some(live)) = (self.tools.first(), source.live()) else { return Ok(()) };
+        let get = |plural: &str, name: &str| -> Result<Option<Value>> {
+            let Ok(path) = Live::path("argoproj.io/v1alpha1", Some(app.namespace), plural) else { return Ok(None) };
+            Ok(Live::if_allowed(live.get(&path, name))?.flatten())
+        };
+        let Some(application) = get("applications", app.name)? else { return Ok(()) };
+        let owner = controller(&application).filter(|it| it["kind"] == "ApplicationSet").map(|it| text(&it["name"]));
+        self.generator = match owner.map(|name| get("applicationsets", name)).transpose()? {
+            None => Generator::None,
+            Some(None) => Generator::Unknown,
+            Some(Some(set)) => Generator::Set(set),
+        };
+        Ok(())
     }
 
     /// Whether what was last applied names the field. Where nothing tells, it may.
@@ -155,11 +195,9 @@ impl<'d> Managers<'d> {
                 }
                 Tool::Argo(Some(app)) => {
                     // Without the refresh, Argo CD would not look again before its next poll.
-                    let switch = [
-                        "argocd.argoproj.io/skip-reconcile=true --overwrite",
-                        "argocd.argoproj.io/skip-reconcile- argocd.argoproj.io/refresh=normal --overwrite",
-                    ];
-                    hold(app, "annotate", "applications.argoproj.io", switch);
+                    let off = format!("{SKIP}- argocd.argoproj.io/refresh=normal --overwrite");
+                    hold(app, "annotate", "applications.argoproj.io", [&format!("{SKIP}=true --overwrite"), &off]);
+                    self.preserve(&mut way, app, connection);
                     format!(
                         "Self-heal would undo this within seconds, so {name} is paused first. It is taken to be in \
                          namespace {}.",
@@ -168,8 +206,8 @@ impl<'d> Managers<'d> {
                 }
                 Tool::Argo(None) => "Argo CD's self-heal would undo this within seconds: turn it off first.".into(),
                 Tool::Flux(_, resource, it) => {
-                    let patch = |on| format!("--type=merge -p {}", word(&json!({"spec": {"suspend": on}}).to_string()));
-                    hold(it, "patch", resource, [&patch(true), &patch(false)]);
+                    let patch = |on| format!("{FLUX_KEEPS} {}", merge_patch(&json!({"suspend": on})));
+                    hold(it, "patch", resource, [&patch(Some(true)), &patch(None)]);
                     format!("{name} may undo this at its next interval, so it is suspended first.")
                 }
                 Tool::Helm(_) if edit == Edit::Strategy && !self.entries().is_empty() => {
@@ -184,8 +222,36 @@ impl<'d> Managers<'d> {
             };
             way.notes.push(note);
         }
+        if self.tools.is_empty() && edit != Edit::Strategy && self.entries().iter().any(|it| it["operation"] == "Apply")
+        {
+            way.notes.push("The next server-side apply may need --force-conflicts.".into());
+        }
         way
     }
+
+    fn preserve(&self, way: &mut Way, app: &Named, connection: &Connection) {
+        let set = match &self.generator {
+            Generator::None => return,
+            Generator::Unknown => {
+                let note = format!(
+                    "If an ApplicationSet makes the Application, first add {SKIP} to its spec.preservedFields.annotations."
+                );
+                return way.notes.push(note);
+            }
+            Generator::Set(set) => set,
+        };
+        let kept = items(&set["spec"]["preservedFields"]["annotations"]);
+        if !kept.contains(&SKIP.into()) {
+            let target = word(&format!("applicationsets.argoproj.io/{}", name(set)));
+            let patch = merge_patch(&json!({"preservedFields": {"annotations": ([kept, &[SKIP.into()]].concat())}}));
+            way.commands.insert(0, format!("{} patch {target} {patch}", connection.kubectl(Some(app.namespace))));
+            way.notes.push("The first command keeps the ApplicationSet from stripping that annotation.".into());
+        }
+    }
+}
+
+fn merge_patch(spec: &Value) -> String {
+    format!("--type=merge -p {}", word(&json!({"spec": spec}).to_string()))
 }
 
 /// Whether a manager's fields are only what every rescue sets.

@@ -2,7 +2,9 @@
 
 pub mod diagnosis;
 pub mod explanation;
-mod faults;
+pub mod faults;
 mod managers;
+pub mod releases;
+mod revisions;
 mod room;
 mod ways;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     diagnosis::{Case, Diagnosis, waiting},
-    explanation::{Advice, Cause, Code, Help, Node, Room, Way},
+    explanation::{Advice, Cause, Chance, Code, Help, Node, Room, Way},
 };
 use crate::source::{
     object::{condition, name, namespace, text},
@@ -52,7 +52,7 @@ struct Shortage<'s> {
 
 pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
     let (rollout, surroundings) = (case.rollout, case.source.surroundings()?);
-    if case.source.has_moved(rollout)? {
+    if rollout.has_moved {
         return Ok(waiting("its pods changed while the cluster was being read"));
     }
     let serving = rollout.serving();
@@ -85,15 +85,29 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
         None => (Cause::new(Code::Unschedulable, "no node takes the new pod"), Advice::default()),
     };
     let is_closed = |reason: &str| CLOSED.iter().any(|words| reason.contains(words));
+    let is_all_closed = verdict.is_some_and(|it| it.split(", ").all(is_closed));
     let is_preempting =
         rollout.new_pods.iter().any(|pod| pod["status"]["nominatedNodeName"].is_string() && node(pod).is_none());
     let help = match (cause.code, cause.help, &plan) {
         (Code::DoesNotFit | Code::NodesOut, ..) | (Code::Waiting, Help::No, _) => Help::No,
-        _ if verdict.is_some_and(|it| it.split(", ").all(is_closed)) => Help::No,
+        _ if is_all_closed => Help::No,
         _ if is_preempting => Help::NotYet,
         (_, Help::NotYet, _) | (.., Some(Remainder { waits_for_pods: true, .. })) => Help::NotYet,
         (_, Help::Yes, Some(Remainder { may_grow: false, .. })) => Help::Yes,
         _ => Help::Perhaps,
+    };
+    let is_own = matches!(cause.code, Code::DoesNotFit | Code::NodesOut) || is_all_closed;
+    let is_blocked = |it: &Remainder| {
+        let stays = is_over_quota || (surroundings.lacks.is_empty() && !it.may_grow && !it.can_grow);
+        stays && matches!(it.stall, Some(Stall::NoRoom | Stall::DoesNotFit))
+    };
+    let is_blind = if is_over_quota { !sees_quotas || !rollout.sees_pods } else { !surroundings.lacks.is_empty() };
+    let chance = match cause.code {
+        Code::Waiting | Code::BackingOff | Code::NodesOut | Code::OldPodLingers => Chance::Open,
+        _ if help == Help::NotYet => Chance::Open,
+        _ if is_blind => Chance::Slim,
+        _ if plan.as_ref().is_some_and(is_blocked) => Chance::None,
+        _ => Chance::Open,
     };
     if let Some(Remainder { nodes, correction, .. }) = plan {
         let is_shared = verdict.is_some_and(|it| SHARED.iter().any(|words| it.contains(words)));
@@ -102,7 +116,8 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
         (advice.nodes, advice.other_nodes) = verdict.map(|_| table(case, nodes)).unwrap_or_default();
     }
     let refusal = is_over_quota.then(|| format!("the API server says: {}", text(&rollout.refusal()["message"])));
-    Ok((cause.helped(help).with(verdict.map(|it| format!("the scheduler says: {it}"))).with(refusal), advice))
+    let cause = cause.helped(help).own(is_own).chance(chance);
+    Ok((cause.with(verdict.map(|it| format!("the scheduler says: {it}"))).with(refusal), advice))
 }
 
 impl Shortage<'_> {
@@ -151,10 +166,11 @@ impl Shortage<'_> {
             let doubt = if plan.can_grow { "the autoscaler has brought no node".into() } else { doubt };
             self.make_room(self.is_over_quota.then_some(0), (down + 1).min(replicas), Some(doubt))
         } else {
-            let lasting_fix = vec!["correct what the message names".into()];
-            let cause =
-                Cause::new(self.code(Code::Unschedulable), "the new pod is turned away, and not for an old one");
-            (cause, Advice { way_out: case.roll_back(), lasting_fix, ..Advice::default() })
+            let cause = Cause::new(
+                self.code(Code::Unschedulable),
+                "the new pod is turned away, and no old one is seen to be in its way",
+            );
+            (cause, Advice::going_back(["correct what the message names".into()]))
         }
     }
 
@@ -210,9 +226,9 @@ impl Shortage<'_> {
             let unavailable = plan.unavailable.max(case.pace.unavailable);
             case.uncordon(&cordoned, (!is_enough).then(|| case.change_strategy(surge, unavailable, self.is_over_quota)))
         });
-        let lasting_fix = vec!["bring those nodes back, or add others".into()];
+        let advice = Advice::going_back(["bring those nodes back, or add others".into()]);
         let cause = Cause::new(Code::NodesOut, summary).with(plan.problem.iter().cloned());
-        (cause, Advice { way_out: way_out.or_else(|| case.roll_back()), lasting_fix, ..Advice::default() })
+        (cause, Advice { goes_back: way_out.is_none(), way_out, ..advice })
     }
 
     fn does_not_fit(&self) -> Diagnosis {
@@ -220,11 +236,7 @@ impl Shortage<'_> {
         let (fit, pods) = (plan.fit, case.rollout.pods());
         let rest = if pods.old > 0 { ", even with the old ones gone, so no strategy can help" } else { "" };
         let cause = Cause::new(Code::DoesNotFit, format!("only {fit} of {} new pods fit{rest}", pods.replicas));
-        let lasting_fix = Vec::from_iter(plan.remedy.clone());
-        (
-            cause.with(plan.problem.iter().cloned()),
-            Advice { way_out: case.roll_back(), lasting_fix, ..Advice::default() },
-        )
+        (cause.with(plan.problem.iter().cloned()), Advice::going_back(plan.remedy.clone()))
     }
 }
 
@@ -233,8 +245,9 @@ pub fn volume_in_use(case: &Case, fault: Cause) -> Diagnosis {
     let summary = "a new pod waits for a volume that stays attached to another node until the old pods stop";
     let mut way = case.change_strategy(None, case.rollout.replicas(), false);
     way.doubt = (case.rollout.replicas() > 1).then(|| "the new pods must all be on one node".into());
-    let lasting_fix = vec![format!("put strategy Recreate in {}, or use ReadWriteMany", case.managers.source())];
-    let cause = Cause { code: Code::VolumeInUse, summary: summary.into(), ..fault };
+    let lasting_fix = vec![format!("{}, or use ReadWriteMany", case.stop_all_for_good())];
+    let chance = if case.rollout.terminating.is_empty() { Chance::Slim } else { Chance::Open };
+    let cause = Cause { code: Code::VolumeInUse, summary: summary.into(), chance, ..fault };
     (cause, Advice { way_out: Some(way), lasting_fix, ..Advice::default() })
 }
 

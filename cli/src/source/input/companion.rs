@@ -59,7 +59,7 @@ impl Companion {
         }
         let own = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty());
         let scope = setting.listed_by.filter(|_| own.is_none() || kind == AUTOSCALER).map(Path::to_owned);
-        let namespace = own.unwrap_or(setting.namespace).to_owned();
+        let namespace = setting.imposed.or(own).unwrap_or(setting.namespace).to_owned();
         object["metadata"]["namespace"] = namespace.as_str().into();
         let json = object.to_string();
         Store::default().apply(kind, &object.to_string()).map_err(|bad| format!("{} {name}: {bad}", kind.name))?;

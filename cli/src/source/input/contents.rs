@@ -22,6 +22,8 @@ pub struct Contents {
 pub struct Setting<'s> {
     /// Of objects that name none.
     pub namespace: &'s str,
+    /// The one that a kustomization gives them, whatever they name.
+    pub imposed: Option<&'s str>,
     /// See [`Place::home`].
     pub home: &'s Path,
     /// The folder of a kustomization that has the file among its resources.
@@ -51,10 +53,23 @@ fn is_partial(value: &Value) -> bool {
     value["spec"]["selector"].is_null() || containers.is_none_or(Vec::is_empty) || has_directive(value)
 }
 
+/// For a file that cannot be read: it has that word outside a comment, or leaves a kind to a template.
+pub fn may_hold_a_deployment(text: &str) -> bool {
+    text.to_ascii_lowercase().split(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#')).any(|line| {
+        let kind = line.split_once("kind").map_or("", |(_, rest)| rest.trim_start_matches([':', ' ', '"', '\'']));
+        line.contains("deployment") || kind.starts_with(['{', '$', '<'])
+    })
+}
+
+/// The note for a broken file that holds none.
+pub fn harmless(problem: Problem) -> Problem {
+    Problem { cause: "it is a template or is broken, and holds no Deployment".into(), ..problem }
+}
+
 impl Contents {
     pub fn of(source: &Source, setting: Setting) -> Self {
         let mut contents = Self::default();
-        let faults = documents(&source.text, &mut |document, Found { line, route, value }| {
+        let faults = documents(&source.text, &mut |document, Found { line, route, mut value }| {
             let at_line = |cause: String| Fault { line, cause }.in_file(&source.name);
             let cause = match (value["kind"].as_str(), value["apiVersion"].as_str().unwrap_or_default()) {
                 _ if source.by_chance && !is_manifest(&value) => return,
@@ -73,8 +88,9 @@ impl Contents {
                         rendered_from: None,
                     };
                     let is_fragment = setting.listed_by.is_none() && is_partial(&value);
-                    let deployment = Deployment::new(&value, setting.namespace, Some(place));
-                    return contents.add(Deployment { is_fragment, ..deployment }, source);
+                    let written_namespace = setting.impose(&mut value);
+                    let deployment = Deployment::new(&value, setting.imposed.unwrap_or(setting.namespace), Some(place));
+                    return contents.add(Deployment { is_fragment, written_namespace, ..deployment }, source);
                 }
                 // A custom resource's group has a dot.
                 (Some("Deployment"), version) if !version.contains('.') => {
@@ -102,6 +118,9 @@ impl Contents {
         if let Some(last) = contents.problems.get_mut(MOST_FAULTS) {
             last.cause = format!("it has more errors than the limit of {MOST_FAULTS}; the rest are not listed");
         }
+        if source.by_chance && !contents.problems.is_empty() && !may_hold_a_deployment(&source.text) {
+            contents.skipped.extend(std::mem::take(&mut contents.problems).into_iter().next().map(harmless));
+        }
         contents
     }
 
@@ -127,6 +146,13 @@ impl Contents {
 }
 
 impl Setting<'_> {
+    /// Replaces a namespace that the object names. Gives the one that it would have had.
+    fn impose(self, object: &mut Value) -> Option<String> {
+        let imposed = self.imposed?;
+        let named = object.pointer_mut("/metadata/namespace").map(|it| std::mem::replace(it, imposed.into()));
+        Some(named.as_ref().and_then(Value::as_str).filter(|it| !it.is_empty()).unwrap_or(self.namespace).into())
+    }
+
     /// A base may leave its pod to the overlays, and a patch may lie about unused.
     fn is_for_kustomize(self, deployment: &Value) -> bool {
         match self.listed_by {

@@ -10,6 +10,8 @@ use super::{Document, Part, Problem, lines::line_breaks, parsable};
 
 pub struct Deployment {
     pub namespace: String,
+    /// What that would be without its kustomization, if it is another.
+    pub written_namespace: Option<String>,
     pub name: String,
     pub labels: Vec<(String, String)>,
     pub json: String,
@@ -47,6 +49,7 @@ impl Deployment {
         let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
         Self {
             namespace: text("namespace").unwrap_or(default_namespace).into(),
+            written_namespace: None,
             name: text("name").or(text("generateName")).unwrap_or("<unnamed>").into(),
             labels: labels.map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().into())).collect(),
             // A copy has no spare capacity.
@@ -71,8 +74,9 @@ impl Deployment {
     }
 
     pub fn problem(&self, cause: &str) -> Problem {
-        let file = self.place.as_ref().map_or("the cluster", |place| &place.file).into();
-        Problem { file, line: self.place.as_ref().map(|place| place.line), cause: format!("{self}: {cause}") }
+        let read = self.place.as_ref().map(|place| Location { file: place.file.clone(), line: place.line });
+        let (file, line) = self.rendered_from().and(self.location()).or(read).map(|it| (it.file, it.line)).unzip();
+        Problem { file: file.unwrap_or_else(|| "the cluster".into()), line, cause: format!("{self}: {cause}") }
     }
 }
 

@@ -16,7 +16,7 @@ mod yaml;
 use std::fmt;
 
 pub use companion::Companion;
-pub use contents::{Contents, Setting, is_manifest};
+pub use contents::{Contents, Setting, harmless, is_manifest, may_hold_a_deployment};
 pub use deployment::{Deployment, Location, Place};
 pub use documents::{Document, Found, documents};
 pub use events::parsable;

@@ -28,6 +28,8 @@ pub struct Kustomization {
     pub components: Vec<PathBuf>,
     /// In the order in which they apply.
     pub patches: Vec<Patch>,
+    /// The labels that it gives to pods, and whether it gives them to selectors too.
+    pub labels: Vec<(Value, bool)>,
 }
 
 pub struct Patch {
@@ -120,7 +122,15 @@ impl Kustomizations {
         }
         let resources = ["resources", "bases"].into_iter().flat_map(texts).map(path).collect();
         let components = texts("components").into_iter().map(path).collect();
-        Kustomization { file, written, resources, components, patches }
+        let reaches_pods =
+            |it: &&Value| it["includeTemplates"] == true || it["includeSelectors"] == true || it["fields"].is_array();
+        let pairs = list(&written["labels"])
+            .filter(reaches_pods)
+            .map(|it| (it["pairs"].clone(), it["includeSelectors"] == true));
+        let custom =
+            transformers.iter().filter(|it| it["kind"] == "LabelTransformer").map(|it| (it["labels"].clone(), false));
+        let labels = pairs.chain([(written["commonLabels"].clone(), true)]).chain(custom).collect();
+        Kustomization { file, written, resources, components, patches, labels }
     }
 
     pub fn get(&self, folder: &Path) -> Option<&Kustomization> {
@@ -141,6 +151,21 @@ impl Kustomizations {
 
     pub fn users_of(&self, path: &Path) -> impl Iterator<Item = &Path> {
         self.users.get(path).into_iter().flatten().map(|folder| &**folder)
+    }
+
+    /// The namespace that the kustomizations above a file give it. The outermost wins, up to where they part.
+    pub fn namespace_of(&self, file: &Path) -> Option<&str> {
+        let (mut namespace, mut seen, mut level) = (None, HashSet::new(), BTreeSet::from([file]));
+        while !level.is_empty() {
+            level = level.into_iter().flat_map(|it| self.users_of(it)).filter(|it| seen.insert(*it)).collect();
+            let named: BTreeSet<_> = level.iter().filter_map(|it| Some(self.get(it)?.text("namespace"))).collect();
+            match Vec::from_iter(named)[..] {
+                [] | [""] => {}
+                [one] => namespace = Some(one),
+                _ => break,
+            }
+        }
+        namespace
     }
 
     /// Those of `folders` that stand by themselves, and that no other of them builds on.

@@ -9,13 +9,15 @@ mod render;
 
 use std::{
     collections::{BTreeSet, HashSet},
+    fs,
     path::{Path, PathBuf},
 };
 
 pub use exclude::Exclusion;
+pub use helm::render as render_chart;
 pub use kustomize::{Kustomizations, kustomization_in};
 use rayon::prelude::*;
-pub use render::kustomize;
+pub use render::{kustomize, run};
 
 use super::input::{self, Contents, Listed, Problem, Setting, Source, real_path, short_path};
 
@@ -106,6 +108,9 @@ impl Repository {
         }
         let mut source = match file.read() {
             Ok(source) => source,
+            Err(problem) if file.found_in.is_some() && problem.line.is_some() && is_other_text(&file.path) => {
+                return (None, Contents::skipping(input::harmless(problem)));
+            }
             Err(problem) => return (None, Contents::failed(problem)),
         };
         let is_in_chart = source.path.is_some() && helm::is_in_chart(&file.real);
@@ -116,6 +121,7 @@ impl Repository {
         let home = if source.path.is_some() { &file.real } else { Path::new("") };
         let setting = Setting {
             namespace,
+            imposed: self.kustomizations.namespace_of(home),
             home,
             listed_by: self.kustomizations.users_of(home).next(),
             is_near_kustomization: self.kustomizations.is_under_any(home),
@@ -129,6 +135,11 @@ impl Repository {
         let trace = |_: &Source, deployments: &mut [_]| self.kustomizations.trace(root, deployments);
         render::contents(kustomize(short_path(root), arguments), &file, namespace, &trace)
     }
+}
+
+/// Whether a file in an unknown encoding holds no Deployment.
+fn is_other_text(file: &Path) -> bool {
+    fs::read(file).is_ok_and(|bytes| !input::may_hold_a_deployment(&String::from_utf8_lossy(&bytes).replace('\0', "")))
 }
 
 pub fn note(path: &Path, cause: &str) -> Problem {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Kustomizations,
@@ -13,6 +13,7 @@ use crate::source::input::short_path;
 
 /// Of the ways from one base up through its overlays, so many steps are followed.
 const MOST_STEPS: usize = 10_000;
+const SPREADS: &str = "/spec/template/spec/topologySpreadConstraints";
 
 /// Says what is wrong with the second Deployment that was not with the first.
 pub type Compare<'c> = &'c dyn Fn(&Value, &Value) -> Option<String>;
@@ -73,6 +74,13 @@ fn deletes_autoscaler(Patch { target, body }: &Patch) -> bool {
     body["$patch"] == "delete" && matches!(kind, Some("HorizontalPodAutoscaler" | "ScaledObject"))
 }
 
+fn label(deployment: &mut Value, labels: &Value, to_selectors: bool) {
+    json_patch::merge(deployment, &json!({"spec": {"template": {"metadata": {"labels": labels}}}}));
+    let spreads = deployment.pointer_mut(SPREADS).and_then(Value::as_array_mut).filter(|_| to_selectors);
+    let selectors = spreads.into_iter().flatten().filter_map(|it| it.pointer_mut("/labelSelector/matchLabels"));
+    selectors.for_each(|selector| json_patch::merge(selector, labels));
+}
+
 impl Pair {
     fn transform(&mut self, kustomization: &Kustomization, compare: Compare) -> Result<(), String> {
         let check = |pair: &Self| compare(&pair.before, &pair.after).map_or(Ok(()), Err);
@@ -102,7 +110,15 @@ impl Pair {
                 }
             }
         }
+        for (labels, to_selectors) in kustomization.labels.iter().filter(|(labels, _)| labels.is_object()) {
+            [&mut self.before, &mut self.after].into_iter().for_each(|it| label(it, labels, *to_selectors));
+        }
         let replacements = kustomization.written["replacements"].to_string();
+        if replacements.contains("template.metadata.labels")
+            && self.before.pointer(SPREADS) != self.after.pointer(SPREADS)
+        {
+            return Err("its replacements change the labels that a spread would select by".into());
+        }
         for field in ["replicas", "strategy", "template.spec.topologySpreadConstraints"] {
             let at = format!("/spec/{}", field.replace('.', "/"));
             if replacements.contains(&format!("spec.{field}")) && self.before.pointer(&at) != self.after.pointer(&at) {

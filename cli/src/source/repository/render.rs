@@ -34,7 +34,7 @@ fn operand(path: &Path) -> OsString {
 }
 
 /// `None` if there is no such program.
-fn run(command: &mut Command) -> Option<Printed> {
+pub fn run(command: &mut Command) -> Option<Printed> {
     let program = command.get_program().display().to_string();
     match output(command, &program) {
         Err(error) if error.kind() == ErrorKind::NotFound && error.raw_os_error().is_some() => None,
@@ -76,8 +76,10 @@ pub fn contents(
         Err(cause) => return Contents::failed(note(file, &cause)),
     };
     let home = file.parent().unwrap_or(file);
-    let mut contents =
-        Contents::of(&source, Setting { namespace, home, listed_by: None, is_near_kustomization: false });
+    let mut contents = Contents::of(
+        &source,
+        Setting { namespace, imposed: None, home, listed_by: None, is_near_kustomization: false },
+    );
     trace(&source, &mut contents.deployments);
     let name = |path: &Path| short_path(path).display().to_string();
     for place in contents.deployments.iter_mut().filter_map(|it| it.place.as_mut()) {

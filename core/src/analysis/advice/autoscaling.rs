@@ -2,11 +2,10 @@
 
 use super::advise;
 use crate::{
-    analysis::{Forecast, Manifest},
+    analysis::{Forecast, Manifest, update::last_apply_names},
     api::{AUTOSCALER, Autoscaler},
     cluster::Snapshot,
     finding::{Code, Finding, Outcome, Rule, counted, shown},
-    history::LAST_APPLIED,
     json::{Edit, value_at},
     rules::scope::Scope,
     settings::Settings,
@@ -29,8 +28,9 @@ impl Manifest<'_> {
 
     /// The count that its next rollout will have: the higher of its own and its autoscaler's, within that one's range.
     pub fn count(&self, cluster: &Snapshot) -> i32 {
-        self.autoscaler(cluster).map_or(self.0.replicas, |Autoscaler { spec, status, .. }| {
-            self.0.replicas.max(status.replicas).min(spec.max_replicas).max(spec.min_replicas).max(1)
+        let own = self.keeping("replicas", cluster).map_or(self.0.replicas, |stored| stored.replicas);
+        self.autoscaler(cluster).map_or(own, |Autoscaler { spec, status, .. }| {
+            own.max(status.replicas).min(spec.max_replicas).max(spec.min_replicas).max(1)
         })
     }
 
@@ -39,19 +39,16 @@ impl Manifest<'_> {
         self.at(Some(self.count(cluster)).filter(|count| *count != self.0.replicas)?)
     }
 
-    fn at(&self, replicas: i32) -> Option<Manifest<'_>> {
+    pub(in crate::analysis) fn at(&self, replicas: i32) -> Option<Manifest<'_>> {
         let same = Workload::read(self.0.json, &self.0.metadata.namespace).ok()?;
-        Some(Manifest(Workload { replicas, ..same }))
+        Some(Manifest(Workload { replicas, strategy: self.0.strategy, ..same }))
     }
 
     pub(super) fn replicas_beside_autoscaler(&self, cluster: &Snapshot) -> Option<Finding> {
         let (workload, autoscaler) = (&self.0, self.autoscaler(cluster)?);
         // A stored object always has the field.
         let is_written = match workload.has_status() {
-            true => {
-                workload.annotation(LAST_APPLIED).is_some_and(|it| value_at(it, REPLICAS).is_some())
-                    || !workload.appliers(&["f:spec", "f:replicas"]).is_empty()
-            }
+            true => last_apply_names(workload, "replicas") == Some(true),
             false => value_at(workload.json, REPLICAS).is_some_and(|it| it != "null"),
         };
         let is_fixed = [autoscaler.spec.min_replicas.max(1), autoscaler.spec.max_replicas] == [workload.replicas; 2];
@@ -72,7 +69,7 @@ impl Manifest<'_> {
     /// Where more replicas stick, so do yet more. So halving finds the first such count.
     pub(super) fn stuck_in_range(&self, settings: &Settings, cluster: &Snapshot) -> Option<Finding> {
         let autoscaler = self.autoscaler(cluster)?;
-        let why_stuck = |count| match self.at(count)?.forecast_as_written(settings, cluster) {
+        let why_stuck = |count| match self.at(count)?.forecast_of_room(settings, cluster) {
             Forecast::Stuck(why) => Some(why),
             _ => None,
         };
@@ -89,7 +86,7 @@ impl Manifest<'_> {
         let problem = format!("HPA {name} scales up to {most}, and a rollout of {} sticks", counted(bad, "replica"));
         let mut stopping = self.at(most)?;
         stopping.0.strategy.unavailable = Some(IntOrPercent::Pods(1));
-        let fix = match stopping.forecast_as_written(settings, cluster) {
+        let fix = match stopping.forecast_of_room(settings, cluster) {
             Forecast::Finishes { .. } => "set maxUnavailable: 1, or remove that obstacle".into(),
             _ => format!("remove that obstacle, or lower the autoscaler's maximum to {good}"),
         };

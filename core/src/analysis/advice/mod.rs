@@ -15,7 +15,7 @@ use crate::{
     settings::Settings,
 };
 
-fn advise(code: Code, problem: String, fix: impl Into<String>) -> Finding {
+pub(super) fn advise(code: Code, problem: String, fix: impl Into<String>) -> Finding {
     Finding { outcome: Outcome::Advised, ..Finding::note(code, problem, fix) }
 }
 
@@ -38,7 +38,7 @@ impl Manifest<'_> {
     }
 
     /// The objects of its namespace. Only those whose text `may_matter` are read, as there can be thousands.
-    fn around<'c, T: Deserialize<'c>>(
+    pub(super) fn around<'c, T: Deserialize<'c>>(
         &self,
         cluster: &'c Snapshot,
         kind: Kind,

@@ -108,7 +108,7 @@ impl Allowance<'_> {
 }
 
 /// Admission enforces the status, which the controller copies from the spec.
-fn limits<'q, 'a>(quota: &'q Quota<'a>) -> &'q Pairs<'a, Quantity> {
+pub fn limits<'q, 'a>(quota: &'q Quota<'a>) -> &'q Pairs<'a, Quantity> {
     if quota.status.hard.is_empty() { &quota.spec.hard } else { &quota.status.hard }
 }
 

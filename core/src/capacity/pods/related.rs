@@ -60,8 +60,15 @@ pub fn makes_way(tier: Tier, new: &PodInfo) -> Answer {
 }
 
 impl<'a> RelatedPods<'a> {
-    /// `namespaces` is needed only if the new pod's terms select namespaces by label.
-    pub fn find(index: &'a dyn PodIndex, rollout: &Rollout, workload: &Workload, namespaces: &[Namespace]) -> Self {
+    /// `namespaces` is needed only if the new pod's terms select namespaces by label. It stops at one more Pending pod
+    /// than `most`.
+    pub fn find(
+        index: &'a dyn PodIndex,
+        rollout: &Rollout,
+        workload: &Workload,
+        namespaces: &[Namespace],
+        most: usize,
+    ) -> Self {
         let new = &rollout.new;
         let terms = || new.affinity().iter().chain(new.anti_affinity());
         // A constraint for each revision never counts another workload's pods.
@@ -83,7 +90,7 @@ impl<'a> RelatedPods<'a> {
         };
         let competes = |pod: &Pod| pod.wants_a_node() && !yields(pod) && !is_own(pod, workload);
         this.pending =
-            index.on_node(id("")).into_iter().filter_map(index::read).filter(competes).take(MOST_PENDING + 1).collect();
+            index.on_node(id("")).into_iter().filter_map(index::read).filter(competes).take(most + 1).collect();
         this.counted.sort_unstable();
         for AffinityNodes { by_own, by_others, by_leaving, attracting, .. } in &mut this.marks {
             [by_own, by_others, by_leaving, attracting].into_iter().for_each(|nodes| nodes.sort_unstable());
