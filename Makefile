@@ -14,7 +14,7 @@ SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Ca
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: all command programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
-	argo-tests version-tests conformance rescues bench bench-module bench-load bench-command bench-controller surprises \
+	argo-tests version-tests conformance rescues waits bench bench-module bench-load bench-command bench-controller surprises \
 	push supply-chain version clean
 
 all: annotated-policy.wasm
@@ -77,7 +77,7 @@ e2e-tests: programs annotated-policy.wasm
 integration-tests: programs annotated-policy.wasm
 	scripts/install-tools control-plane helm oras docker-registry prometheus
 	cargo test --locked --workspace --no-fail-fast --test module --test stored --test packaging --test install \
-		--test control_plane --test controller --test incident --test tools -- --test-threads=6
+		--test control_plane --test controller --test incident --test wait --test tools -- --test-threads=6
 
 # Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.
 argo-tests: programs annotated-policy.wasm
@@ -101,6 +101,10 @@ surprises: programs annotated-policy.wasm
 rescues: programs annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/rescues $(ARGS)
+
+waits: programs annotated-policy.wasm
+	scripts/install-tools control-plane
+	$(PROGRAMS)/waits $(ARGS)
 
 bench: bench-module bench-load bench-command bench-controller
 

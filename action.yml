@@ -1,13 +1,24 @@
 name: rollout-guard
-description: Find the Deployments whose next rollout will get stuck or lose Ready pods
+description: Find the Deployments whose next rollout will get stuck, or wait for a rollout and say why it will not finish
 branding:
   icon: shield
   color: blue
 
 inputs:
+  command:
+    description: check, or wait after a deploy
+    default: check
   paths:
     description: Manifest files and folders, one a line
     default: .
+  deployments:
+    description: For wait, in place of paths. Names, one a line.
+  selector:
+    description: For wait, in place of paths. Labels, such as app=web.
+  timeout:
+    description: The longest wait, such as 10m
+  namespace:
+    description: The namespace of Deployments that name none
   render:
     description: Whether to render charts and kustomizations with the runner's helm, and its kustomize or kubectl
     default: "false"
@@ -23,7 +34,7 @@ inputs:
   exclude:
     description: Globs of files and folders to leave out, one a line
   arguments:
-    description: More arguments for `rollout-guard check`, one a line, such as --ignore=spread-added
+    description: More arguments for the command, one a line, such as --ignore=spread-added
   sarif-file:
     description: Where to write the report as SARIF too
   program:
@@ -31,7 +42,7 @@ inputs:
 
 outputs:
   exit-code:
-    description: That of `rollout-guard check`
+    description: That of the command
     value: ${{ steps.check.outputs.exit-code }}
 
 runs:
@@ -43,7 +54,7 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        hash=$(find Cargo.toml Cargo.lock src cli/Cargo.toml cli/src docs -type f | LC_ALL=C sort |
+        hash=$(find Cargo.toml Cargo.lock src core cli/Cargo.toml cli/src docs -type f | LC_ALL=C sort |
           xargs git hash-object | git hash-object --stdin)
         echo "key=rollout-guard-$RUNNER_OS-$RUNNER_ARCH-${ImageOS:-}-$hash" >>"$GITHUB_OUTPUT"
     - id: cache
@@ -66,6 +77,11 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/scripts/github-action"
       env:
         PROGRAM: ${{ inputs.program || format('{0}/rollout-guard/bin/rollout-guard', runner.temp) }}
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_DEPLOYMENTS: ${{ inputs.deployments }}
+        INPUT_SELECTOR: ${{ inputs.selector }}
+        INPUT_TIMEOUT: ${{ inputs.timeout }}
+        INPUT_NAMESPACE: ${{ inputs.namespace }}
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_RENDER: ${{ inputs.render }}
         INPUT_CLUSTER: ${{ inputs.cluster }}

@@ -91,12 +91,16 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
+          path: dist
       - name: Publish the release
+        working-directory: dist
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
+          ../scripts/krew-manifest "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" . > rollout-guard.yaml
           sha256sum -- * > "$RUNNER_TEMP/SHA256SUMS"
           gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./* "$RUNNER_TEMP/SHA256SUMS"

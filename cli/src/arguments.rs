@@ -1,8 +1,9 @@
 //! The command line.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, builder::PossibleValuesParser};
+use k8s_openapi::jiff::SignedDuration;
 use rollout_guard_core::{Code, ROLE, Rule};
 
 use crate::{
@@ -23,6 +24,7 @@ use crate::{
     after_help = "\
 Examples:
   rollout-guard explain -n shop web               Why is this rollout stuck, and what do I type?
+  rollout-guard wait -n shop deploy/web           Will this deploy finish, and if not, why?
   rollout-guard check --live                      Which Deployments in my cluster will get stuck?
   rollout-guard check k8s/ --cluster nodes.yaml   The same for manifests, in CI
   rollout-guard fix k8s/ --write                  Put the policy's changes into Git
@@ -48,6 +50,19 @@ Examples:
   rollout-guard snapshot > cluster.json
   rollout-guard explain -n shop deploy/web --cluster cluster.json")]
     Explain(Explain),
+
+    /// Wait for rollouts to finish, and say why as soon as one cannot; nothing is written
+    #[command(after_help = "\
+Exit codes:
+  0  every rollout finished
+  1  one cannot finish or was deleted, or the time is up
+  2  bad usage, no such Deployment, or the cluster cannot be read
+
+Examples:
+  rollout-guard wait -n shop deploy/web --timeout 10m
+  rollout-guard wait -n shop -l app.kubernetes.io/instance=shop
+  kubectl apply -f k8s/ && rollout-guard wait -f k8s/")]
+    Wait(Wait),
 
     /// Check that the installed policy works, and print the fix for each fault; it writes only a dry run
     #[command(after_help = "\
@@ -199,6 +214,54 @@ pub struct Explain {
     /// The form of the report
     #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
     pub format: PlainFormat,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").args(["names", "selector", "filename"]).required(true).multiple(true)))]
+pub struct Wait {
+    /// The Deployments, each as NAME or deploy/NAME
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+
+    /// Those with these labels, such as app=web
+    #[arg(short = 'l', long, value_name = "LABELS", conflicts_with = "filename")]
+    pub selector: Option<String>,
+
+    /// Those in this file or folder, or with - in standard input; may be repeated
+    #[arg(short, long, value_name = "PATH")]
+    pub filename: Vec<PathBuf>,
+
+    /// Also read the folders inside those
+    #[arg(short = 'R', long, requires = "filename")]
+    pub recursive: bool,
+
+    /// The namespace, unless a file names another [default: the context's]
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+
+    /// The longest wait, such as 90s or 10m; 0 is for ever
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
+    pub timeout: Duration,
+
+    #[command(flatten)]
+    pub kubeconfig: Kubeconfig,
+
+    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the built-in ones]
+    #[arg(long, value_name = "PATH")]
+    pub settings: Option<PathBuf>,
+
+    /// Take the settings of the policy that is installed in the cluster
+    #[arg(long, conflicts_with = "settings")]
+    pub installed: bool,
+
+    /// The form of the report
+    #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
+    pub format: PlainFormat,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let signed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    signed.and_then(|it| it.try_into().ok()).ok_or("expected a time with its unit, such as 90s, 10m or 1h30m")
 }
 
 #[derive(Args)]

@@ -19,7 +19,7 @@ use rollout_guard_core::KINDS;
 
 use analysis::rbac;
 use arguments::{Arguments, Check, Command, Fix, Replay};
-use commands::{Status, check, doctor, explain, fix, replay, restore, snapshot};
+use commands::{Status, check, doctor, explain, fix, replay, restore, snapshot, wait};
 
 // Planning makes many small allocations for each node, where the system's allocator takes a fifth of the time.
 #[global_allocator]
@@ -35,6 +35,7 @@ fn main() -> ExitCode {
     }
     let status = match command {
         Command::Explain(arguments) => explain::run(&arguments),
+        Command::Wait(arguments) => wait::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),

@@ -9,3 +9,5 @@ pub mod rbac;
 pub mod remedy;
 pub mod report;
 pub mod severity;
+pub mod steady;
+pub mod wait;

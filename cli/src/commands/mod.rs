@@ -9,6 +9,7 @@ pub mod replay;
 pub mod restore;
 pub mod snapshot;
 mod sources;
+pub mod wait;
 
 /// The exit code. A later one outranks an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

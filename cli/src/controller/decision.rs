@@ -5,10 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rollout_guard_core::{Correction, Manifest};
-
 use crate::{
-    analysis::explain::explanation::{Help, Room},
+    analysis::{explain::explanation::Help, steady::Steady},
     source::{object::number, rollout::Rollout},
 };
 
@@ -40,21 +38,6 @@ pub struct Memory {
     pub told: HashSet<String>,
 }
 
-/// How long something has been the same.
-#[derive(Default)]
-pub struct Steady(Option<(String, Instant)>);
-
-impl Steady {
-    /// Zero if it was another at the last call.
-    pub fn age(&mut self, state: String) -> Duration {
-        match &self.0 {
-            Some((last, since)) if *last == state => return since.elapsed(),
-            _ => self.0 = Some((state, Instant::now())),
-        }
-        Duration::ZERO
-    }
-}
-
 #[derive(Default)]
 pub struct BackOff(Option<(Instant, Duration)>);
 
@@ -68,16 +51,6 @@ impl BackOff {
         };
         self.0 = Some((Instant::now(), wait));
         true
-    }
-}
-
-/// The correction that a rollout needs, if there is one.
-pub fn correction(help: Help, room: Option<&Room>, manifest: &Manifest) -> Option<(Correction, Help)> {
-    match (help, room.and_then(|it| it.correction.clone())) {
-        (Help::No, _) => None,
-        (Help::Yes, Some(proven)) => Some((proven, Help::Yes)),
-        (Help::Yes, None) => manifest.take_back().map(|it| (it, Help::Perhaps)),
-        _ => manifest.take_back().map(|it| (it, help)),
     }
 }
 

@@ -6,11 +6,9 @@ use parking_lot::Mutex;
 
 use crate::source::{
     object::{items, time},
+    rollout::JOINING,
     watch::{Change, Object},
 };
-
-/// A node that is still not Ready at this age, in seconds, is not joining but broken.
-const OLDEST: i64 = 300;
 
 /// When each node that is not Ready was created.
 #[derive(Default)]
@@ -37,7 +35,7 @@ impl Joining {
         self.0
             .lock()
             .iter()
-            .find(|(name, created)| now - **created < OLDEST && nodes.contains(*name))
+            .find(|(name, created)| now - **created < JOINING && nodes.contains(*name))
             .map(|it| it.0.clone())
     }
 }

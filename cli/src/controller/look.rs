@@ -17,7 +17,7 @@ use super::{
 use crate::{
     analysis::explain::{
         diagnosis::{self, Context, Want},
-        explanation::{Advice, Cause, Code, Explanation, Help},
+        explanation::{Advice, Cause, Code, Explanation, Help, correction},
     },
     source::{
         live::Live,
@@ -117,7 +117,7 @@ impl Look<'_> {
         let progress = format!("{revision} {:?} {}", pods.new_ready, self.deployment["spec"]["paused"]);
         let seen = self.memory.progress.age(progress.clone());
 
-        let wanted = decision::correction(cause.help, room.as_ref(), manifest).filter(|_| pods.old > 0);
+        let wanted = correction(cause.help, room.as_ref(), manifest).filter(|_| pods.old > 0);
         let coming = room.as_ref().filter(|_| wanted.is_some()).and_then(|room| {
             let other = board
                 .ahead_of(self.key, room, &requests)

@@ -59,7 +59,7 @@ fn follow(
     let controller = Arc::clone(controller);
     thread::spawn(move || {
         let mut last_failure = String::new();
-        controller.live.follow(kind, fields.as_deref(), &mut |change| {
+        controller.live.follow(kind, None, fields.as_deref(), &mut |change| {
             let is_whole = matches!(change, Change::Listed(_));
             match &change {
                 Change::Listing => controller.freshness.set(kind, |_| None),

@@ -10,7 +10,10 @@ use anstyle::{AnsiColor, Style};
 use rollout_guard_core::counted;
 
 use crate::{
-    analysis::explain::explanation::{Explanation, Node, Report, State, Way},
+    analysis::{
+        explain::explanation::{Explanation, Node, Report, State, Way},
+        wait::report::{self as wait, Outcome, Waited},
+    },
     shell::comment,
     source::rollout::Pods,
     terminal::plain,
@@ -19,9 +22,8 @@ use crate::{
 const BOLD: Style = Style::new().bold();
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
-    let mut page = Page { lines: Vec::new(), coloured, releases: BTreeSet::new() };
-    report.deployments.iter().for_each(|it| page.explanation(it));
+    let mut page = Page::new();
+    report.deployments.iter().for_each(|it| page.explanation(it, &[]));
     if let Some(finished) = report.finished {
         let count = |state| report.deployments.iter().filter(|it| it.state == state).count();
         let (stuck, progressing) = (count(State::Stuck), count(State::Progressing));
@@ -29,11 +31,36 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         page.line(0, &format!("{all}: {stuck} stuck, {progressing} progressing, {finished} finished."));
         page.line(0, "Only Deployments were looked at: no StatefulSet, DaemonSet or Job.");
     }
-    if !report.unseen.is_empty() {
-        page.line(0, &format!("Could not see: {}.", report.unseen.join(", ")));
-    }
     page.line(0, &format!("Settings: {}.", report.settings));
-    page.lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+    page.end(&report.unseen, out)
+}
+
+/// The verdicts come last, where a pipeline's log is read.
+pub fn write_wait(report: &wait::Report, out: &mut impl Write) -> io::Result<()> {
+    let mut page = Page::new();
+    let explained = report.deployments.iter().filter(|it| it.outcome == report.outcome);
+    explained
+        .filter_map(|it| Some((it.explanation.as_ref()?, &it.log)))
+        .for_each(|(it, log)| page.explanation(it, log));
+    for Waited { namespace, name, outcome, seconds, replicas, fewest_ready, replacements, explanation, .. } in
+        &report.deployments
+    {
+        let time = duration(seconds.cast_signed());
+        let cause = explanation.as_ref().and_then(|it| it.cause.as_ref());
+        let cause = cause.map(|it| format!(": {} [{}]", it.summary, it.code.name())).unwrap_or_default();
+        let verdict = match outcome {
+            Outcome::Finished => {
+                format!("finished in {time}, with no fewer than {fewest_ready} of {replicas} pods Ready")
+            }
+            Outcome::Failed => format!("will not finish{cause}"),
+            Outcome::Deleted => "was deleted".into(),
+            Outcome::Unfinished if report.outcome == Outcome::Unfinished => format!("timed out after {time}{cause}"),
+            Outcome::Unfinished => format!("had not finished yet{cause}"),
+        };
+        let newer = if *replacements > 0 { " That is a newer revision than at the start." } else { "" };
+        page.line(0, &format!("{namespace}/{name} {verdict}.{newer}"));
+    }
+    page.end(&report.unseen, out)
 }
 
 struct Page {
@@ -44,6 +71,18 @@ struct Page {
 }
 
 impl Page {
+    fn new() -> Self {
+        let coloured = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        Self { lines: Vec::new(), coloured, releases: BTreeSet::new() }
+    }
+
+    fn end(mut self, unseen: &[String], out: &mut impl Write) -> io::Result<()> {
+        if !unseen.is_empty() {
+            self.line(0, &format!("Could not see: {}.", unseen.join(", ")));
+        }
+        self.lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+    }
+
     fn line(&mut self, indent: usize, text: &str) {
         self.lines.push(format!("{:indent$}{}", "", plain(text)));
     }
@@ -61,7 +100,7 @@ impl Page {
         }
     }
 
-    fn explanation(&mut self, it: &Explanation) {
+    fn explanation(&mut self, it: &Explanation, log: &[String]) {
         let (colour, state, joint) = match it.state {
             State::Finished => (AnsiColor::Green, "finished", "since"),
             State::Progressing => (AnsiColor::Yellow, "progressing", "last step at"),
@@ -78,6 +117,11 @@ impl Page {
         if let Some(cause) = &it.cause {
             self.section(if it.state == State::Stuck { "Cause" } else { "Now" }, &cause.summary, &cause.details);
         }
+        self.section(
+            "The end of its log",
+            "",
+            &Vec::from_iter(log.iter().map(|line| format!("| {}", line.replace('\t', " ")))),
+        );
         let advice = &it.advice;
         self.section("Nodes", "", &[table(&advice.nodes), advice.other_nodes.clone()].concat());
         self.section("To see more", "", &advice.inspect);

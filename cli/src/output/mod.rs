@@ -4,6 +4,7 @@ pub mod checks;
 pub mod explanation;
 pub mod json;
 pub mod markdown;
+pub mod progress;
 pub mod sarif;
 pub mod text;
 

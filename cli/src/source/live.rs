@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use kube::{
     Client, Config,
-    api::{GetParams, ListParams, PostParams},
+    api::{GetParams, ListParams, LogParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::Request,
 };
@@ -20,20 +20,24 @@ use tokio::runtime::Runtime;
 
 use super::{
     connection::Connection,
-    object::{is_name, text},
+    object::{is_name, name, namespace, text},
 };
 use crate::terminal::say;
 
 const PAGE: u32 = 500;
 /// Reading for longer than this shows what is being read.
 const QUICK: Duration = Duration::from_millis(500);
+const MOST_LOG: i64 = 16 << 10;
+/// A node that is down does not answer for its logs.
+const LOG_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Live {
     pub(super) client: Client,
     pub(super) server: String,
     pub runtime: Arc<Runtime>,
-    since: Instant,
+    /// When it connected; `None` if it shows no progress.
+    since: Option<Instant>,
 }
 
 /// The selectors of a list.
@@ -71,7 +75,12 @@ impl Live {
         config.read_timeout = Some(Duration::from_secs(90));
         let server = config.cluster_url.to_string();
         let client = runtime.block_on(async { Client::try_from(config) }).context("cannot use the kubeconfig")?;
-        Ok(Self { client, server, runtime, since: Instant::now() })
+        Ok(Self { client, server, runtime, since: Some(Instant::now()) })
+    }
+
+    /// For a command that shows its own progress.
+    pub fn quiet(self) -> Self {
+        Self { since: None, ..self }
     }
 
     /// The context's namespace.
@@ -102,9 +111,31 @@ impl Live {
 
     /// The object of that name under `path`, if there is one.
     pub fn get(&self, path: &str, name: &str) -> Result<Option<Value>> {
+        self.get_with(path, name, true)
+    }
+
+    /// Whether there is one. Only its metadata is read.
+    pub fn exists(&self, path: &str, name: &str) -> Result<bool> {
+        Ok(self.get_with(path, name, false)?.is_some())
+    }
+
+    /// The end of a container's log: of its last run, if it waits for the next.
+    pub fn log(&self, pod: &Value, container: &str, lines: i64) -> Result<String> {
+        let (container, limit_bytes) = (Some(container.into()), Some(MOST_LOG));
+        let parameters = LogParams { container, tail_lines: Some(lines), limit_bytes, ..LogParams::default() };
+        let request = Request::new(Self::path("v1", Some(namespace(pod)), "pods")?).logs(name(pod), &parameters)?;
+        self.runtime.block_on(async {
+            let reply = tokio::time::timeout(LOG_PATIENCE, self.client.send(request.map(Into::into))).await??;
+            ensure!(reply.status().is_success(), "{}", reply.status());
+            Ok(String::from_utf8_lossy(&reply.into_body().collect_bytes().await?).into())
+        })
+    }
+
+    fn get_with(&self, path: &str, name: &str, is_whole: bool) -> Result<Option<Value>> {
         let plural = path.rsplit('/').next().unwrap_or(path);
         let name_in_path = percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC).to_string();
-        let request = Request::new(path).get(&name_in_path, &GetParams::default())?;
+        let get = if is_whole { Request::get } else { Request::get_metadata };
+        let request = get(&Request::new(path), &name_in_path, &GetParams::default())?;
         let found = self.runtime.block_on(self.client.request(request));
         match found.with_context(|| format!("cannot get {name:?} among the {plural} at {}", self.server)) {
             Err(error) if Self::is_not_found(&error) => Ok(None),
@@ -130,7 +161,7 @@ impl Live {
             let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) else { break };
             let left = metadata.remaining_item_count.map(|left| format!(", {left} to go")).unwrap_or_default();
             progress = format!("listing {plural}: {count} read{left}");
-            if page_number % 10 == 0 && !io::stderr().is_terminal() {
+            if page_number % 10 == 0 && self.since.is_some() && !io::stderr().is_terminal() {
                 say(&progress);
             }
             parameters = parameters.continue_token(&token);
@@ -191,7 +222,7 @@ impl Live {
 
     /// Keeps `progress` on a terminal's last line while `work` lasts.
     fn showing<T>(&self, progress: &str, work: impl FnOnce() -> T) -> T {
-        if !io::stderr().is_terminal() || self.since.elapsed() < QUICK {
+        if !io::stderr().is_terminal() || self.since.is_none_or(|it| it.elapsed() < QUICK) {
             return work();
         }
         let _ = write!(io::stderr(), "{progress}");

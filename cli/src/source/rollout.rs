@@ -5,6 +5,9 @@ use serde_json::Value;
 
 use super::object::{condition, controller, name, number, text, time};
 
+/// A node that is still not Ready at this age, in seconds, is not joining but broken.
+pub const JOINING: i64 = 300;
+
 const HASH: &str = "pod-template-hash";
 
 #[derive(Clone, Copy)]

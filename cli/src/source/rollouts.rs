@@ -218,7 +218,7 @@ impl Source {
     }
 
     /// Returns whether the kind can be seen. A saved cluster heeds no filter.
-    fn each(&self, kind: Kind, place: &str, filter: Filter, see: &mut dyn FnMut(&Value)) -> Result<bool> {
+    pub fn each(&self, kind: Kind, place: &str, filter: Filter, see: &mut dyn FnMut(&Value)) -> Result<bool> {
         let is_seen = match &self.origin {
             Origin::Live(live) => {
                 let path = Live::path(kind.api_version, Some(place), kind.plural)?;
@@ -248,6 +248,22 @@ impl Source {
         self.unseen.borrow_mut().extend(hidden.iter().map(|kind| format!("{}{}", kind.plural, elsewhere(kind))));
         let lacks = hidden.iter().filter(|kind| [NODE, POD].contains(kind)).map(|it| it.plural).collect();
         Ok(self.surroundings.get_or_init(|| Arc::new(Surroundings { cluster, lacks }.into())).read())
+    }
+
+    /// Runs `ask` as if these pods, each a namespace and a name, had gone.
+    pub fn without<T>(&self, pods: &[(String, String)], ask: impl FnOnce() -> T) -> T {
+        let Some(shared) = self.surroundings.get() else { return ask() };
+        let take = |(place, name): &(String, String)| {
+            let store = &mut shared.write().cluster;
+            let json = store.object(POD, place, name)?.to_owned();
+            store.delete(POD, place, name);
+            let mut pod: Value = json.parse().ok()?;
+            pod["metadata"]["name"] = name.as_str().into();
+            Some(pod.to_string())
+        };
+        let (taken, answer) = (Vec::from_iter(pods.iter().filter_map(take)), ask());
+        taken.iter().for_each(|pod| drop(shared.write().cluster.apply(POD, pod)));
+        answer
     }
 
     /// What was needed, and could not be read.

@@ -101,15 +101,22 @@ impl Resource for Object {
 
 impl Live {
     /// Tells `see` of each change to the objects that match `fields`, for as long as the process lives.
-    pub fn follow(&self, kind: &Descriptor, fields: Option<&str>, see: &mut dyn FnMut(Change)) {
+    pub fn follow(
+        &self,
+        kind: &Descriptor,
+        namespace: Option<&str>,
+        fields: Option<&str>,
+        see: &mut dyn FnMut(Change),
+    ) {
         let version = kind.api_version.rsplit('/').next().unwrap_or_default();
         let resource =
             ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), version, kind.name), kind.plural);
         let config = watcher::Config { field_selector: fields.map(String::from), ..watcher::Config::default() };
-        let start = || {
-            watcher::watcher(Api::<Object>::all_with(self.client.clone(), &resource), config.clone().timeout(SPAN))
-                .boxed()
+        let api: Api<Object> = match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
         };
+        let start = || watcher::watcher(api.clone(), config.clone().timeout(SPAN)).boxed();
         let mut events = start();
         // Hashes take far less memory than the names of all pods.
         let (hasher, mut listed, mut is_served, mut failures) = (RandomState::new(), HashSet::new(), true, 0);

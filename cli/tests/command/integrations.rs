@@ -81,3 +81,34 @@ fn the_actions_summary_stays_within_githubs_limit() {
     let summary = folder.text("GITHUB_STEP_SUMMARY");
     assert!(summary.len() < 1 << 20 && summary.ends_with("```\n\nThe rest is in the log.\n"), "{}", summary.len());
 }
+
+#[test]
+fn the_krew_manifest_has_each_platform_that_a_release_builds() {
+    let workflow = parse(include_str!("../../../.github/workflows/release.yml"));
+    let builds = workflow["jobs"]["command"]["strategy"]["matrix"]["include"].as_array().unwrap();
+    let archive = |it: &Value| format!("dist/rollout-guard-v1.0.0-{}.tar.gz", it["name"].as_str().unwrap());
+    let folder = builds.iter().fold(folder(), |folder, it| folder.with(&archive(it), ""));
+    let run = |tag| {
+        Run::from(
+            script(&folder, "scripts/krew-manifest").args(["https://example.com/a", tag, "dist"]).output().unwrap(),
+        )
+    };
+    let platforms = parse(&run("v1.0.0").out)["spec"]["platforms"].take();
+    let brief =
+        |it: &Value| json!([it["selector"]["matchLabels"]["os"], it["selector"]["matchLabels"]["arch"], it["bin"]]);
+    assert_eq!(
+        platforms.as_array().unwrap().iter().map(brief).collect::<Value>(),
+        json!([
+            ["linux", "amd64", "rollout-guard"],
+            ["linux", "arm64", "rollout-guard"],
+            ["darwin", "arm64", "rollout-guard"],
+            ["windows", "amd64", "rollout-guard.exe"],
+        ])
+    );
+    assert_eq!(
+        platforms[0]["uri"],
+        "https://example.com/a/releases/download/v1.0.0/rollout-guard-v1.0.0-linux-amd64.tar.gz"
+    );
+    assert_eq!(platforms[0]["sha256"], "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+    run("v2.0.0").fails_with("no archive");
+}

@@ -134,6 +134,17 @@ impl<'p> Sandbox<'p> {
         self.plane.api.create(&merged(object.clone(), json!({"metadata": {"namespace": self.name}})))
     }
 
+    /// Creates or changes its quota, and waits until it is in force.
+    pub fn set_quota(&self, entry: &str, limit: &str) -> Result<()> {
+        let (api, spec) = (&self.plane.api, json!({"hard": {entry: limit}}));
+        let path = format!("/api/v1/namespaces/{}/resourcequotas/team", self.name);
+        let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": spec});
+        api.patch(&path, &json!({"spec": spec})).or_else(|_| self.create(&quota))?;
+        let holds = |it: Value| it["status"]["hard"] == it["spec"]["hard"] && it["status"]["used"].is_object();
+        ensure!(eventually(PATIENCE, || api.get(&path).is_ok_and(holds)), "the quota never took effect");
+        Ok(())
+    }
+
     pub fn path(&self) -> String {
         format!("/apis/apps/v1/namespaces/{}/deployments/app", self.name)
     }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     deployer::{Deployer, Tool, with_each_tool},
     finish, paste, sandbox, shared_stage,
-    stage::{PATIENT, explain, set_quota},
+    stage::{PATIENT, explain},
     stuck, with_image, with_spec,
 };
 
@@ -45,10 +45,10 @@ fn a_change_of_strategy_or_an_uncordon_frees_the_rollout_and_the_next_deploy_goe
         };
         deploy(json!({}), "app:1");
         finish(&sandbox);
-        set_quota(&sandbox, "pods", "2").unwrap();
+        sandbox.set_quota("pods", "2").unwrap();
         deploy(json!({}), "app:2");
         follow(&sandbox, "quota");
-        set_quota(&sandbox, "pods", "9").unwrap();
+        sandbox.set_quota("pods", "9").unwrap();
 
         let port = json!({"containers": [{"name": "app", "image": "app:1", "ports": [{"containerPort": 80, "hostPort": 80}]}]});
         deploy(port.clone(), "app:3");

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::{
     apply, finish, paste, run, sandbox, shared_stage,
-    stage::{BLIND, PATIENT, STILL, Stage, commands, set_quota},
+    stage::{BLIND, PATIENT, STILL, Stage, commands},
     strategy, stuck,
     trial::{self, Conditions, Kind},
     with_image, with_spec,
@@ -62,7 +62,7 @@ fn upgrade(sandbox: &Sandbox, chart: &TempDir, tag: &str) -> String {
 fn a_helm_upgrade_that_the_policy_got_stuck_at_a_quota_is_freed_and_helm_goes_on_working() {
     let stage = shared_stage();
     let sandbox = sandbox(&stage, &[BLIND], 4);
-    set_quota(&sandbox, "pods", "3").unwrap();
+    sandbox.set_quota("pods", "3").unwrap();
     let chart = chart(&with_spec(&sandbox.deployment(3, json!({}), json!({})), json!({"strategy": rolling(1, 1)})));
     paste(&stage.plane, &upgrade(&sandbox, &chart, "1"));
     finish(&sandbox);
@@ -163,7 +163,7 @@ fn reach_longest_back_off(sandbox: &Sandbox) {
 fn a_replica_set_that_backs_off_at_a_full_quota_needs_more_than_a_patch() {
     let stage = shared_stage();
     let sandbox = sandbox(&stage, &[], 2);
-    set_quota(&sandbox, "pods", "4").unwrap();
+    sandbox.set_quota("pods", "4").unwrap();
     let manifest = with_spec(&sandbox.deployment(4, json!({}), json!({})), json!({"strategy": rolling(1, 0)}));
     apply(&sandbox, "", &manifest);
     finish(&sandbox);

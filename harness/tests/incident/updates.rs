@@ -11,7 +11,7 @@ use crate::{
     finish, paste,
     pastes::paste_all,
     run, sandbox, shared_stage,
-    stage::{PATIENT, set_quota, shell},
+    stage::{PATIENT, shell},
     stuck, with_image, with_spec,
 };
 
@@ -76,7 +76,7 @@ fn a_manifest_its_deployment_and_a_snapshot_agree_and_a_full_quota_on_replica_se
         live[0]["outcome"].clone()
     };
     assert_eq!(agreed(), "finishes");
-    set_quota(&sandbox, "count/replicasets.apps", "1").unwrap();
+    sandbox.set_quota("count/replicasets.apps", "1").unwrap();
     assert!(eventually(PATIENT, || report(&sandbox, "check --live")["summary"]["stuck"] == 1));
     assert_eq!(agreed(), "stuck");
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use rollout_guard_core::Correction;
+use rollout_guard_core::{Correction, Manifest};
 use serde::Serialize;
 use serde_json::json;
 
@@ -66,7 +66,7 @@ pub struct Cause {
 }
 
 /// Whether it may go away while nobody acts.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chance {
     Open,
     /// If it does, then soon.
@@ -247,5 +247,15 @@ impl Way {
             afterwards: Vec::new(),
             release: None,
         }
+    }
+}
+
+/// The correction that the controller would make, if there is one.
+pub fn correction(help: Help, room: Option<&Room>, manifest: &Manifest) -> Option<(Correction, Help)> {
+    match (help, room.and_then(|it| it.correction.clone())) {
+        (Help::No, _) => None,
+        (Help::Yes, Some(proven)) => Some((proven, Help::Yes)),
+        (Help::Yes, None) => manifest.take_back().map(|it| (it, Help::Perhaps)),
+        _ => manifest.take_back().map(|it| (it, help)),
     }
 }

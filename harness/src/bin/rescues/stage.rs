@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use harness::{
     objects::merged,
     plane::{
-        Plane, PolicyServer, SCHEDULER_BACK_OFF, Sandbox, credentials::POLICY_SERVER, policy_entry,
-        process::eventually, profile_entry,
+        Plane, PolicyServer, SCHEDULER_BACK_OFF, Sandbox, credentials::POLICY_SERVER, policy_entry, profile_entry,
     },
     project,
 };
@@ -76,17 +75,6 @@ pub fn explain(sandbox: &Sandbox) -> Result<Value> {
 
 pub fn commands(explanation: &Value) -> Vec<&str> {
     explanation["wayOut"]["commands"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
-}
-
-/// Creates or changes the sandbox's quota, and waits until it is in force.
-pub fn set_quota(sandbox: &Sandbox, entry: &str, limit: &str) -> Result<()> {
-    let (api, spec) = (&sandbox.plane.api, json!({"hard": {entry: limit}}));
-    let path = format!("/api/v1/namespaces/{}/resourcequotas/team", sandbox.name);
-    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": spec});
-    api.patch(&path, &json!({"spec": spec})).or_else(|_| sandbox.create(&quota))?;
-    let holds = |it: Value| it["status"]["hard"] == it["spec"]["hard"] && it["status"]["used"].is_object();
-    ensure!(eventually(PATIENT, || api.get(&path).is_ok_and(holds)), "the quota never took effect");
-    Ok(())
 }
 
 /// Brings a ReplicaSet that a quota refuses to the longest wait, as a quarter of an hour of refusals would: each

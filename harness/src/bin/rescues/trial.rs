@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::{
     scenario::{Fault, Limit, NEW_IMAGE, Scenario},
-    stage::{PATIENT, STILL, Stage, commands, explain, hasten_back_off, paste, set_quota, shell},
+    stage::{PATIENT, STILL, Stage, commands, explain, hasten_back_off, paste, shell},
 };
 
 #[derive(Clone, Copy)]
@@ -126,7 +126,7 @@ fn prepare(sandbox: &Sandbox, scenario: &Scenario) -> Result<()> {
         let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
         api.patch(&format!("/api/v1/namespaces/{}", sandbox.name), &json!({"metadata": {"labels": labels}}))?;
     }
-    scenario.quota(scenario.replicas).map(|(entry, limit)| set_quota(sandbox, entry, &limit)).transpose()?;
+    scenario.quota(scenario.replicas).map(|(entry, limit)| sandbox.set_quota(entry, &limit)).transpose()?;
     sandbox.add_nodes(0, &nodes)
 }
 
@@ -180,7 +180,7 @@ fn get_stuck(sandbox: &Sandbox, scenario: &Scenario, age: Option<Duration>) -> R
         let spare = |index| scenario.node(&sandbox.node_name(index), (3, 0));
         sandbox.add_nodes(first, &spares.clone().map(spare).collect::<Vec<_>>())?;
     }
-    let tighten = || scenario.quota(0).map(|(entry, limit)| set_quota(sandbox, entry, &limit)).transpose();
+    let tighten = || scenario.quota(0).map(|(entry, limit)| sandbox.set_quota(entry, &limit)).transpose();
     if !has_spares {
         tighten()?;
     }
