@@ -44,10 +44,9 @@ impl Release<'_> {
     }
 
     /// As one revision rendered them.
-    pub fn deployments(self, connection: &Connection, revision: u64) -> Result<Vec<Value>, String> {
+    pub fn objects(self, connection: &Connection, revision: u64) -> Result<Vec<Value>, String> {
         let printed = self.ask(connection, &["get", "manifest", &format!("--revision={revision}")])?;
-        let objects = printed.objects().map_err(|problem| problem.to_string())?;
-        Ok(objects.into_iter().filter(|it| it["kind"] == "Deployment").collect())
+        printed.objects().map_err(|problem| problem.to_string())
     }
 
     fn ask(self, connection: &Connection, words: &[&str]) -> Result<Source, String> {

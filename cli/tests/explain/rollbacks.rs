@@ -44,6 +44,21 @@ fn it_goes_back_to_the_last_revision_that_worked_or_says_that_none_is_known_to()
 }
 
 #[test]
+fn neither_a_quiet_init_container_nor_a_scale_down_beside_the_serving_pods_shows_that_a_revision_worked() {
+    let in_init = json!({"involvedObject": {"fieldPath": "spec.initContainers{wait}"}});
+    assert_eq!(target(&third().with(merged(event("web-bad-a", "Killing", "18:00"), in_init))), None);
+
+    let available = json!({"type": "Available", "status": "False", "lastTransitionTime": NOW});
+    let scaled = json!({"metadata": {"managedFields": [{"manager": "kube-controller-manager", "time": NOW}]}});
+    let mut scene = third().patched(json!({"status": {"conditions": [available]}}));
+    scene.old_set = merged(scene.old_set, scaled.clone());
+    assert_eq!(target(&scene), Some(("1".into(), false)));
+    let both = scene.last(scaled);
+    assert_eq!(target(&both), None);
+    assert_eq!(target(&both.with(event("web-bad-a", "Failed", "10:05"))), Some(("1".into(), false)));
+}
+
+#[test]
 fn a_revision_that_was_rolled_back_from_is_not_offered_again() {
     let mut scene = third();
     scene.others.pop();
@@ -59,7 +74,14 @@ fn only_proof_rules_a_change_of_strategy_out() {
     let unready = with_container("Running", LONG_AGO, json!({"state": {"running": {"startedAt": LONG_AGO}}}));
     for (scene, other_cost) in [
         (with_container("Pending", NOW, waiting("ErrImagePull")), None),
-        (with_container("Pending", NOW, waiting("CreateContainerConfigError")), None),
+        (
+            with_container(
+                "Pending",
+                NOW,
+                json!({"state": {"waiting": {"reason": "CreateContainerConfigError", "message": "secret \"a\" not found"}}}),
+            ),
+            None,
+        ),
         (creating().warning("FailedMount", "secret \"tls\" not found"), None),
         (Scene::stuck().last(json!({"spec": {"schedulingGates": [{"name": "queue"}]}})), Some(1)),
         (creating().warning("FailedCreatePodSandBox", "the address is in use"), Some(1)),

@@ -78,3 +78,14 @@ fn each_tool_that_would_undo_the_command_is_dealt_with() {
     let owners = json!([{"kind": "InferenceService", "name": "model", "controller": true}]);
     assert!(way(json!({"ownerReferences": owners})).contains("The operator of InferenceService model may undo this"));
 }
+
+#[test]
+fn its_own_pods_make_room_under_a_quota_though_no_node_can_be_seen() {
+    let status = json!({"hard": {"pods": 2}, "used": {"pods": 2}});
+    let quota = json!({"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "shop"}, "status": status});
+    let mut scene = Scene::new(2, ["1", "1"]).old("a").old("b").with(quota);
+    let refusal =
+        json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "exceeded quota: q"});
+    scene.new_set["status"] = json!({"conditions": [refusal]});
+    assert_eq!(scene.verdict(), "quota change-strategy");
+}

@@ -32,6 +32,8 @@ pub struct Underway<'a> {
     pub has_one_old_revision: bool,
     /// The new pods that have a node.
     pub placed: i32,
+    /// All its other pods that have not ended. A quota counts them, whether or not their nodes can be seen.
+    pub others: i64,
     /// All nodes and pods of the cluster are known. Otherwise nothing is proven.
     pub sees_all: bool,
     /// The new ReplicaSets, by namespace and name, of other stuck rollouts whose pods are no smaller. If one of their
@@ -80,6 +82,7 @@ impl Underway<'_> {
         let stage = Stage::Underway {
             hash: self.hash,
             has_one_old_revision: self.has_one_old_revision,
+            pods: self.others,
             yielding: self.yielding,
         };
         let question =

@@ -50,6 +50,8 @@ pub enum Stage<'a> {
     Underway {
         hash: &'a str,
         has_one_old_revision: bool,
+        /// The workload's pods, but for new ones that have a node.
+        pods: i64,
         yielding: &'a [(String, String)],
     },
 }
@@ -83,8 +85,8 @@ impl<'a> Facts<'a> {
         let Question { new: workload, old, stage, ours, candidate, most_replicas, needs_device } = question;
         let (running, underway, yielding) = match stage {
             Stage::Ahead(live) => (live.map(|live| live.running(old.is_some())).unwrap_or_default(), None, &[][..]),
-            Stage::Underway { hash, has_one_old_revision: is_settled, yielding } => {
-                (Running { is_settled, unavailable: Some(0), ..Running::default() }, Some(hash), yielding)
+            Stage::Underway { hash, has_one_old_revision: is_settled, pods, yielding } => {
+                (Running { pods, is_settled, unavailable: Some(0), ..Running::default() }, Some(hash), yielding)
             }
         };
         let mut new = PodInfo::of(workload, underway.unwrap_or("new revision"));

@@ -1,6 +1,7 @@
 //! Stands in for the kubelet of pods whose course a test decides. They carry the annotation [`super::UNATTENDED`].
 
 use anyhow::Result;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Sandbox, UNATTENDED};
@@ -72,6 +73,7 @@ fn status(pod: &Value, doing: Doing) -> Value {
         }
         Doing::Waiting(reason, message) => ("Pending", waiting(reason, message), 0),
     };
+    let now = &json!(format!("{:.0}", Timestamp::now()));
     let is_ready = matches!(doing, Doing::Serving);
     let container = json!({
         "name": container["name"],
@@ -79,8 +81,8 @@ fn status(pod: &Value, doing: Doing) -> Value {
         "ready": is_ready,
         "restartCount": restarts,
         "state": state,
-        "lastState": (restarts > 0).then(|| json!({"terminated": {"exitCode": 1, "reason": "Error"}})),
+        "lastState": (restarts > 0).then(|| json!({"terminated": {"exitCode": 1, "reason": "Error", "startedAt": now}})),
     });
-    let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": since});
+    let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": if kind == "Ready" && holds { now } else { since }});
     json!({"phase": phase, "conditions": [condition("PodScheduled", true), condition("Ready", is_ready)], "containerStatuses": [container]})
 }

@@ -18,17 +18,39 @@ fn shell(line: &str, code: i32) -> Vec<u8> {
 #[test]
 #[ignore = "make argo-tests"]
 fn what_explain_prints_holds_self_heal_off_until_it_is_released() {
+    rescue("rescued", |_| {});
+}
+
+#[test]
+#[ignore = "make argo-tests"]
+fn so_it_does_under_an_application_set_that_would_strip_the_annotation() {
+    rescue("generated", |app| {
+        let (api, path) = (&STAGE.plane.api, "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications/generated");
+        let template = json!({"metadata": {"name": app.sandbox.name}, "spec": api.get(path).unwrap()["spec"]});
+        let spec = json!({"generators": [{"list": {"elements": [{"a": "b"}]}}], "template": template});
+        let metadata = json!({"name": "generator", "namespace": "argocd"});
+        api.create(&json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": metadata, "spec": spec})).unwrap();
+        let metadata = || api.get(path).unwrap()["metadata"].take();
+        assert!(eventually(PATIENCE, || metadata()["ownerReferences"].is_array()));
+        let skip = "argocd.argoproj.io/skip-reconcile";
+        api.patch(path, &json!({"metadata": {"annotations": {skip: "true"}}})).unwrap();
+        assert!(eventually(PATIENCE, || metadata()["annotations"][skip].is_null()));
+    });
+}
+
+fn rescue(name: &str, prepare: impl Fn(&App)) {
     let unguarded = merged(blocked(), json!({"metadata": {"annotations": {"rollout-guard/skip": "all"}}}));
-    let app = App::start("rescued", &unguarded, json!({}));
+    let app = App::start(name, &unguarded, json!({}));
+    prepare(&app);
     app.commit(&with_new_image(&unguarded));
-    let pending = "kubectl -n rescued get pods -o 'jsonpath={..reason}'";
+    let pending = &format!("kubectl -n {name} get pods -o 'jsonpath={{..reason}}'");
     assert!(eventually(PATIENCE, || shell(pending, 0) == b"Unschedulable"));
 
-    let explain = format!("'{}' explain -n rescued app -o json", project::sibling("rollout-guard").unwrap().display());
+    let explain = format!("'{}' explain -n {name} app -o json", project::sibling("rollout-guard").unwrap().display());
     let way = serde_json::from_slice::<Value>(&shell(&explain, 1)).unwrap()["deployments"][0]["wayOut"].take();
     let paste = |part: &str| way[part].as_array().unwrap().iter().for_each(|it| drop(shell(it.as_str().unwrap(), 0)));
     paste("commands");
-    shell("kubectl -n rescued rollout status deployment/app --timeout=60s", 0);
+    shell(&format!("kubectl -n {name} rollout status deployment/app --timeout=60s"), 0);
     // Self-heal takes about 2 s.
     assert!(!eventually(PATIENCE / 8, || app.strategy() != rolling(1, 1)), "{way:#}");
     paste("afterwards");

@@ -28,7 +28,7 @@ pub const EXEMPTING: &str = "exempting";
 pub struct Stage {
     pub plane: &'static Plane,
     _kubewarden: Kubewarden<'static>,
-    _argo: [Process; 3],
+    _argo: [Process; 4],
 }
 
 impl Stage {
@@ -75,8 +75,11 @@ fn install_policies(plane: &Plane) -> Result<Kubewarden<'_>> {
 
 /// Argo CD's defaults, with this plane as a destination. The CRDs take any field.
 fn configure_argo(plane: &Plane) -> Result<()> {
-    for (kind, plural) in [("Application", "applications"), ("AppProject", "appprojects")] {
+    for (kind, plural) in
+        [("Application", "applications"), ("ApplicationSet", "applicationsets"), ("AppProject", "appprojects")]
+    {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let subresources = (kind == "ApplicationSet").then(|| json!({"status": {}}));
         plane.api.create(&json!({
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
@@ -85,7 +88,7 @@ fn configure_argo(plane: &Plane) -> Result<()> {
                 "group": "argoproj.io",
                 "scope": "Namespaced",
                 "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
+                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": subresources}],
             },
         }))?;
         let is_served = || plane.api.list(&format!("/apis/argoproj.io/v1alpha1/{plural}")).is_ok();
@@ -115,7 +118,7 @@ fn configure_argo(plane: &Plane) -> Result<()> {
     .try_for_each(|object| plane.api.create(object).map(drop))
 }
 
-fn start_argo(plane: &Plane) -> Result<[Process; 3]> {
+fn start_argo(plane: &Plane) -> Result<[Process; 4]> {
     let scratch = plane.credentials.file("argo");
     fs::create_dir(&scratch)?;
     let start = |program: &str, role: &str, port: u16, words: String| {
@@ -131,9 +134,15 @@ fn start_argo(plane: &Plane) -> Result<[Process; 3]> {
     let serving = format!("--address=127.0.0.1 --port={repository} --disable-tls --metrics-address=127.0.0.1");
     let fetching = format!("--namespace=argocd --repo-server=127.0.0.1:{repository} --repo-server-plaintext");
     let shared = |port: u16| format!("--redis=127.0.0.1:{redis} --metrics-port={port}");
+    let [probe, own_metrics, webhook] = [free_port()?, free_port()?, free_port()?];
+    let generating = format!(
+        "--namespace=argocd --argocd-repo-server=127.0.0.1:{repository} --repo-server-plaintext \
+         --probe-addr=127.0.0.1:{probe} --metrics-addr=127.0.0.1:{own_metrics} --webhook-addr=127.0.0.1:{webhook}"
+    );
     Ok([
         start("redis-server", "redis", redis, format!("--bind 127.0.0.1 --port {redis}"))?,
         start("argocd", "argocd-repo-server", repository, format!("{serving} {}", shared(metrics[0])))?,
         start("argocd", "argocd-application-controller", metrics[1], format!("{fetching} {}", shared(metrics[1])))?,
+        start("argocd", "argocd-applicationset-controller", probe, generating)?,
     ])
 }

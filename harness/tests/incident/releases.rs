@@ -146,3 +146,24 @@ fn a_rescue_that_the_rollback_leaves_necessary_comes_after_it() {
     paste_the_ways_out(&sandbox, &said);
     settled(&deployer, "2 finished");
 }
+
+#[test]
+fn a_rollback_names_what_it_deletes_and_is_not_offered_if_that_is_a_volume_claim() {
+    let stage = shared_stage();
+    let sandbox = sandbox(&stage, &[], 1);
+    let deployer = Deployer::new(&sandbox, Tool::Helm);
+    let (good, bad) = (member(&sandbox, "small", "app:1"), member(&sandbox, "small", "app:absent"));
+    deployer.deploy(&[&good]);
+    settled(&deployer, "1 finished");
+    deployer.deploy(&[&bad, &member(&sandbox, "small-new", "app:1")]);
+    let said = settled(&deployer, "1 stuck");
+    assert!(said.contains("rollback shop 1") && said.contains("It deletes: Deployment/small-new."), "{said}");
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim =
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
+    deployer.deploy(&[&bad, &claim]);
+    let said = settled(&deployer, "would delete PersistentVolumeClaim/data");
+    assert!(said.contains("rollout undo") && !said.contains("rollback shop"), "{said}");
+    paste_the_ways_out(&sandbox, &said);
+    settled(&deployer, "1 finished");
+}

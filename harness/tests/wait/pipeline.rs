@@ -184,3 +184,34 @@ fn the_action_puts_a_crash_loop_and_its_log_into_the_summary_as_text() {
     );
     assert!(summary.lines().skip(2).all(|line| line.starts_with("    ")), "{summary}");
 }
+
+#[test]
+fn a_secret_that_an_operator_is_making_is_waited_for_and_a_scale_up_has_a_deadline() {
+    let plane = plane();
+    let sandbox = Sandbox::new(&plane, &[]).unwrap();
+    // A stand-in: only the kind's name and that one field are cert-manager's.
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+    let names = json!({"kind": "Certificate", "plural": "certificates"});
+    let spec = json!({"group": "cert-manager.io", "scope": "Namespaced", "names": names, "versions": versions});
+    let head = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec});
+    plane.api.create(&merged(head, json!({"metadata": {"name": "certificates.cert-manager.io"}}))).unwrap();
+    let certificate = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "web"}, "spec": {"secretName": "tls"}});
+    assert!(eventually(PATIENT, || sandbox.create(&certificate).is_ok()));
+    sandbox.create(&scripted(app("app", 1, "app:1"))).unwrap();
+    let missing = Doing::Waiting("CreateContainerConfigError", "secret \"tls\" not found");
+    let has_status = || sandbox.pods().unwrap().iter().any(|it| it["status"]["containerStatuses"].is_array());
+    assert!(eventually(PATIENT, || sandbox.attend(|_, _| missing).is_ok() && has_status()));
+    let mut waiting = Waiting::start(&sandbox, "app");
+    waiting.says("certificates/web may be making tls");
+    assert_eq!(waiting.end(&sandbox).0, 0);
+
+    // Only the deadline ends the wait for a pull that may yet work.
+    plane.api.patch(&sandbox.path(), &json!({"spec": {"replicas": 2, "progressDeadlineSeconds": 10}})).unwrap();
+    let failing = Doing::Waiting("ErrImagePull", "content digest sha256:0: not found");
+    let script = |pod: &Value, _: &[Value]| if pod["status"]["phase"] == "Running" { Doing::Serving } else { failing };
+    let fails = || sandbox.pods().unwrap().iter().any(|it| it.to_string().contains("ErrImagePull"));
+    assert!(eventually(PATIENT, || sandbox.attend(script).is_ok() && fails()));
+    let (code, said) = run(&mut wait(&sandbox, "app --timeout 2m"));
+    assert!(code == 1 && said.contains("will not finish: image app:1 cannot be pulled"), "{said}");
+}

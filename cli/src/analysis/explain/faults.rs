@@ -37,6 +37,9 @@ pub fn find<'r>(rollout: &'r Rollout, source: &Source, patience: i64) -> Result<
     let mut fault = unready().find_map(of_pod).or_else(|| rejected(rollout));
     if let Some(pull) = fault.as_mut().filter(|it| it.cause.code == Code::ImagePull) {
         tell_why_not_pulled(pull, source)?;
+        if rollout.new_pods.iter().any(is_ready) && pull.cause.chance == Chance::None {
+            pull.cause.chance = Chance::Slim;
+        }
     }
     let mut placed = unready().filter(|pod| node(pod).is_some());
     while let Some(pod) = placed.next().filter(|_| fault.is_none()) {
@@ -62,7 +65,9 @@ fn warning(source: &Source, pod: &Value, reasons: &[&str]) -> Result<Option<Stri
 fn tell_why_not_pulled(Fault { cause, pod, .. }: &mut Fault, source: &Source) -> Result<()> {
     let chance = |message: &str| {
         let says = |words: &[&str]| words.iter().any(|it| message.to_lowercase().contains(it));
-        says(&NO_SUCH_IMAGE).then_some(Chance::None).or(says(&NO_ACCESS).then_some(Chance::Slim))
+        // That is about the node's own store.
+        let is_local = says(&["content digest"]);
+        (says(&NO_SUCH_IMAGE) && !is_local).then_some(Chance::None).or(says(&NO_ACCESS).then_some(Chance::Slim))
     };
     if cause.chance == Chance::Open && cause.details.iter().all(|it| it.starts_with("Back-off") && !it.contains(": ")) {
         let events = source.events(pod)?;
@@ -73,7 +78,7 @@ fn tell_why_not_pulled(Fault { cause, pod, .. }: &mut Fault, source: &Source) ->
     Ok(())
 }
 
-fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+pub fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     items(&pod["status"]["initContainerStatuses"]).iter().chain(items(&pod["status"]["containerStatuses"]))
 }
 
@@ -106,9 +111,8 @@ fn of_container<'p>(pod: &'p Value, status: &'p Value) -> Option<Fault<'p>> {
         }
         "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
             let cause = Cause::new(Code::BadConfig, format!("{who} cannot be created ({reason})")).with(message);
-            // A runtime's error may be its own, and pass.
-            let is_own = reason == "CreateContainerConfigError" && !text(&waiting["message"]).contains("timed out");
-            let cause = cause.own(is_own).chance(if is_own { Chance::None } else { Chance::Open });
+            let chance = chance_of_config(text(&waiting["message"]));
+            let cause = cause.own(chance.is_some()).chance(chance.unwrap_or(Chance::Open));
             Some(Fault { cause, pod, container: None, fix: "create what the pod refers to, or correct its spec" })
         }
         _ if reason == "CrashLoopBackOff" || keeps_ending => {
@@ -163,20 +167,25 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
     if pod["status"]["phase"] != "Running" {
         let placed = time(&condition(pod, "PodScheduled")["lastTransitionTime"]);
         let is_late = rollout.has_lasted(placed, patience.min(GRACE));
-        let mounts = |volume: &Value| volume["secret"].is_object() || volume["configMap"].is_object();
+        let mounts = |volume: &Value| {
+            ["secret", "configMap", "projected"].iter().any(|it| volume[it].is_object())
+                && !text(&volume["name"]).starts_with("kube-api-access")
+        };
         if !(is_late || (items(&pod["spec"]["volumes"]).iter().any(mounts) && rollout.has_lasted(placed, MOUNTING))) {
             return Ok(None);
         }
         let warning = warning(source, pod, &["FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox"])?;
         // No old pod holds a Secret or a ConfigMap that does not exist.
-        let is_own = warning.as_deref().is_some_and(|it| missing(it).is_some());
+        let chance = warning.as_deref().and_then(chance_of_config);
+        let is_own = chance.is_some();
         let is_stuck = is_own || (is_late && warning.is_some()) || rollout.has_lasted(placed, SETTING_UP);
         let container = statuses(pod).find(|it| started(it).is_some()).map(|it| text(&it["name"]));
         let step = container.map(|it| format!("init container {it} is still running"));
         let summary = format!("pod {} does not start on node {}", name(pod), node(pod).unwrap_or_default());
-        let may_be_held = container.is_none() && warning.as_ref().is_some_and(|it| !it.ends_with("not found"));
+        let may_be_held =
+            container.is_none() && !is_own && warning.as_ref().is_some_and(|it| !it.ends_with("not found"));
         let cause = Cause::new(Code::NotStarting, summary).perhaps_helped(may_be_held).with(warning).with(step);
-        let cause = cause.own(is_own).chance(if is_own { Chance::None } else { Chance::Open });
+        let cause = cause.own(is_own).chance(chance.unwrap_or(Chance::Open));
         return Ok(is_stuck.then_some(Fault { cause, pod, container, fix: "correct what the pod's events show" }));
     }
     let Some(status) = statuses(pod).find(|it| it["ready"] != true && started(it).is_some()) else {
@@ -198,11 +207,19 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
     Ok(Some(Fault { cause, pod, container: Some(container), fix }))
 }
 
-/// The resource and the name of the Secret or ConfigMap that a kubelet's message says does not exist.
-pub fn missing(message: &str) -> Option<(String, &str)> {
-    let (before, name) = message.strip_suffix("\" not found")?.rsplit_once(" \"")?;
-    let kind = before.rsplit(' ').next()?.trim_end_matches('s');
-    matches!(kind, "secret" | "configmap").then(|| (format!("{kind}s"), name))
+/// The resource and the name of an object that a message says does not exist.
+pub fn missing(message: &str) -> Option<(&'static str, &str)> {
+    ["secrets", "configmaps", "serviceaccounts"].into_iter().find_map(|plural| {
+        let (name, rest) = message.split_once(&format!("{} \"", plural.trim_end_matches('s')))?.1.split_once('"')?;
+        rest.starts_with(" not found").then_some((plural, name))
+    })
+}
+
+/// `None` unless the message blames the pod's own spec. A key may come with the same deploy, and nothing shows that.
+fn chance_of_config(message: &str) -> Option<Chance> {
+    let says = |words: &str| message.contains(words);
+    let lacks_key = says("couldn't find key") || says("references non-existent");
+    (missing(message).is_some() || says("runAsNonRoot")).then_some(Chance::None).or(lacks_key.then_some(Chance::Slim))
 }
 
 /// The seconds after which a probe that keeps failing has failed.

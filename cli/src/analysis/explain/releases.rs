@@ -1,6 +1,6 @@
 //! One plan for each Helm release. A rollback takes all of its Deployments back, and undoes any rescue made before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use rollout_guard_core::counted;
@@ -14,7 +14,7 @@ use super::{
     ways::NO_STRATEGY,
 };
 use crate::source::{
-    object::{name, namespace},
+    object::{name, namespace, text},
     release::{self, Release},
     rollout::Rollout,
 };
@@ -47,15 +47,17 @@ pub fn explain_all(rollouts: &[Rollout], context: Context) -> Result<Vec<Explana
             stuck.entry((namespace(&rollout.deployment), release)).or_default().push(it);
         }
     }
-    let mut namespaces: BTreeMap<&str, Vec<Rollout>> = BTreeMap::new();
+    let mut managed = Vec::new();
+    for place in BTreeSet::from_iter(stuck.keys().map(|(place, _)| *place)) {
+        managed.extend(context.source.neighbours(place)?.into_iter().filter(|it| Managers::of(it).release().is_some()));
+    }
+    let (managed, mut releases) = (context.source.rollouts(managed)?, BTreeMap::<_, Vec<_>>::new());
+    for it in &managed {
+        releases.entry((namespace(&it.deployment), Managers::of(&it.deployment).release())).or_default().push(it);
+    }
     for ((place, release), asked) in stuck {
-        if !namespaces.contains_key(place) {
-            let mut all = context.source.neighbours(place)?;
-            all.retain(|it| Managers::of(it).release().is_some());
-            namespaces.insert(place, context.source.rollouts(all)?);
-        }
-        let own = namespaces[place].iter().filter(|it| Managers::of(&it.deployment).release() == Some(release));
-        let members = own.map(|it| Member::of(it, context)).collect::<Result<Vec<_>>>()?;
+        let own = releases.remove(&(place, Some(release))).unwrap_or_default();
+        let members = own.into_iter().map(|it| Member::of(it, context)).collect::<Result<Vec<_>>>()?;
         if members.iter().any(|it| it.goes_back) {
             share(plan(release, &members, context), asked);
         }
@@ -87,7 +89,10 @@ impl<'m> Member<'m> {
     fn effect(&self, rendered: &[Value]) -> Effect {
         let Rollout { deployment, new_set, old_sets, .. } = self.rollout;
         let sets = old_sets.iter().chain([new_set.as_ref().unwrap_or(deployment)]);
-        let set = rendered.iter().find(|it| name(it) == name(deployment)).and_then(|it| release::set_of(it, sets));
+        let set = rendered
+            .iter()
+            .find(|it| it["kind"] == "Deployment" && name(it) == name(deployment))
+            .and_then(|it| release::set_of(it, sets));
         match set.map(|set| self.revisions.iter().find(|it| name(it.set) == name(set))) {
             Some(Some(earlier)) => Effect::Returns(earlier.record, earlier.ready),
             Some(None) => Effect::Stays,
@@ -96,47 +101,68 @@ impl<'m> Member<'m> {
     }
 }
 
-/// The latest revision of the release that worked, or else the only one that may have; and whether it is the former.
+/// A revision of the release to go back to.
+struct Earlier {
+    number: u64,
+    objects: Vec<Value>,
+    effects: Vec<Effect>,
+    doubt: Option<&'static str>,
+}
+
+/// The latest that worked; or else the latest that Helm saw finish; or else the only one that has not failed.
 fn last_that_worked(
     release: Release,
+    history: &[release::Revision],
     members: &[Member],
     context: Context,
-) -> Result<(u64, Vec<Effect>, bool), String> {
-    let history = release.history(context.connection)?;
-    // Helm knows what worked only if it is told to wait, as it must have been for an upgrade to fail or to last.
-    let helm_waits = history.last().is_some_and(|it| !it.has_succeeded());
+) -> Result<Earlier, String> {
     let mut open = Vec::new();
     for pair in history.windows(2).rev().filter(|pair| pair[0].has_succeeded() && !pair[1].is_rollback()) {
-        let (number, rendered) = (pair[0].number, release.deployments(context.connection, pair[0].number)?);
-        let effects = Vec::from_iter(members.iter().map(|it| it.effect(&rendered)));
+        let (number, objects) = (pair[0].number, release.objects(context.connection, pair[0].number)?);
+        let effects = Vec::from_iter(members.iter().map(|it| it.effect(&objects)));
         let record = |(member, effect): (&Member, &Effect)| match (*effect, member.goes_back) {
             (Effect::Stays, true) | (Effect::Returns(Record::Failed, _), _) => Record::Failed,
-            (Effect::Returns(record, _), true) if !helm_waits => record,
+            (Effect::Returns(record, _), true) => record,
             _ => Record::Worked,
         };
         match members.iter().zip(&effects).map(record).min() {
-            Some(Record::Worked) => return Ok((number, effects, true)),
-            Some(Record::Unknown) => open.push((number, effects, false)),
+            Some(Record::Worked) => return Ok(Earlier { number, objects, effects, doubt: None }),
+            Some(Record::Unknown) => open.push(Earlier { number, objects, effects, doubt: None }),
             _ => {}
         }
     }
-    open.pop().filter(|_| open.is_empty()).ok_or_else(|| "no revision of the release is known to have worked".into())
+    // An upgrade that has failed or still lasts is a sign that Helm is told to wait.
+    let doubt = match history.last().is_some_and(|it| !it.has_succeeded()) {
+        true => Some("Helm lists it as a success, which shows that it worked only if Helm waited"),
+        false => (open.len() == 1).then_some(revisions::ONLY_ONE),
+    };
+    let latest = open.into_iter().next().filter(|_| doubt.is_some()).map(|it| Earlier { doubt, ..it });
+    latest.ok_or_else(|| "no revision of the release is known to have worked".into())
 }
 
 /// The same way for each stuck member, by name, with what it costs that one.
 fn plan<'m>(release: Release, members: &'m [Member], context: Context) -> Result<BTreeMap<&'m str, Way>, String> {
-    let (number, effects, has_worked) = last_that_worked(release, members, context)?;
+    let history = release.history(context.connection)?;
+    let Earlier { number, objects, effects, doubt } = last_that_worked(release, &history, members, context)?;
+    let label = |it: &Value| format!("{}/{}", text(&it["kind"]), name(it));
+    let kept = BTreeSet::from_iter(objects.iter().map(label));
+    let present = release.objects(context.connection, history.last().map_or(number, |it| it.number))?;
+    let deleted = Vec::from_iter(present.iter().map(label).filter(|it| !kept.contains(it)));
+    if let Some(claim) = deleted.iter().find(|it| it.starts_with("PersistentVolumeClaim/")) {
+        return Err(format!("going back to its revision {number} would delete {claim}"));
+    }
     let command = format!("{} rollback {} {number}", context.connection.helm(release.namespace), release.name);
     let summary = format!("go back to revision {number} of Helm release {}", release.name);
     let mut plan = Way::new(Action::RollBack, summary, vec![command], None);
     plan.release = Some(format!("{}/{}", release.namespace, release.name));
-    plan.doubt = (!has_worked).then(|| revisions::ONLY_ONE.into());
+    plan.doubt = doubt.map(String::from);
     let says_no_strategy =
         |it: &Member| it.explanation.advice.way_out.iter().any(|it| it.notes.contains(&NO_STRATEGY.into()));
     plan.notes.extend(members.iter().filter(|it| it.goes_back).all(says_no_strategy).then(|| NO_STRATEGY.into()));
     let (mut costs, mut taken, mut starting) = (BTreeMap::new(), Vec::new(), 0);
     for (Member { rollout, explanation: it, .. }, effect) in members.iter().zip(effects) {
         let cost = match (effect, it.advice.way_out.as_ref().filter(|own| own.action != Action::RollBack)) {
+            _ if !kept.contains(&format!("Deployment/{}", it.name)) => Some(0),
             (Effect::Returns(_, ready), _) => {
                 taken.push(&*it.name);
                 starting += (rollout.replicas() - ready).max(0);
@@ -153,7 +179,8 @@ fn plan<'m>(release: Release, members: &'m [Member], context: Context) -> Result
         };
         costs.insert(&*it.name, cost);
     }
-    plan.notes.push(format!("The rollback takes back: {}.", taken.join(", ")));
+    plan.notes.extend((!taken.is_empty()).then(|| format!("The rollback takes back: {}.", taken.join(", "))));
+    plan.notes.extend((!deleted.is_empty()).then(|| format!("It deletes: {}.", deleted.join(", "))));
     let restarts =
         || format!("It has to start {} again. If one has no room, run explain again.", counted(starting, "pod"));
     plan.notes.extend((starting > 0).then(restarts));

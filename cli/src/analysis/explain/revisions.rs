@@ -10,7 +10,7 @@ use crate::source::{
     rollouts::Source,
 };
 
-pub const ONLY_ONE: &str = "nothing shows that it worked, but no other can have";
+pub const ONLY_ONE: &str = "nothing shows that it worked, but every other has failed";
 
 /// A kubelet repeats a warning at least every five minutes.
 const QUIET: i64 = 360;
@@ -36,7 +36,6 @@ pub struct Revision<'r> {
 /// The earlier revisions, the latest first.
 pub fn judge<'r>(rollout: &'r Rollout, source: &Source) -> Result<Vec<Revision<'r>>> {
     let mut revisions = Vec::new();
-    let is_serving = rollout.old_pods.iter().any(is_ready);
     for (set, number) in rollout.old_sets.iter().filter_map(|set| Some((set, revision(set)?))) {
         let pods = || rollout.old_pods.iter().filter(|pod| is_of(pod, set));
         let ready = match rollout.sees_pods {
@@ -46,12 +45,16 @@ pub fn judge<'r>(rollout: &'r Rollout, source: &Source) -> Result<Vec<Revision<'
         let record = match ready {
             1.. => Record::Worked,
             _ if pods().any(|pod| faults::of_pod(pod).is_some()) => Record::Failed,
-            _ if served_until_the_outage(set, rollout) && !is_serving => Record::Worked,
-            _ => by_events(&source.events_of_pods(set)?),
+            _ => by_events(&source.events_of_pods(set)?, set),
         };
-        let was_left = record == Record::Unknown && was_rolled_back(number, rollout);
-        revisions.push(Revision { set, number, record: if was_left { Record::Failed } else { record }, ready });
+        revisions.push(Revision { set, number, record, ready });
     }
+    let may_have_served = |it: &&mut Revision| it.record != Record::Failed && stopped_at_the_outage(it.set, rollout);
+    if let [only] = &mut Vec::from_iter(revisions.iter_mut().filter(may_have_served))[..] {
+        only.record = Record::Worked;
+    }
+    let was_left = |it: &&mut Revision| it.record == Record::Unknown && was_rolled_back(it.number, rollout);
+    revisions.iter_mut().filter(was_left).for_each(|it| it.record = Record::Failed);
     revisions.sort_by_key(|it| std::cmp::Reverse(it.number));
     Ok(revisions)
 }
@@ -70,7 +73,7 @@ pub fn cost(rollout: &Rollout, ready: i64) -> Option<i64> {
 }
 
 /// The Deployment was available until this ReplicaSet was scaled down.
-fn served_until_the_outage(set: &Value, rollout: &Rollout) -> bool {
+fn stopped_at_the_outage(set: &Value, rollout: &Rollout) -> bool {
     let available = condition(&rollout.deployment, "Available");
     let outage = time(&available["lastTransitionTime"]).filter(|_| available["status"] == "False");
     let writes = items(&set["metadata"]["managedFields"]).iter().filter(|it| it["subresource"].is_null());
@@ -82,7 +85,11 @@ fn served_until_the_outage(set: &Value, rollout: &Rollout) -> bool {
 }
 
 /// A pod worked if it was stopped after running quietly for a while, and failed if its container could not run.
-fn by_events(pods: &[Vec<Value>]) -> Record {
+fn by_events(pods: &[Vec<Value>], set: &Value) -> Record {
+    // Neither an init container that hangs nor a readiness gate gives a warning.
+    let has_gates = !items(&set["spec"]["template"]["spec"]["readinessGates"]).is_empty();
+    let shows_it =
+        |it: &&Value| !has_gates && !text(&it["involvedObject"]["fieldPath"]).starts_with("spec.initContainers");
     let of_pod = |events: &Vec<Value>| {
         let with = |reasons: &'static [&str]| events.iter().filter(move |it| reasons.contains(&text(&it["reason"])));
         let troubles = || with(&["Started", "Unhealthy", "Failed", "BackOff"]);
@@ -91,7 +98,7 @@ fn by_events(pods: &[Vec<Value>]) -> Record {
             !troubles().any(|it| (began(it) < stop || it["reason"] == "Started") && latest_time(it) >= stop - QUIET)
         };
         let last_start = with(&["Started"]).map(latest_time).max();
-        if with(&["Killing"]).map(latest_time).any(is_quiet_before) {
+        if with(&["Killing"]).filter(shows_it).map(latest_time).any(is_quiet_before) {
             Record::Worked
         } else if with(&["Failed", "BackOff"]).any(|it| Some(latest_time(it)) >= last_start) {
             Record::Failed

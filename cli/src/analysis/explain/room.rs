@@ -63,12 +63,14 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
         ),
         None => None,
     };
+    let placed = rollout.new_pods.iter().filter_map(node).count();
     let underway = Underway {
         new: case.manifest,
         hash: rollout.new_set.as_ref().map_or("unknown", hash),
         old: old.as_ref(),
         has_one_old_revision: serving.len() == 1,
-        placed: rollout.new_pods.iter().filter_map(node).count().try_into()?,
+        placed: placed.try_into()?,
+        others: (rollout.places().len() - placed).try_into()?,
         sees_all: surroundings.lacks.is_empty(),
         yielding: case.yielding,
     };

@@ -18,6 +18,7 @@ use crate::{
     },
 };
 
+const UNTRIED: &str = "No new pod has run yet. If it turns out to be broken, run explain again.";
 pub const NO_STRATEGY: &str = "A change of strategy would not help.";
 
 impl Case<'_> {
@@ -66,7 +67,7 @@ impl Case<'_> {
             way.notes.push("While maxSurge is 0, a manifest that names only maxUnavailable: 0 is invalid.".into());
         }
         if self.rollout.pods().new_ready == Some(0) {
-            way.notes.push("No new pod has run yet. If it turns out to be broken, run explain again.".into());
+            way.notes.push(UNTRIED.into());
         }
         self.managers.protect(way, Edit::Strategy, self.connection)
     }
@@ -159,9 +160,11 @@ impl Case<'_> {
         };
         if !cause.is_own && has_old_pods && (self.pace.unavailable + 1..=rollout.replicas()).contains(&pods) {
             let doubt = format!("it helps only if an old pod holds what the new one needs, such as {held}");
-            advice.other_way =
-                Some(Way { doubt: Some(doubt), ..self.change_strategy(None, pods, !rollout.refusal().is_null()) });
-            advice.lasting_fix.push(format!("or, if an old pod is in the way, {lasting}"));
+            let mut way = self.change_strategy(None, pods, !rollout.refusal().is_null());
+            way.notes.retain(|it| it != UNTRIED);
+            way.notes
+                .push(format!("If it does, {lasting}. Then renew any baseline of check, which cannot see that need."));
+            advice.other_way = Some(Way { doubt: Some(doubt), ..way });
         }
         Ok(())
     }

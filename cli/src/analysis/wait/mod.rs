@@ -22,7 +22,9 @@ use crate::source::{
 use report::{Outcome, Waited};
 
 /// A cause must last this long. That covers a race between controllers, and the objects that one deploy applies in turn.
-const SETTLE: Duration = Duration::from_secs(7);
+const SETTLE: Duration = Duration::from_secs(4);
+/// And then this long with no hope. One look could see the cause before a hope comes true, and the hope gone after.
+const HOPELESS: Duration = Duration::from_secs(3);
 
 /// One Deployment that is waited for.
 pub struct Target {
@@ -31,11 +33,18 @@ pub struct Target {
     /// What holds it up, while its counts stay as they are.
     obstacle: Option<String>,
     cause: Steady,
+    hopeless: Steady,
 }
 
 impl Target {
     pub fn new(deployment: Value) -> Self {
-        let mut this = Self { waited: Waited::of(&deployment), deployment, obstacle: None, cause: Steady::default() };
+        let mut this = Self {
+            waited: Waited::of(&deployment),
+            deployment,
+            obstacle: None,
+            cause: Steady::default(),
+            hopeless: Steady::default(),
+        };
         this.see(this.deployment.clone(), Duration::ZERO);
         this
     }
@@ -83,12 +92,16 @@ impl Target {
             Chance::Slim => *seconds >= Some(context.policy.settings.patience()),
             Chance::Open => false,
         };
-        if !is_stuck || age < SETTLE || !(is_due || rollout.is_past_deadline()) {
-            return Ok(());
-        }
-        match (!rollout.is_past_deadline()).then(|| hope::find(rollout, &explanation, context)).transpose()?.flatten() {
-            Some(hope) => self.obstacle = self.obstacle.take().map(|it| format!("{it}, but {hope}")),
-            None => self.waited.outcome = Outcome::Failed,
+        // The Deployment's controller keeps no deadline for pods that are added or replaced later.
+        let deadline = number(&rollout.deployment["spec"]["progressDeadlineSeconds"]).unsigned_abs();
+        let is_late = rollout.is_past_deadline() || (rollout.was_complete() && age.as_secs() > deadline);
+        let is_settled = is_stuck && age >= SETTLE && (is_due || is_late);
+        let hope = (is_settled && !is_late).then(|| hope::find(rollout, &explanation, context)).transpose()?.flatten();
+        let is_hopeless = is_settled && hope.is_none();
+        if self.hopeless.age(is_hopeless.to_string()) >= HOPELESS && is_hopeless {
+            self.waited.outcome = Outcome::Failed;
+        } else if let Some(hope) = hope {
+            self.obstacle = self.obstacle.take().map(|it| format!("{it}, but {hope}"));
         }
         Ok(())
     }

@@ -163,7 +163,9 @@ impl Waiter {
             // Each look at a lack of room reads the whole cluster.
             let standstill = |it: &Rollout| Some(it.clock.now - it.last_progress().filter(|_| it.may_lack_room())?);
             let standstill = rollouts.iter().map(|it| standstill(it).unwrap_or(0)).min().unwrap_or(0);
-            pause = pause.max(Duration::from_secs(standstill.max(0).unsigned_abs()) / 20).min(LONGEST_PAUSE);
+            pause = pause
+                .max(Duration::from_secs(standstill.max(0).unsigned_abs()).min(self.start.elapsed()) / 20)
+                .min(LONGEST_PAUSE);
             seen.push((source, rollouts));
         }
         let Self { targets, policy, connection, .. } = self;

@@ -71,16 +71,17 @@ fn pods(deployments: usize, namespaces: usize) -> Result<String> {
     Ok(fixtures::pods(&template, PODS).enumerate().map(pod).collect())
 }
 
-struct Measured {
-    seconds: f64,
+pub struct Measured {
+    pub seconds: f64,
     /// User and system time, of all threads.
     cpu_seconds: f64,
     peak_mebibytes: u64,
-    output: String,
+    pub output: String,
 }
 
 pub fn run(program: &Path) -> Result<()> {
     let (program, folder) = (program.canonicalize()?, tempfile::tempdir()?);
+    crate::explain::run(&program, folder.path())?;
     check(&program, folder.path())?;
     fix(&program, folder.path())
 }
@@ -148,7 +149,7 @@ fn fix(program: &Path, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn measure(program: &Path, folder: &Path, words: &str) -> Result<Measured> {
+pub fn measure(program: &Path, folder: &Path, words: &str) -> Result<Measured> {
     let (output, errors) = (folder.join("output"), folder.join("errors"));
     let mut command = Command::new(program);
     command.args(words.split(' ')).current_dir(folder).stdout(File::create(&output)?).stderr(File::create(&errors)?);

@@ -4,6 +4,7 @@ mod cases;
 mod cluster;
 mod command;
 mod controller;
+mod explain;
 mod fixtures;
 mod latency;
 mod load;

@@ -86,10 +86,11 @@ pub struct Story {
 impl Story {
     pub fn generate(seed: u64) -> Self {
         let (plot, mut rng) = (PLOTS[seed as usize % PLOTS.len()], fastrand::Rng::with_seed(seed));
-        let (is_limited, replicas) = (rng.u8(..4) == 0, rng.i64(1..=3));
+        let (is_limited, replicas) = ((seed / 2 + seed / PLOTS.len() as u64).is_multiple_of(4), rng.i64(1..=3));
         let lasts = match plot {
             LateSecret => 12,
-            SlowStart | RetriedPull | NodePromised | DatabaseStarting => rng.u64(20..90),
+            SlowStart | RetriedPull | NodePromised => rng.u64(20..90),
+            DatabaseStarting => rng.u64(35..65),
             _ => rng.u64(15..30),
         };
         // The default strategy lets a pod go only from four on.
@@ -161,8 +162,11 @@ impl Story {
         match self.plot {
             DatabaseStarting => drop(sandbox.create(&pod("slow", 0, 0))?),
             NodeJoining => {
-                let taints = json!([{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]);
-                let status = json!({"conditions": [{"type": "Ready", "status": "False"}]});
+                let (key, is_ready) =
+                    [("node.kubernetes.io/not-ready", "False"), ("node.cilium.io/agent-not-ready", "True")]
+                        [self.lasts as usize % 2];
+                let taints = json!([{"key": key, "effect": "NoSchedule"}]);
+                let status = json!({"conditions": [{"type": "Ready", "status": is_ready}]});
                 sandbox.add_nodes(self.nodes(), &[json!({"spec": {"taints": taints}, "status": status})])?;
             }
             JobEnding => {
@@ -221,11 +225,14 @@ impl Story {
             // It crashes at once, and after back-offs of 10 and 20 s.
             ("app:2", CrashLoop) => Doing::Crashing(restarts(seconds)),
             ("app:2", FailingProbe) => Doing::Starting(0),
+            // It gets through at its first try after that.
+            ("app:2", DatabaseStarting) if restarts(seconds) <= restarts(Some(self.lasts + 2)) => {
+                Doing::Crashing(restarts(seconds))
+            }
             _ if is_over => Doing::Serving,
             ("app:2", SlowStart) => Doing::Starting(0),
             ("app:2", OneRestart) if seconds < Some(10) => Doing::Crashing(1),
             ("app:2", OneRestart) => Doing::Starting(1),
-            ("app:2", DatabaseStarting) => Doing::Crashing(restarts(seconds)),
             ("app:2", RetriedPull) => Doing::Waiting("ErrImagePull", "failed to pull: 429 Too Many Requests"),
             ("app:2", LateSecret) => Doing::Waiting("CreateContainerConfigError", NO_SECRET),
             _ => Doing::Serving,
