@@ -40,7 +40,12 @@ fn it_goes_back_to_the_last_revision_that_worked_or_says_that_none_is_known_to()
     assert_eq!(target(&with(&[failed, ("web-old-a", "BackOff", "09:00")])), None);
     assert_eq!(target(&with(&never_ready)), None);
     let said = third().run("-n shop web").out;
-    assert!(said.contains("cannot be told") && said.contains("rollout history") && !said.contains("undo"), "{said}");
+    assert!(
+        said.contains("cannot be told")
+            && said.contains("rollout history")
+            && !said.contains("  kubectl -n shop rollout undo"),
+        "{said}"
+    );
 }
 
 #[test]

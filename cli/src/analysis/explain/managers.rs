@@ -139,10 +139,6 @@ impl<'d> Managers<'d> {
         writers.max_by_key(|it| time(&it["time"])).is_none_or(|it| it["manager"] == "helm")
     }
 
-    pub fn history(&self, connection: &Connection) -> Option<String> {
-        self.release().map(|it| format!("{} history {}", connection.helm(it.namespace), it.name))
-    }
-
     /// Finds out whether an ApplicationSet is over the Application.
     pub fn look_up(&mut self, source: &Source) -> Result<()> {
         let (Some(Tool::Argo(Some(app))), Some(live)) = (self.tools.first(), source.live()) else { return Ok(()) };

@@ -140,10 +140,23 @@ impl Case<'_> {
             advice.way_out = self.roll_back(&revisions::judge(rollout, self.source)?);
         }
         if let Some(way) = &mut advice.way_out {
-            let history = format!("{} rollout history {}", self.kubectl(), self.target());
-            advice
-                .inspect
-                .extend(way.commands.is_empty().then(|| self.managers.history(self.connection).unwrap_or(history)));
+            if way.commands.is_empty() {
+                let (history, undo) = match self.managers.release() {
+                    Some(it) => {
+                        let helm = self.connection.helm(it.namespace);
+                        (format!("{helm} history {}", it.name), format!("{helm} rollback {}", it.name))
+                    }
+                    None => {
+                        let (kubectl, target) = (self.kubectl(), self.target());
+                        (
+                            format!("{kubectl} rollout history {target}"),
+                            format!("{kubectl} rollout undo {target} --to-revision"),
+                        )
+                    }
+                };
+                advice.inspect.push(history);
+                way.notes.push(format!("Once you know its number: {undo} NUMBER"));
+            }
             way.notes.splice(..0, (cause.is_own || !has_old_pods).then(|| NO_STRATEGY.into()));
         }
         // A pod that runs may need what any old one holds. One that has yet to start needs the place of one.
