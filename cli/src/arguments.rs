@@ -183,6 +183,21 @@ pub enum PlainFormat {
 }
 
 #[derive(Args)]
+pub struct Diagnosing {
+    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the built-in ones]
+    #[arg(long, value_name = "PATH")]
+    pub settings: Option<PathBuf>,
+
+    /// Take the settings of the policy that is installed in the cluster
+    #[arg(long, conflicts_with = "settings")]
+    pub installed: bool,
+
+    /// The form of the report
+    #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
+    pub format: PlainFormat,
+}
+
+#[derive(Args)]
 pub struct Explain {
     /// The Deployment, as NAME or deploy/NAME [default: each unfinished rollout in the namespace]
     #[arg(conflicts_with = "all_namespaces")]
@@ -203,17 +218,8 @@ pub struct Explain {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["kubeconfig", "context", "installed"])]
     pub cluster: Vec<PathBuf>,
 
-    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the built-in ones]
-    #[arg(long, value_name = "PATH")]
-    pub settings: Option<PathBuf>,
-
-    /// Take the settings of the policy that is installed in the cluster
-    #[arg(long, conflicts_with = "settings")]
-    pub installed: bool,
-
-    /// The form of the report
-    #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
-    pub format: PlainFormat,
+    #[command(flatten)]
+    pub diagnosing: Diagnosing,
 }
 
 #[derive(Args)]
@@ -246,17 +252,8 @@ pub struct Wait {
     #[command(flatten)]
     pub kubeconfig: Kubeconfig,
 
-    /// The policy's settings, bare, in a ClusterAdmissionPolicy or in a profile's folder [default: the built-in ones]
-    #[arg(long, value_name = "PATH")]
-    pub settings: Option<PathBuf>,
-
-    /// Take the settings of the policy that is installed in the cluster
-    #[arg(long, conflicts_with = "settings")]
-    pub installed: bool,
-
-    /// The form of the report
-    #[arg(short = 'o', long, value_enum, default_value_t = PlainFormat::Text)]
-    pub format: PlainFormat,
+    #[command(flatten)]
+    pub diagnosing: Diagnosing,
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

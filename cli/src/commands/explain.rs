@@ -29,7 +29,10 @@ pub fn run(arguments: &Explain) -> Result<Status> {
         Some(live) => Source::of_live(live, scope),
         None => Source::of_files(&arguments.cluster, scope)?,
     };
-    let policy = Policy::load(source.live().filter(|_| arguments.installed), arguments.settings.as_deref())?;
+    let policy = Policy::load(
+        source.live().filter(|_| arguments.diagnosing.installed),
+        arguments.diagnosing.settings.as_deref(),
+    )?;
     let is_left_out = |deployment: &Value| name.is_none() && rollout::is_finished(deployment);
     let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
     let context = Context { source: &source, policy: &policy, connection: &connection };
@@ -38,7 +41,7 @@ pub fn run(arguments: &Explain) -> Result<Status> {
     let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);
     let finished = name.is_none().then_some(finished.len());
     let report = Report { version: 1, deployments, finished, settings: policy.origin, unseen: source.unseen() };
-    terminal::print(|out| match arguments.format {
+    terminal::print(|out| match arguments.diagnosing.format {
         PlainFormat::Text => output::explanation::write(&report, out),
         PlainFormat::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
     })?;

@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod companions;
 pub mod connection;
+mod events;
 pub mod input;
 pub mod installed;
 pub mod live;

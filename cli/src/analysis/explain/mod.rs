@@ -6,5 +6,6 @@ pub mod faults;
 mod managers;
 pub mod releases;
 mod revisions;
+mod rollback;
 mod room;
 mod ways;

@@ -11,7 +11,7 @@ use super::{
     explanation::{Action, Explanation, State, Way},
     managers::Managers,
     revisions::{self, Record, Revision},
-    ways::NO_STRATEGY,
+    rollback::NO_STRATEGY,
 };
 use crate::source::{
     object::{name, namespace, text},

@@ -55,7 +55,8 @@ pub fn run(arguments: &Wait) -> Result<Status> {
     let (start, connection) = (Instant::now(), arguments.kubeconfig.connection());
     let live = Live::connect(&connection)?.quiet();
     let targets = targets::find(arguments, &live)?.into_iter().map(Target::new).collect();
-    let policy = Policy::load(Some(&live).filter(|_| arguments.installed), arguments.settings.as_deref())?;
+    let policy =
+        Policy::load(Some(&live).filter(|_| arguments.diagnosing.installed), arguments.diagnosing.settings.as_deref())?;
     let mut waiter = Waiter { live, policy, connection, targets, start, unseen: BTreeSet::new() };
     waiter.wait(Some(arguments.timeout).filter(|it| !it.is_zero()))?;
     let report = Report {
@@ -66,7 +67,7 @@ pub fn run(arguments: &Wait) -> Result<Status> {
         settings: waiter.policy.origin,
         unseen: Vec::from_iter(waiter.unseen),
     };
-    terminal::print(|out| match arguments.format {
+    terminal::print(|out| match arguments.diagnosing.format {
         PlainFormat::Text => output::explanation::write_wait(&report, out),
         PlainFormat::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),
     })?;
