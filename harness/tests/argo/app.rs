@@ -80,11 +80,12 @@ impl App {
         self.wait_until("compared", is_fresh)["status"]["sync"]["status"].as_str().unwrap().into()
     }
 
-    /// Checks that it is Synced, and that self-heal did not have to write since the last commit.
+    /// Checks that it is Synced, and that self-heal has not kept writing. Argo CD often heals once just after a sync,
+    /// even in a cluster with no webhook.
     #[track_caller]
     pub fn check_calm(&self) {
         let (status, application) = (self.compare(), self.application());
-        assert!(status == "Synced" && heals(&application) == 0, "{application:#}\n{:#}", self.stored());
+        assert!(status == "Synced" && heals(&application) <= 1, "{application:#}\n{:#}", self.stored());
     }
 
     /// Checks that self-heal writes again and again to no effect, and restarts nothing.

@@ -45,8 +45,10 @@ fn highly_available(replicas: i64) -> Value {
     merged(web(replicas), json!({"metadata": {"labels": {"rollout-guard/highly-available": "true"}}}))
 }
 
+/// It gets `Recreate`, though the nodes have free devices.
 fn inference() -> Value {
-    deployment(1, json!({}), json!({"resources": {"limits": {GPU: "1"}}}))
+    let asks = json!({"metadata": {"annotations": {"rollout-guard/gpu-strategy": "Recreate"}}});
+    merged(deployment(1, json!({}), json!({"resources": {"limits": {GPU: "1"}}})), asks)
 }
 
 /// One pod on each of the three nodes, and a strategy in Git that would stick.
