@@ -47,7 +47,7 @@ impl Case<'_> {
         let mut way = Way::new(Action::ChangeStrategy, summary, commands, self.fewest_ready(unavailable));
         if let Some(wake) = self.wake().filter(|_| is_backing_off) {
             way.commands.push(wake);
-            way.notes.push("The patch of the ReplicaSet stops no pod. It ends a wait of up to 1,000 s.".into());
+            way.notes.push("The patch of the ReplicaSet stops no pod. It ends a wait of up to 1,000 s. If that returns, run explain again.".into());
         }
         if let Some(place) = place {
             way.commands.extend(self.release(place));
