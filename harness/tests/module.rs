@@ -79,7 +79,9 @@ fn the_command_and_the_module_decide_alike() {
             "accept"
         };
         assert_eq!(entry["verdict"], verdict, "seed {seed}");
-        let findings = entry["findings"].as_array().unwrap();
+        // Only the command gives advice.
+        let findings =
+            Vec::from_iter(entry["findings"].as_array().unwrap().iter().filter(|it| it["action"] != "advise"));
         assert_eq!(findings.len(), response["auditAnnotations"].as_object().map_or(0, |all| all.len()), "seed {seed}");
         for finding in findings {
             let text = response["auditAnnotations"][finding["code"].as_str().unwrap()].as_str().unwrap();
