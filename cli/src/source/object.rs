@@ -28,6 +28,10 @@ pub fn namespace(object: &Value) -> &str {
     object["metadata"]["namespace"].as_str().unwrap_or("default")
 }
 
+pub fn created(object: &Value) -> Option<i64> {
+    time(&object["metadata"]["creationTimestamp"])
+}
+
 /// The condition of that type, or null.
 pub fn condition<'o>(object: &'o Value, kind: &str) -> &'o Value {
     items(&object["status"]["conditions"]).iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)

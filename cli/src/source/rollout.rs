@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::object::{condition, controller, name, number, text, time};
+use super::object::{condition, controller, created, name, number, text, time};
 
 /// A node that is still not Ready at this age, in seconds, is not joining but broken.
 pub const JOINING: i64 = 300;
@@ -48,6 +48,10 @@ pub struct Rollout {
 
 pub fn replicas(deployment: &Value) -> i64 {
     if deployment["spec"]["replicas"].is_null() { 1 } else { number(&deployment["spec"]["replicas"]) }
+}
+
+pub fn has_ended(pod: &Value) -> bool {
+    matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed")
 }
 
 pub fn is_observed(deployment: &Value) -> bool {
@@ -101,13 +105,13 @@ fn template(owner: &Value) -> Value {
 impl Rollout {
     pub fn new(deployment: Value, mut sets: Vec<Value>, pods: Option<Vec<Value>>, clock: Clock) -> Self {
         // Of two with one template, the controller takes the older.
-        sets.sort_by_key(|set| time(&set["metadata"]["creationTimestamp"]));
+        sets.sort_by_key(created);
         let wanted = template(&deployment);
         let new_set = sets.iter().position(|set| template(set) == wanted).map(|at| sets.remove(at));
         let (sees_pods, mut pods) = (pods.is_some(), pods.unwrap_or_default());
         pods.sort_by(|a, b| name(a).cmp(name(b)));
         let mut take = |test: &dyn Fn(&Value) -> bool| pods.extract_if(.., |pod| test(pod)).collect();
-        let ended = take(&|pod| matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"));
+        let ended = take(&has_ended);
         let terminating = take(&|pod| !pod["metadata"]["deletionTimestamp"].is_null());
         let new_pods = take(&|pod| new_set.as_ref().is_some_and(|set| is_of(pod, set)));
         Self {
@@ -178,7 +182,7 @@ impl Rollout {
         self.new_pods.iter().find(|pod| {
             (node(pod).is_none() && condition(pod, "PodScheduled").is_null())
                 && pod["spec"]["schedulerName"] == "default-scheduler"
-                && self.has_lasted(time(&pod["metadata"]["creationTimestamp"]), seconds)
+                && self.has_lasted(created(pod), seconds)
         })
     }
 
@@ -211,7 +215,7 @@ impl Rollout {
         let deadline =
             if self.is_past_deadline() { number(&self.deployment["spec"]["progressDeadlineSeconds"]) } else { 0 };
         let noted = time(&condition(&self.deployment, "Progressing")["lastUpdateTime"]).map(|it| it - deadline);
-        noted.max(self.new_pods.iter().filter_map(|pod| time(&pod["metadata"]["creationTimestamp"])).max())
+        noted.max(self.new_pods.iter().filter_map(created).max())
     }
 
     /// Whether `seconds` are known to have passed since `then`.

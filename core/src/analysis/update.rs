@@ -28,8 +28,10 @@ impl Manifest<'_> {
 
     /// The same, if an apply will leave `field` as it is there, because neither this one nor the last names it.
     pub(super) fn keeping<'c>(&self, field: &str, cluster: &'c Snapshot) -> Option<Workload<'c>> {
-        let is_named = value_at(self.0.json, &["spec", field]).is_some();
-        self.stored(cluster).filter(|stored| !is_named && last_apply_names(stored, field) == Some(false))
+        if value_at(self.0.json, &["spec", field]).is_some() {
+            return None;
+        }
+        self.stored(cluster).filter(|stored| last_apply_names(stored, field) == Some(false))
     }
 
     /// With the count and the strategy that it will have, if either is another. A strategy of the policy's is left out.

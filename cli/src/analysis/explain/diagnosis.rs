@@ -193,12 +193,12 @@ impl Case<'_> {
         let says = |words: &str| text(&complaint["message"]).contains(words);
         let is_for_itself = REFUSED_FOR_ITSELF.into_iter().any(says);
         let cause = cause.perhaps_helped(self.rollout.is_held_back() && !is_for_itself);
-        let (chance, fix) = match () {
-            () if says("count/replicasets") => {
-                (Chance::None, "delete old ReplicaSets, or have an administrator raise the quota")
-            }
-            () if is_for_itself => (Chance::None, CHANGE_IT),
-            () => (if says("denied") { Chance::Slim } else { Chance::Open }, CHANGE_IT),
+        let (chance, fix) = if says("count/replicasets") {
+            (Chance::None, "delete old ReplicaSets, or have an administrator raise the quota")
+        } else if is_for_itself {
+            (Chance::None, CHANGE_IT)
+        } else {
+            (if says("denied") { Chance::Slim } else { Chance::Open }, CHANGE_IT)
         };
         (cause.chance(chance).own(is_for_itself || self.rollout.new_set.is_none()), Advice::going_back([fix.into()]))
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::explanation::{Cause, Chance, Code, Help};
 use crate::source::{
-    object::{condition, items, name, number, text, time},
+    object::{condition, created, items, name, number, text, time},
     rollout::{Rollout, is_of, is_ready, node},
     rollouts::Source,
 };
@@ -47,7 +47,7 @@ pub fn find<'r>(rollout: &'r Rollout, source: &Source, patience: i64) -> Result<
     }
     Ok(fault.or_else(|| unready().find_map(|pod| gated(pod, rollout))).map(|fault| {
         let since = time(&condition(fault.pod, "Ready")["lastTransitionTime"]);
-        let since = since.or(time(&fault.pod["metadata"]["creationTimestamp"]));
+        let since = since.or(created(fault.pod));
         Fault { cause: fault.cause.since(since), ..fault }
     }))
 }
@@ -136,7 +136,7 @@ fn rejected(rollout: &Rollout) -> Option<Fault<'_>> {
     let ready = rollout.new_pods.iter().filter(|pod| is_ready(pod));
     let progress = ready.filter_map(|pod| time(&condition(pod, "Ready")["lastTransitionTime"])).max();
     let is_rejected = |pod: &&Value| {
-        let (reason, created) = (text(&pod["status"]["reason"]), time(&pod["metadata"]["creationTimestamp"]));
+        let (reason, created) = (text(&pod["status"]["reason"]), created(pod));
         (reason.starts_with("OutOf") || reason.ends_with("Error"))
             && (created > progress && !rollout.has_lasted(created, GRACE))
             && rollout.new_set.as_ref().is_some_and(|set| is_of(pod, set))

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::faults;
 use crate::source::{
-    object::{condition, items, latest_time, text, time},
+    object::{condition, created, items, latest_time, text, time},
     rollout::{Rollout, is_of, is_ready, revision},
     rollouts::Source,
 };
@@ -78,10 +78,9 @@ fn stopped_at_the_outage(set: &Value, rollout: &Rollout) -> bool {
     let outage = time(&available["lastTransitionTime"]).filter(|_| available["status"] == "False");
     let writes = items(&set["metadata"]["managedFields"]).iter().filter(|it| it["subresource"].is_null());
     let scaled = writes.filter_map(|it| time(&it["time"])).max();
-    let created = time(&set["metadata"]["creationTimestamp"]);
     outage
         .zip(scaled)
-        .is_some_and(|(outage, scaled)| created < Some(outage) && (outage - LAG..=outage).contains(&scaled))
+        .is_some_and(|(outage, scaled)| created(set) < Some(outage) && (outage - LAG..=outage).contains(&scaled))
 }
 
 /// A pod worked if it was stopped after running quietly for a while, and failed if its container could not run.

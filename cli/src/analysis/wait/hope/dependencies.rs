@@ -9,7 +9,7 @@ use crate::{
     analysis::explain::{explanation::Code, faults},
     source::{
         live::{Filter, Live},
-        object::{condition, controller, items, name, text, time},
+        object::{condition, controller, created, items, name, text, time},
         rollout::{is_ready, node},
     },
 };
@@ -103,7 +103,6 @@ impl Search<'_> {
     }
 
     fn came_with_it(&self, other: &Value) -> bool {
-        let created = |it: &Value| time(&it["metadata"]["creationTimestamp"]);
         let first = self.rollout.new_pods.iter().filter_map(created).min();
         first.zip(created(other)).is_some_and(|(own, its)| TOGETHER.contains(&(its - own)))
     }

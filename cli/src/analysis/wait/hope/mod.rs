@@ -14,7 +14,7 @@ use crate::{
     },
     source::{
         live::{Filter, Live},
-        object::{latest_time, namespace, time},
+        object::{created, latest_time, namespace},
         rollout::Rollout,
     },
 };
@@ -56,7 +56,7 @@ impl Search<'_> {
         let Some((wanted, _)) = wanted.filter(|_| manifest.duty(&policy.settings) == Duty::Correct) else {
             return Ok(None);
         };
-        let begun = self.rollout.new_set.as_ref().and_then(|set| time(&set["metadata"]["creationTimestamp"]));
+        let begun = self.rollout.new_set.as_ref().and_then(created);
         let has_promised = |it: &Value| it["reason"] == "RolloutWaiting" && Some(latest_time(it)) >= begun;
         let is_coming = source.events(deployment)?.iter().any(has_promised)
             || (self.seconds < CONTROLLER_DELAY

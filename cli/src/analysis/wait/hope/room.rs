@@ -14,8 +14,8 @@ use crate::{
     },
     source::{
         live::Live,
-        object::{condition, controller, items, name, namespace, text, time},
-        rollout::{JOINING, is_finished, node},
+        object::{condition, controller, created, items, name, namespace, text},
+        rollout::{JOINING, has_ended, is_finished, node},
     },
 };
 
@@ -51,7 +51,7 @@ impl Search<'_> {
         }
         let mut found = None;
         let mut see = |it: Value| {
-            let is_young = !self.rollout.has_lasted(time(&it["metadata"]["creationTimestamp"]), JOINING);
+            let is_young = !self.rollout.has_lasted(created(&it), JOINING);
             if is_young && is_unfinished(&it, pod) {
                 found = Some(format!("node {} is joining", name(&it)));
             }
@@ -67,9 +67,7 @@ impl Search<'_> {
         for (name, json) in source.surroundings()?.cluster.objects(POD, room.is_over_quota.then(|| self.namespace())) {
             let pod: Value = json.parse()?;
             let is_near = room.is_over_quota || node(&pod).is_some_and(|it| room.nodes.contains(it));
-            if let Some(owner) =
-                controller(&pod).filter(|_| is_near && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed"))
-            {
+            if let Some(owner) = controller(&pod).filter(|_| is_near && !has_ended(&pod)) {
                 let place = namespace(&pod).to_owned();
                 let owner = (place.clone(), text(&owner["kind"]).into(), text(&owner["name"]).into());
                 owners.entry(owner).or_default().push((place, name.into()));
@@ -81,8 +79,9 @@ impl Search<'_> {
         });
         let Some((place, kind, name)) = owners.keys().next() else { return Ok(None) };
         let pods = Vec::from_iter(owners.values().flatten().cloned());
-        let then = source.without(&pods, || diagnosis::explain(self.rollout, self.context, Want::Cause(&[])))?;
-        let stays = !room.is_over_quota && then.cause.is_some_and(|it| it.chance == Chance::None);
+        let explain = || diagnosis::explain(self.rollout, self.context, Want::Cause(&[]));
+        let stays =
+            !room.is_over_quota && source.without(&pods, explain)?.cause.is_some_and(|it| it.chance == Chance::None);
         Ok((!stays).then(|| format!("{kind} {place}/{name} may give room back")))
     }
 
