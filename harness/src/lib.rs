@@ -3,7 +3,9 @@
 #![expect(missing_docs, reason = "not a public API")]
 
 pub mod api;
+pub mod chart;
 pub mod conformance;
+pub mod crd;
 pub mod host;
 pub mod kubewarden;
 pub mod objects;

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::twist::Autoscaler;
 use crate::{
+    crd::definition,
     objects::merged,
     plane::{Plane, Sandbox},
 };
@@ -22,21 +23,7 @@ const POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 const REACTION: Duration = Duration::from_secs(2);
 
 pub fn install_node_pools(plane: &Plane) -> Result<()> {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    plane
-        .api
-        .create(&json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "nodepools.karpenter.sh", "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-            "spec": {
-                "group": "karpenter.sh",
-                "scope": "Cluster",
-                "names": {"kind": "NodePool", "plural": "nodepools"},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-            },
-        }))
-        .map(drop)
+    plane.api.create(&definition("karpenter.sh", "v1", "NodePool", "nodepools", "Cluster")).map(drop)
 }
 
 /// One cluster-autoscaler, which has one status for all its node groups.

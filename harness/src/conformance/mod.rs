@@ -8,7 +8,7 @@ mod furnish;
 mod machines;
 mod pod_hook;
 mod pulse;
-mod queue;
+pub mod queue;
 mod report;
 mod revision;
 mod rival;

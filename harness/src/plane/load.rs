@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Plane, Sandbox, process::eventually};
-use crate::objects::autoscaler;
+use crate::{crd::definition, objects::autoscaler};
 
 const GROUP: &str = "external.metrics.k8s.io";
 /// The controller looks once in 15 s.
@@ -15,18 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 impl Plane {
     /// Serves the external metric `load`. Call it before the controllers start.
     pub fn serve_load(&self) -> Result<()> {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        self.api.create(&json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("load.{GROUP}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-            "spec": {
-                "group": GROUP,
-                "scope": "Namespaced",
-                "names": {"kind": "ExternalMetricValue", "plural": "load"},
-                "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
-            },
-        }))?;
+        self.api.create(&definition(GROUP, "v1beta1", "ExternalMetricValue", "load", "Namespaced"))?;
         ensure!(eventually(PATIENCE, || self.api.list(&format!("/apis/{GROUP}/v1beta1/load")).is_ok()), "no metric");
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::{fs, net::TcpStream, sync::LazyLock};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use harness::{
+    crd::definition,
     kubewarden::{Kubewarden, NAMESPACE, POLICIES},
     objects::{GPU, merged, node},
     plane::{
@@ -78,19 +79,10 @@ fn configure_argo(plane: &Plane) -> Result<()> {
     for (kind, plural) in
         [("Application", "applications"), ("ApplicationSet", "applicationsets"), ("AppProject", "appprojects")]
     {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let subresources = (kind == "ApplicationSet").then(|| json!({"status": {}}));
-        plane.api.create(&json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.argoproj.io")},
-            "spec": {
-                "group": "argoproj.io",
-                "scope": "Namespaced",
-                "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": subresources}],
-            },
-        }))?;
+        let mut served = definition("argoproj.io", "v1alpha1", kind, plural, "Namespaced");
+        served["spec"]["versions"][0]["subresources"] =
+            (kind == "ApplicationSet").then(|| json!({"status": {}})).into();
+        plane.api.create(&served)?;
         let is_served = || plane.api.list(&format!("/apis/argoproj.io/v1alpha1/{plural}")).is_ok();
         ensure!(eventually(PATIENCE, is_served), "{plural} were never served");
     }

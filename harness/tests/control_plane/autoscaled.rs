@@ -1,7 +1,5 @@
 //! Deploys under the real HorizontalPodAutoscaler controller.
 
-use std::fs;
-
 use crate::support::*;
 
 const PEAK: i64 = 6;
@@ -28,10 +26,7 @@ impl Client {
             }
             Self::Kubectl(words) => bench.kubectl_with(words, &manifest.parse().unwrap()),
             Self::Helm(flag) => {
-                let chart = tempfile::tempdir().unwrap();
-                fs::create_dir(chart.path().join("templates")).unwrap();
-                fs::write(chart.path().join("templates/app.yaml"), manifest).unwrap();
-                fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
+                let chart = harness::chart::with_template(&manifest).unwrap();
                 let words = ["upgrade", "--install", "app", chart.path().to_str().unwrap(), flag];
                 let output = bench.0.run("helm", &words, "").unwrap();
                 let said = String::from_utf8(output.stderr).unwrap();

@@ -1,7 +1,5 @@
 //! Tools that write the same thing again and again.
 
-use std::fs;
-
 use crate::support::*;
 
 const WRITES: [&str; 3] = ["apply -f -", "apply --server-side --force-conflicts -f -", "replace -f -"];
@@ -135,11 +133,8 @@ fn a_server_side_diff_shows_no_drift_and_keep_leaves_what_git_names() {
 fn helm_upgrades_and_rolls_back_with_no_extra_replica_set() {
     let stage = shared_stage();
     let bench = stage.guarded(3, json!({}));
-    let chart = tempfile::tempdir().unwrap();
     let manifest = with_strategy(&bench.app(3), rolling(1, 1)).to_string().replace("app:1", "app:{{ .Values.tag }}");
-    fs::create_dir(chart.path().join("templates")).unwrap();
-    fs::write(chart.path().join("templates/app.yaml"), manifest).unwrap();
-    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
+    let chart = harness::chart::with_template(&manifest).unwrap();
     let upgrade = |tag: u8| format!("upgrade --install app {} --set tag={tag}", chart.path().display());
     for (words, revisions) in [(upgrade(1), 1), (upgrade(1), 1), (upgrade(2), 2), ("rollback app 1".into(), 2)] {
         let output = bench.0.run("helm", &words.split(' ').collect::<Vec<_>>(), "").unwrap();

@@ -114,10 +114,7 @@ fn a_chart_is_forecast_at_its_autoscalers_count_and_advised_by_what_the_cluster_
     bench.kubectl("create poddisruptionbudget app --selector=app=app --min-available=2");
     bench.0.wait_for_autoscaler(2).unwrap();
 
-    let chart = tempfile::tempdir().unwrap();
-    fs::create_dir(chart.path().join("templates")).unwrap();
-    fs::write(chart.path().join("templates/app.yaml"), format!("{app}\n---\n{scaler}")).unwrap();
-    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
+    let chart = harness::chart::with_template(&format!("{app}\n---\n{scaler}")).unwrap();
     let (code, report, errors) =
         check(&stage.plane, &format!("{} --render --live --fail-on stuck", chart.path().display()));
     assert_eq!(code, Some(1), "{report} {errors}");

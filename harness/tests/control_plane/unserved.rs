@@ -1,6 +1,6 @@
 //! The shipped profiles look up Karpenter's and DRA's kinds, which most clusters do not serve.
 
-use harness::plane::Plane;
+use harness::{crd::definition, plane::Plane};
 
 use crate::support::*;
 
@@ -49,19 +49,7 @@ fn check_a_claim_finds_no_template(stage: &Stage) {
 
 /// Another kind of Karpenter's, so that the API server knows the group.
 fn serve_node_claims(plane: &Plane) {
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    let definition = json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "nodeclaims.karpenter.sh"},
-        "spec": {
-            "group": "karpenter.sh",
-            "scope": "Cluster",
-            "names": {"kind": "NodeClaim", "plural": "nodeclaims"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    plane.api.create(&definition).unwrap();
+    plane.api.create(&definition("karpenter.sh", "v1", "NodeClaim", "nodeclaims", "Cluster")).unwrap();
     assert!(eventually(PATIENT, || plane.serves("karpenter.sh/v1")));
 }
 

@@ -1,6 +1,7 @@
 //! Each way out, pasted under each tool, which then deploys again.
 
 use harness::{
+    conformance::queue,
     objects::{HOSTNAME, anti_affinity, rolling},
     plane::{
         Sandbox,
@@ -148,15 +149,7 @@ fn so_it_does_under_a_queue() {
     with_each_tool(|tool| {
         let sandbox = sandbox(&stage, &[], 1);
         let gated = sandbox.deployment(2, json!({"schedulingGates": [{"name": "queue"}]}), json!({}));
-        // It has two places.
-        let queue = || {
-            let (waiting, admitted): (Vec<_>, Vec<_>) =
-                sandbox.pods().unwrap().into_iter().partition(|it| it["spec"]["schedulingGates"].is_array());
-            for pod in waiting.iter().take(2 - admitted.len()) {
-                let path = format!("/api/v1/namespaces/{}/pods/{}", sandbox.name, harness::api::key(pod).1);
-                let _ = stage.plane.api.patch(&path, &json!({"spec": {"schedulingGates": null}}));
-            }
-        };
+        let queue = || queue::admit(&sandbox, 2).unwrap();
         let deployer = Deployer::new(&sandbox, tool);
         deployer.deploy(&[&gated]);
         assert!(sandbox.wait_while(&sandbox.stored().unwrap(), PATIENT, queue).finished);

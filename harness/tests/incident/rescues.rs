@@ -1,8 +1,7 @@
 //! The commands that `explain` prints, pasted.
 
-use std::fs;
-
 use harness::{
+    crd::definition,
     objects::{HOSTNAME, anti_affinity, merged, rolling},
     plane::{Sandbox, process::eventually},
 };
@@ -46,12 +45,7 @@ fn on_a_quiet_cluster_a_rollout_that_drops_its_anti_affinity_is_freed_by_running
 
 /// A chart of `manifest`, whose image's tag is a value.
 fn chart(manifest: &Value) -> TempDir {
-    let chart = tempfile::tempdir().unwrap();
-    fs::create_dir(chart.path().join("templates")).unwrap();
-    fs::write(chart.path().join("templates/app.yaml"), with_image(manifest, "app:{{ .Values.tag }}").to_string())
-        .unwrap();
-    fs::write(chart.path().join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
-    chart
+    harness::chart::with_template(&with_image(manifest, "app:{{ .Values.tag }}").to_string()).unwrap()
 }
 
 fn upgrade(sandbox: &Sandbox, chart: &TempDir, tag: &str) -> String {
@@ -198,11 +192,7 @@ fn argo_cd_and_flux_are_held_before_the_patch_and_released_afterwards() {
     ];
     for (group, kind) in kinds {
         let plural = harness::api::plural(kind);
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let versions = json!([{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}]);
-        let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
-        let head = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"});
-        api.create(&merged(head, json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}))).unwrap();
+        api.create(&definition(group, "v1alpha1", kind, &plural, "Namespaced")).unwrap();
         paste(&stage.plane, &format!("kubectl wait --for=condition=Established crd/{plural}.{group}"));
         sandbox
             .create(&json!({"apiVersion": format!("{group}/v1alpha1"), "kind": kind, "metadata": {"name": "shop"}, "spec": {"a": 1}}))

@@ -12,6 +12,7 @@ use std::{
 use axum::{Router, routing::get};
 use axum_server::tls_rustls::RustlsConfig;
 use harness::{
+    crd::definition,
     objects::{deployment, merged, node, rolling},
     plane::{
         Plane, Sandbox,
@@ -190,12 +191,7 @@ fn a_secret_that_an_operator_is_making_is_waited_for_and_a_scale_up_has_a_deadli
     let plane = plane();
     let sandbox = Sandbox::new(&plane, &[]).unwrap();
     // A stand-in: only the kind's name and that one field are cert-manager's.
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
-    let names = json!({"kind": "Certificate", "plural": "certificates"});
-    let spec = json!({"group": "cert-manager.io", "scope": "Namespaced", "names": names, "versions": versions});
-    let head = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec});
-    plane.api.create(&merged(head, json!({"metadata": {"name": "certificates.cert-manager.io"}}))).unwrap();
+    plane.api.create(&definition("cert-manager.io", "v1", "Certificate", "certificates", "Namespaced")).unwrap();
     let certificate = json!({"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "web"}, "spec": {"secretName": "tls"}});
     assert!(eventually(PATIENT, || sandbox.create(&certificate).is_ok()));
     sandbox.create(&scripted(app("app", 1, "app:1"))).unwrap();

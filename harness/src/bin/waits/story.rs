@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use harness::{
-    api,
+    conformance::queue,
     objects::{HOSTNAME, anti_affinity, merged, rolling},
     plane::{
         Sandbox,
@@ -256,16 +256,7 @@ impl Story {
                 )?;
             }
             JobEnding if is_over => drop(api.send("DELETE", &format!("{pods_path}/job?gracePeriodSeconds=0"), None)),
-            QueueTakenBack => {
-                let (gated, admitted): (Vec<_>, Vec<_>) =
-                    sandbox.pods()?.into_iter().partition(|it| it["spec"]["schedulingGates"].is_array());
-                for pod in gated.iter().take((self.replicas as usize).saturating_sub(admitted.len())) {
-                    let _ = api.patch(
-                        &format!("{pods_path}/{}", api::key(pod).1),
-                        &json!({"spec": {"schedulingGates": null}}),
-                    );
-                }
-            }
+            QueueTakenBack => queue::admit(sandbox, self.replicas)?,
             _ => {}
         }
         Ok(())
