@@ -15,10 +15,16 @@ questions:
     options: [unblock, replace, keep]
   - variable: allowOverrides
     label: Allow overrides
-    description: Whether the skip and gpu-strategy annotations count.
+    description: Whether the skip, gpu-strategy and allow-downtime annotations count.
     group: General
     type: boolean
     default: true
+  - variable: allowDowntime
+    label: Allow downtime
+    description: Whether the last Ready pod may be stopped to make room for its replacement.
+    group: General
+    type: boolean
+    default: false
   - variable: exempt.namespaces
     label: Namespaces
     description: Exempt namespaces, with * as a wildcard.

@@ -58,7 +58,13 @@ impl Severity {
             Code::SpreadAdded | Code::SpreadSoft | Code::SpreadMisses | Code::EmptySelector if replicas == 1 => {
                 Self::Info
             }
-            Code::GpuRecreate | Code::StopFirst | Code::VolumeRecreate | Code::KeepServing | Code::RecreateWaits
+            Code::GpuRecreate
+            | Code::StopFirst
+            | Code::VolumeRecreate
+            | Code::KeepServing
+            | Code::RecreateWaits
+            | Code::WaitsForRoom
+            | Code::VolumeHeld
                 if may_stall =>
             {
                 Self::High

@@ -11,6 +11,7 @@ use crate::{
 
 const SKIP: &str = "rollout-guard/skip";
 const GPU_STRATEGY: &str = "rollout-guard/gpu-strategy";
+pub const ALLOW_DOWNTIME: &str = "rollout-guard/allow-downtime";
 pub const REPLICAS: &str = "rollout-guard/replicas";
 
 pub fn is_auto(workload: &Workload) -> bool {
@@ -21,6 +22,8 @@ pub fn is_auto(workload: &Workload) -> bool {
 pub struct Scope {
     active: Vec<Rule>,
     pub gpu_strategy: GpuStrategy,
+    /// Whether the last Ready pod may be stopped for room that could also come in another way.
+    pub allows_downtime: bool,
     pub auto_replicas: bool,
     /// Annotations that had no effect.
     pub findings: Vec<Finding>,
@@ -38,8 +41,13 @@ impl Scope {
             !exempt && reach.enabled && (labels::selects(&reach.selector, &metadata.labels) || asks())
         };
         let active = Rule::ALL.into_iter().filter(reaches).collect();
-        let mut scope =
-            Self { active, gpu_strategy: settings.gpu.strategy, auto_replicas: false, findings: Vec::new() };
+        let mut scope = Self {
+            active,
+            gpu_strategy: settings.gpu.strategy,
+            allows_downtime: settings.allow_downtime,
+            auto_replicas: false,
+            findings: Vec::new(),
+        };
         if !scope.is_empty() {
             scope.read_annotations(workload, settings.allow_overrides);
         }
@@ -55,7 +63,7 @@ impl Scope {
     }
 
     fn read_annotations(&mut self, workload: &Workload, allow_overrides: bool) {
-        for name in [SKIP, GPU_STRATEGY, REPLICAS] {
+        for name in [SKIP, GPU_STRATEGY, ALLOW_DOWNTIME, REPLICAS] {
             let Some(value) = workload.annotation(name).map(str::trim_ascii) else { continue };
             let refused = match name {
                 REPLICAS => {
@@ -68,6 +76,11 @@ impl Scope {
                     None
                 }
                 SKIP => self.skip(value).map(|word| (word, "gpu, surge, spread, replicas or all")),
+                ALLOW_DOWNTIME => {
+                    let known = value.parse::<bool>().ok();
+                    self.allows_downtime = known.unwrap_or(self.allows_downtime);
+                    known.is_none().then_some((value, "true or false"))
+                }
                 _ => {
                     let known = GpuStrategy::NAMES.iter().find(|(name, _)| *name == value);
                     self.gpu_strategy = known.map_or(self.gpu_strategy, |(_, strategy)| *strategy);

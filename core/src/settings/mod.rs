@@ -44,6 +44,7 @@ pub struct Settings {
     pub(crate) mode: Mode,
     pub(crate) explicit_strategy: ExplicitStrategy,
     pub(crate) allow_overrides: bool,
+    pub(crate) allow_downtime: bool,
     pub(crate) exempt_namespaces: Vec<String>,
     pub(crate) exempt_owner_kinds: Vec<String>,
     pub(crate) gpu: Gpu,
