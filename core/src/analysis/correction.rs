@@ -1,4 +1,4 @@
-//! What the controller and `restore` write to a Deployment that runs. Each write brings its own record.
+//! What the controller writes to a Deployment that runs. Each write brings its own record.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::{
     cluster::Snapshot,
     facts::{Facts, Lookups, Question, Stage},
     finding::{Rule, counted},
-    history::{ANNOTATION, CONSTRAINTS, Derived, Reason, Record, StrategyNote, constraints_of, is_among, stamp},
+    history::{ANNOTATION, Derived, Reason, Record, StrategyNote, stamp},
     json::Edit,
     planner,
     rules::{replicas, scope::Scope},
@@ -15,7 +15,7 @@ use crate::{
     workload::{accelerator, requests, strategy::Strategy},
 };
 
-const RECORD: &[&str] = &["metadata", "annotations", ANNOTATION];
+pub(super) const RECORD: &[&str] = &["metadata", "annotations", ANNOTATION];
 
 /// One write.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,22 +146,5 @@ impl Manifest<'_> {
 
     fn record(&self, record: Record) -> Edit {
         Edit { path: RECORD, value: record.text(Some(&stamp(&self.0))).map(Into::into) }
-    }
-
-    /// Whether the template has constraints of the policy's.
-    pub fn has_our_spread(&self) -> bool {
-        !Record::of(&self.0).spread.is_empty()
-    }
-
-    /// The edits that give it its author's strategy and drop the record; none if it has no record.
-    pub fn restoration(&self, removes_spread: bool) -> Vec<Edit> {
-        let (workload, ours) = (&self.0, Record::of(&self.0).spread);
-        let mut edits = self.note().map(|it| workload.strategy.edits(it.author)).unwrap_or_default();
-        if removes_spread && !ours.is_empty() {
-            let list: Vec<_> = constraints_of(workload).into_iter().filter(|it| !is_among(it, &ours)).collect();
-            edits.push(Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
-        }
-        edits.extend(workload.annotation(ANNOTATION).map(|_| Edit { path: RECORD, value: None }));
-        edits
     }
 }

@@ -6,6 +6,7 @@ mod correction;
 mod forecast;
 mod loss;
 mod manifest;
+mod restoration;
 mod underway;
 mod update;
 
