@@ -93,20 +93,18 @@ impl<'h> HostLists<'h> {
     }
 
     pub fn explain(&self, kind: Kind, operation: &str, error: &str) -> Unavailable {
-        let (cause, fix) = if error.contains("host capability. The violation") {
-            ("a host capability is not granted".into(), format!("add kubernetes/{operation} to hostCapabilities"))
+        let ungranted = |cause, fix| Unavailable { is_ungranted: true, ..Unavailable::new(cause, fix) };
+        if error.contains("host capability. The violation") {
+            ungranted("a host capability is not granted", format!("add kubernetes/{operation} to hostCapabilities"))
         } else if error.contains("not been granted access") {
-            ("not granted".into(), format!("add {} to the policy's contextAwareResources", Unavailable::KINDS))
+            ungranted("not granted", format!("add {} to the policy's contextAwareResources", Unavailable::KINDS))
         } else if is_forbidden(error) {
-            return self.denied(kind, user_in(error));
+            self.denied(kind, user_in(error))
         } else {
             let text = error.rsplit("evaluation failure: ").next().unwrap_or(error);
-            (
-                format!("{operation} failed with {}", shown(text)),
-                "check that the policy server can reach the API server".into(),
-            )
-        };
-        Unavailable { cause, fix }
+            let cause = format!("{operation} failed with {}", shown(text));
+            Unavailable::new(cause, "check that the policy server can reach the API server")
+        }
     }
 }
 

@@ -19,9 +19,11 @@ impl HostLists<'_> {
 
     /// The server reads the role as itself, and only the role itself allows that. So an answer proves the binding.
     fn by_role(&self, name: &str, kind: Kind) -> Found<()> {
-        let unbound = |user: Option<&str>| Unavailable {
-            cause: format!("the policy server cannot read ClusterRole {}", shown(name)),
-            fix: self.grant(user.or(Some(STOCK_ACCOUNT))),
+        let unbound = |user: Option<&str>| {
+            Unavailable::new(
+                format!("the policy server cannot read ClusterRole {}", shown(name)),
+                self.grant(user.or(Some(STOCK_ACCOUNT))),
+            )
         };
         let role = match self.fetch(CLUSTER_ROLE, None, name, false) {
             Err(error) if is_forbidden(error) => return Err(unbound(user_in(error))),
@@ -30,10 +32,10 @@ impl HostLists<'_> {
         let role: ClusterRole =
             serde_json::from_str(role.ok_or_else(|| unbound(None))?).map_err(|_| Unavailable::garbled())?;
         ["list", "watch"].iter().find(|verb| !role.allows(verb, kind)).map_or(Ok(()), |verb| {
-            Err(Unavailable {
-                cause: format!("ClusterRole {} lacks {verb} on {}", shown(name), kind.plural),
-                fix: self.grant(None),
-            })
+            Err(Unavailable::new(
+                format!("ClusterRole {} lacks {verb} on {}", shown(name), kind.plural),
+                self.grant(None),
+            ))
         })
     }
 
@@ -42,10 +44,10 @@ impl HostLists<'_> {
         let may = |verb| match self.may(account, verb, kind) {
             // Under kwctl the host is a person, whom no role of ours lets ask.
             Err(error) if user_in(error).is_some_and(|user| !user.starts_with("system:serviceaccount:")) => Ok(false),
-            Err(error) if is_forbidden(error) && self.settings.service_account().is_some() => Err(Unavailable {
-                cause: "RBAC denies the access check".into(),
-                fix: "grant the policy server create on subjectaccessreviews, or set cluster.role".into(),
-            }),
+            Err(error) if is_forbidden(error) && self.settings.service_account().is_some() => Err(Unavailable::new(
+                "RBAC denies the access check",
+                "grant the policy server create on subjectaccessreviews, or set cluster.role",
+            )),
             reply => reply.map_err(|error| self.explain(kind, "can_i", error)),
         };
         match may("list")? {
@@ -77,7 +79,7 @@ impl HostLists<'_> {
 
     pub fn denied(&self, kind: Kind, user: Option<&str>) -> Unavailable {
         let cause = format!("RBAC denies one of {} on {}", kind.verbs.join(", "), kind.plural);
-        Unavailable { cause, fix: self.grant(user.or(Some(STOCK_ACCOUNT))) }
+        Unavailable::new(cause, self.grant(user.or(Some(STOCK_ACCOUNT))))
     }
 
     /// The command that makes the role whole, and binds it to `user`.

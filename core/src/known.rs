@@ -104,6 +104,8 @@ impl Answer {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Missing {
     Lookup(Kind),
+    /// The policy was installed without the grant for this kind.
+    Ungranted(Kind),
     /// The command has no cluster, or may not list this kind.
     Hidden(Kind),
     /// The pod holds something exclusive, which only this kind can tell about.
@@ -150,6 +152,10 @@ pub enum Missing {
 }
 
 impl Missing {
+    pub fn is_failed_lookup(&self) -> bool {
+        matches!(self, Self::Lookup(_) | Self::Ungranted(_))
+    }
+
     /// Whether the pod holds something that a second pod could be kept from.
     pub fn is_exclusive(&self) -> bool {
         use Missing::{AbsentClaim, MayBeExclusive, NotListed, UncountedDevice, UnpinnedVolume};
@@ -159,7 +165,7 @@ impl Missing {
     /// A clause that says what is not known.
     pub fn reason(&self) -> String {
         match self {
-            Self::Lookup(kind) => format!("the {} lookup failed", kind.name),
+            Self::Lookup(kind) | Self::Ungranted(kind) => format!("the {} lookup failed", kind.name),
             Self::NotListed { holds, .. } => format!("the pod holds {holds}"),
             Self::Hidden(kind) => format!("the cluster's {} are not known", kind.plural),
             Self::PodsNotListed => "pods are not listed".into(),
@@ -190,7 +196,9 @@ impl Missing {
     /// What would settle it. `listed` is `cluster.lookups`.
     pub fn fix(&self, listed: &[Kind]) -> String {
         match self {
-            Self::Lookup(kind) => format!("an administrator can make the {} lookup available", kind.name),
+            Self::Lookup(kind) | Self::Ungranted(kind) => {
+                format!("an administrator can make the {} lookup available", kind.name)
+            }
             Self::Hidden(kind) => how_to_look_up(&[kind], &[kind]),
             Self::NotListed { kind, .. } => how_to_look_up(&[kind], listed),
             Self::AbsentClaim(_) => "create that PersistentVolumeClaim before the Deployment".into(),

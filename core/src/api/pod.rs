@@ -9,6 +9,7 @@ const MASKS: &[&str] = &[
     "metadata.deletionTimestamp",
     "metadata.finalizers",
     "metadata.labels",
+    "metadata.name",
     "metadata.namespace",
     "metadata.ownerReferences.controller",
     "metadata.ownerReferences.kind",
@@ -29,6 +30,7 @@ const MASKS: &[&str] = &[
     "spec.priority",
     "spec.resourceClaims",
     "spec.resources",
+    "spec.restartPolicy",
     "spec.schedulerName",
     "spec.schedulingGates",
     "spec.tolerations.effect",
@@ -36,6 +38,7 @@ const MASKS: &[&str] = &[
     "spec.tolerations.operator",
     "spec.tolerations.value",
     "spec.topologySpreadConstraints.whenUnsatisfiable",
+    "spec.volumes.persistentVolumeClaim.claimName",
     "status.conditions.reason",
     "status.containerStatuses.name",
     "status.containerStatuses.resources.requests",
@@ -58,6 +61,7 @@ view! {
     }
 
     struct PodMetadata<'a> {
+        "name" name: Text<'a>,
         "namespace" namespace: Text<'a>,
         "labels" labels: Pairs<'a>,
         "deletionTimestamp" deletion_timestamp: Option<Text<'a>>,
@@ -95,6 +99,7 @@ view! {
         "topologySpreadConstraints" spreads: Vec<SpreadConstraint<'a>>,
         "hostNetwork" host_network: bool,
         "volumes" volumes: Vec<Volume<'a>>,
+        "restartPolicy" restart_policy: Text<'a>,
         "schedulerName" scheduler_name: Text<'a>,
         "priorityClassName" priority_class: Text<'a>,
         "priority" priority: i32,
@@ -255,6 +260,11 @@ impl<'a> PodSpec<'a> {
 impl Pod<'_> {
     pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether the pod runs to completion, as a Job's pod does, and then gives its room back.
+    pub fn is_batch(&self) -> bool {
+        matches!(&*self.spec.restart_policy, "Never" | "OnFailure")
     }
 
     pub fn is_daemon(&self) -> bool {

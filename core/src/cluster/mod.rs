@@ -28,15 +28,22 @@ pub struct Unavailable {
     pub cause: String,
     /// What an administrator can do.
     pub fix: String,
+    /// Whether the policy was installed without this lookup, as opposed to a lookup that should work and does not.
+    pub is_ungranted: bool,
 }
 
 impl Unavailable {
     /// In a `fix`, this stands for all the kinds that it is for.
     pub const KINDS: &str = "{kinds}";
 
+    /// A lookup that should work, and does not.
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into(), is_ungranted: false }
+    }
+
     /// An answer that cannot be read.
     pub fn garbled() -> Self {
-        Self { cause: "the host's reply is unreadable".into(), fix: "check the policy server's log".into() }
+        Self::new("the host's reply is unreadable", "check the policy server's log")
     }
 }
 

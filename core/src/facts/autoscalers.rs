@@ -64,7 +64,7 @@ pub fn scale_up(
 fn leaves_a_pod_waiting(scan: &NodeScan, lookups: &Lookups) -> bool {
     let pending = match lookups.may_list_pods().and_then(|()| lookups.ask(POD, |cluster| cluster.pending_pods())) {
         Known::Yes(pending) => pending,
-        other => return other.failure() == Some(Missing::Lookup(POD)),
+        other => return other.failure().is_some_and(|missing| missing.is_failed_lookup()),
     };
     let mut pods: Vec<_> = pending.into_iter().filter_map(index::read).collect();
     pods.retain(|pod| pod.wants_a_node() && pod.spec.priority >= node_groups::LEAST_PRIORITY);

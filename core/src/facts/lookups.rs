@@ -51,8 +51,9 @@ impl<'c> Lookups<'c> {
     }
 
     fn log(&self, kind: Kind, why: Unavailable) -> Missing {
+        let missing = if why.is_ungranted { Missing::Ungranted(kind) } else { Missing::Lookup(kind) };
         self.failures.borrow_mut().push((kind, why));
-        Missing::Lookup(kind)
+        missing
     }
 
     /// In an order that does not depend on the cluster's.

@@ -42,7 +42,7 @@ impl ScaleUp {
     }
 
     pub fn add_unknown(&mut self, why: Missing) {
-        if !matches!(self.open_ended, Some(Missing::Lookup(_))) {
+        if !self.open_ended.as_ref().is_some_and(Missing::is_failed_lookup) {
             self.open_ended = Some(why);
         }
         self.opens_domains = true;
