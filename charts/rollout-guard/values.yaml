@@ -24,12 +24,13 @@ controller:
   # If empty, the one that `make push` published beside the module.
   image: ""
   imagePullSecrets: []
-  # A second replica takes over within 15 s.
-  replicas: 1
+  # One leads. The other stands by, on another node if there is one, and takes over when the Lease lapses.
+  replicas: 2
   # Enough for 5,000 nodes and 150,000 pods.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
+  # The chart that `make push` publishes also names the architecture of the image that it pushed.
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []
   priorityClassName: ""

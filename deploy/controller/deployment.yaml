@@ -1,31 +1,37 @@
+# scripts/render-controller writes this file from the chart.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: rollout-guard-controller
-  namespace: kubewarden
+  name: "rollout-guard-controller"
+  namespace: "kubewarden"
 spec:
-  replicas: 1
-  # Its own rollout must not need room. Meanwhile the policy works on proof.
+  replicas: 2
+  # Its own rollout must not need room. With one replica, the policy works on proof meanwhile.
   strategy:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
-    matchLabels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: rollout-guard}
+    matchLabels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: "rollout-guard"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: rollout-guard}
+      labels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: "rollout-guard"}
     spec:
-      serviceAccountName: rollout-guard-controller
-      nodeSelector: {kubernetes.io/os: linux}
+      serviceAccountName: "rollout-guard-controller"
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      # The replicas take different nodes where there are several, and still run where there is one.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: "rollout-guard"}
+      # The image names a numeric user. OpenShift refuses a pod that names one itself.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
-          # A placeholder: `make push` prints the value to put here.
-          image: registry.example.com/policies/rollout-guard-controller:v0.3.0
-          args: [--policy, rollout-guard, --metrics-address, "0.0.0.0:9465"]
+          image: "registry.example.com/policies/rollout-guard-controller:v0.3.0"
+          args: [--policy, "rollout-guard", --metrics-address, "0.0.0.0:9465"]
           ports:
             - {name: metrics, containerPort: 9465}
           livenessProbe:
@@ -33,9 +39,7 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
-          resources:
-            requests: {cpu: 50m, memory: 128Mi}
-            limits: {memory: 512Mi}
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"50m","memory":"128Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

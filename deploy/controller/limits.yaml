@@ -1,8 +1,9 @@
+# scripts/render-controller writes this file from the chart.
 # RBAC alone would let the controller's account change any image, and delete any pod.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: rollout-guard-controller
+  name: "rollout-guard-controller"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -15,34 +16,55 @@ spec:
   variables:
     - {name: new, expression: dyn(object)}
     - {name: old, expression: dyn(oldObject)}
-    # Each is a map after and before the write, and the keys that may differ.
+    - {name: isPod, expression: request.resource.resource == 'pods'}
+    - {name: isDeployment, expression: request.resource.resource == 'deployments'}
+    - {name: oldAnnotations, expression: "variables.old.metadata.?annotations.orValue({})"}
+    # Each part is a map after and before the write, and the keys that may differ.
     - name: parts
       expression: |-
-        request.resource.resource == 'pods' ? [] : [
+        variables.isPod ? [] : [
           [variables.new.spec, variables.old.spec, dyn(['strategy', 'replicas'])],
-          [variables.new.metadata, variables.old.metadata, dyn(['annotations', 'generation', 'managedFields'])],
-          [variables.new.metadata.?annotations.orValue({}), variables.old.metadata.?annotations.orValue({}), dyn(['rollout-guard/applied'])],
+          [variables.new.metadata, variables.old.metadata, dyn(['annotations', 'labels', 'generation', 'managedFields'])],
           [variables.new.?status.orValue({}), variables.old.?status.orValue({}), dyn(['conditions'])]
         ]
+    # The keys of the annotations and of the labels that the write adds, changes or removes.
+    - name: changedKeys
+      expression: |-
+        variables.isPod ? [] : [
+          [variables.new.metadata.?annotations.orValue({}), variables.oldAnnotations],
+          [variables.new.metadata.?labels.orValue({}), variables.old.metadata.?labels.orValue({})]
+        ].map(pair,
+          pair[0].filter(key, !(key in pair[1]) || pair[0][key] != pair[1][key]) +
+          pair[1].filter(key, !(key in pair[0])))
   validations:
-    - message: it may change only the strategy, the replicas, rollout-guard/applied and a ReplicaSet's conditions
+    - message: it may change only the strategy, the replicas and a ReplicaSet's conditions
       expression: |-
-        variables.parts.all(it,
-          it[0].all(key, key in it[2] || (key in it[1] && it[0][key] == it[1][key])) &&
-          it[1].all(key, key in it[2] || key in it[0]))
-    - message: it may change only a count that is auto, and never to 0
+        variables.parts.all(part,
+          part[0].all(key, key in part[2] || (key in part[1] && part[0][key] == part[1][key])) &&
+          part[1].all(key, key in part[2] || key in part[0]))
+    # Another webhook may stamp each write, and what it adds cannot be told from the controller's own change.
+    - message: it may change no annotation or label that steers rollout-guard, Kubernetes or a deploy tool
       expression: |-
-        request.resource.resource != 'deployments' || variables.new.spec.replicas == variables.old.spec.replicas ||
-        (variables.new.spec.replicas > 0 && 'rollout-guard/replicas' in variables.parts[2][1])
+        variables.changedKeys.all(keys, keys.all(key, variables.isDeployment && (
+          key in ['rollout-guard/applied', 'kubernetes.io/change-cause'] || !(
+            key.matches('^(rollout-guard|([^/]+[.])?((kubernetes|k8s|x-k8s|argoproj|fluxcd)[.]io|helm[.]sh))/')))))
+    - message: it may change only a count that is auto or was kept for an autoscaler, and never to 0
+      expression: |-
+        !variables.isDeployment || variables.new.spec.replicas == variables.old.spec.replicas ||
+        (variables.new.spec.replicas > 0 && (
+          'rollout-guard/replicas' in variables.oldAnnotations ||
+          ('rollout-guard/applied' in variables.oldAnnotations &&
+            variables.oldAnnotations['rollout-guard/applied'].contains(
+              '{"kept":' + string(variables.old.spec.replicas) + ',"manifest":' + string(variables.new.spec.replicas) + '}'))))
     - message: it may delete only a ReplicaSet's pod that has no node
       expression: |-
-        request.resource.resource != 'pods' || (!has(variables.old.spec.nodeName) &&
-          variables.old.metadata.?ownerReferences.orValue([]).exists(it, it.kind == 'ReplicaSet'))
+        !variables.isPod || (!has(variables.old.spec.nodeName) &&
+          variables.old.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'ReplicaSet'))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: rollout-guard-controller
+  name: "rollout-guard-controller"
 spec:
-  policyName: rollout-guard-controller
+  policyName: "rollout-guard-controller"
   validationActions: [Deny]

@@ -1,13 +1,14 @@
+# scripts/render-controller writes this file from the chart.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: rollout-guard-controller
-  namespace: kubewarden
+  name: "rollout-guard-controller"
+  namespace: "kubewarden"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: rollout-guard-controller
+  name: "rollout-guard-controller"
 rules:
   # What the planner reads.
   - apiGroups: [""]
@@ -26,15 +27,25 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
     verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
+  # These show which pods serve a webhook that must admit their own replacements.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list, watch]
   - apiGroups: [policies.kubewarden.io]
     resources: [clusteradmissionpolicies]
-    resourceNames: [rollout-guard]
+    resourceNames: ["rollout-guard"]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [replicasets]
@@ -57,52 +68,53 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: rollout-guard-controller
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rollout-guard-controller}
+  name: "rollout-guard-controller"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "rollout-guard-controller"}
 subjects:
-  - {kind: ServiceAccount, name: rollout-guard-controller, namespace: kubewarden}
+  - {kind: ServiceAccount, name: "rollout-guard-controller", namespace: "kubewarden"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: rollout-guard-controller
-  namespace: kubewarden
+  name: "rollout-guard-controller"
+  namespace: "kubewarden"
 rules:
   # RBAC cannot limit a create by name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # The first Lease is the signal to the policy, and the second elects the leader.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [rollout-guard]
+    resourceNames: ["rollout-guard", "rollout-guard-leader"]
     verbs: [get, patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: rollout-guard-controller
-  namespace: kubewarden
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rollout-guard-controller}
-subjects:
-  - {kind: ServiceAccount, name: rollout-guard-controller, namespace: kubewarden}
 ---
 # The policy server reads the Lease.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: rollout-guard-lease
-  namespace: kubewarden
+  name: "rollout-guard-lease"
+  namespace: "kubewarden"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [rollout-guard]
+    resourceNames: ["rollout-guard"]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: rollout-guard-lease
-  namespace: kubewarden
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rollout-guard-lease}
+  name: "rollout-guard-controller"
+  namespace: "kubewarden"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "rollout-guard-controller"}
 subjects:
-  - {kind: ServiceAccount, name: policy-server, namespace: kubewarden}
+  - {kind: ServiceAccount, name: "rollout-guard-controller", namespace: "kubewarden"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "rollout-guard-lease"
+  namespace: "kubewarden"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "rollout-guard-lease"}
+subjects:
+  - {kind: ServiceAccount, name: "policy-server", namespace: "kubewarden"}

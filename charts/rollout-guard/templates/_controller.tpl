@@ -14,3 +14,18 @@ it needs Kubernetes 1.30, whose ValidatingAdmissionPolicy limits what it can wri
 controller.image is empty, and the module is not where make push puts it
 {{- end -}}
 {{- end -}}
+
+{{/* The labels by which the settings' selectors choose Deployments, as a JSON list. */}}
+{{- define "rollout-guard.selectorKeys" -}}
+{{- $keys := list -}}
+{{- range $section := .Values.settings -}}
+  {{- if kindIs "map" $section -}}
+    {{- $selector := $section.selector | default dict -}}
+    {{- $keys = concat $keys (keys ($selector.matchLabels | default dict)) -}}
+    {{- range $selector.matchExpressions -}}
+      {{- $keys = append $keys .key -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- $keys | uniq | sortAlpha | toJson -}}
+{{- end -}}

@@ -9,7 +9,7 @@ metadata:
   namespace: {{ quote $account.namespace }}
 spec:
   replicas: {{ .Values.controller.replicas }}
-  # Its own rollout must not need room. Meanwhile the policy works on proof.
+  # Its own rollout must not need room. With one replica, the policy works on proof meanwhile.
   strategy:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
@@ -24,10 +24,16 @@ spec:
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      # The replicas take different nodes where there are several, and still run where there is one.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: {{ quote .Release.Name }}}
+      # The image names a numeric user. OpenShift refuses a pod that names one itself.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller

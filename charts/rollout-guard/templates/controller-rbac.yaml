@@ -31,11 +31,21 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
     verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
+    verbs: [list, watch]
+  # These show which pods serve a webhook that must admit their own replacements.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     verbs: [list, watch]
   - apiGroups: [policies.kubewarden.io]
     resources: [clusteradmissionpolicies]
@@ -79,9 +89,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # The first Lease is the signal to the policy, and the second elects the leader.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ quote .Release.Name }}]
+    resourceNames: [{{ quote .Release.Name }}, {{ printf "%s-leader" .Release.Name | quote }}]
     verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

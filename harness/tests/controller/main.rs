@@ -7,6 +7,7 @@ mod corrections;
 mod failures;
 mod limits;
 mod monitoring;
+mod placement;
 mod restore;
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};

@@ -28,10 +28,14 @@ fn the_pulled_image_leads_with_only_what_a_pod_has_and_follows_the_installed_pol
     assert!(doctor().contains("nothing holds the Lease"));
 
     let path = format!("/apis/apps/v1/namespaces/{RANCHER_NAMESPACE}/deployments/rollout-guard-controller");
-    let container = plane.api.get(&path).unwrap()["spec"]["template"]["spec"]["containers"][0].take();
+    let pod = plane.api.get(&path).unwrap()["spec"]["template"]["spec"].take();
+    let container = &pod["containers"][0];
     let (image, root) = (container["image"].as_str().unwrap(), plane.credentials.file("root"));
     let config: Value =
         serde_json::from_slice(&registry::blob(image, &registry::manifest(image).unwrap()["config"]).unwrap()).unwrap();
+    assert!(config["architecture"].is_string() && pod["nodeSelector"]["kubernetes.io/arch"] == config["architecture"]);
+    // A kubelet can hold an image to `runAsNonRoot` only if its user is a number.
+    assert!(!pod.to_string().contains("runAsUser") && config["config"]["User"] == "65532:65532");
     let (layer, secrets) =
         (plane.credentials.file("layer.tar.gz"), root.join("var/run/secrets/kubernetes.io/serviceaccount"));
     fs::create_dir_all(&secrets).unwrap();

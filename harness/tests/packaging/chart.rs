@@ -175,3 +175,25 @@ fn monitoring_is_an_option_and_the_controller_needs_an_image() {
     let objects = render(json!({"monitoring": all, "module": "https://example.com/policy.wasm"})).unwrap();
     assert!(objects.len() == 3 && settings(&objects, "rollout-guard").get("controller").is_none(), "{objects:?}");
 }
+
+#[test]
+fn the_controllers_kustomize_manifests_are_those_that_the_chart_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut script = Command::new(project::path("scripts/render-controller"));
+    assert!(script.arg(folder.path()).env_remove("KUBECONFIG").status().unwrap().success());
+    for name in ["deployment.yaml", "limits.yaml", "rbac.yaml"] {
+        let rendered = project::read(&folder.path().join(name)).unwrap();
+        assert!(rendered == crate::text(&format!("deploy/controller/{name}")), "run scripts/render-controller");
+    }
+}
+
+#[test]
+fn the_controller_may_not_change_a_label_that_the_settings_select_by() {
+    let by_tier = json!({"matchExpressions": [{"key": "example.com/tier", "operator": "Exists"}]});
+    let selectors = json!({"mode": "warn", "spread": {"selector": {"matchLabels": {"team": "shop"}}}, "surge": {"selector": by_tier}});
+    let objects = render(json!({"settings": selectors})).unwrap();
+    let validations = &find(&objects, "ValidatingAdmissionPolicy", "rollout-guard-controller")["spec"]["validations"];
+    let names_both =
+        |rule: &Value| rule["expression"].as_str().unwrap().contains(r#"|| key in ["example.com/tier","team"]"#);
+    assert!(items(validations).any(names_both), "{validations}");
+}

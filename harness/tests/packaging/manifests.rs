@@ -7,7 +7,7 @@ use harness::{
     objects::{create_request, merged, node},
     project,
 };
-use rollout_guard_core::{AUTOSCALER, KINDS};
+use rollout_guard_core::KINDS;
 use serde_json::{Value, json};
 
 use crate::{file, items, text};
@@ -130,8 +130,7 @@ fn the_control_plane_example_does_what_it_says() {
 fn the_controller_may_watch_each_kind_that_the_planner_reads() {
     let role = project::objects(&project::path("deploy/controller/rbac.yaml")).unwrap();
     let rights = rights_of(role.iter().find(|it| it["kind"] == "ClusterRole").unwrap());
-    // Only admission reads autoscalers.
-    for (it, verb) in KINDS.iter().filter(|it| **it != AUTOSCALER).flat_map(|it| [(it, "list"), (it, "watch")]) {
+    for (it, verb) in KINDS.iter().flat_map(|it| [(it, "list"), (it, "watch")]) {
         assert!(
             rights.contains(&format!("{verb} {}/{} {}", it.group(), it.plural, it.only_name.unwrap_or(""))),
             "{it:?}"
