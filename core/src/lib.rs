@@ -24,7 +24,7 @@ mod rules;
 mod settings;
 mod workload;
 
-pub use analysis::{Action, Correction, Duty, Forecast, Loss, Manifest, Remainder, Underway};
+pub use analysis::{Action, Correction, Duty, Forecast, Loss, Manifest, Remainder, Removal, Underway};
 pub use api::{
     AUTOSCALER, BUDGET, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS, Kind, LEASE,
     LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE, SERVICE,

@@ -23,6 +23,8 @@ pub struct World {
     pub objects: Vec<Value>,
     pub settings: Value,
     pub user: &'static str,
+    /// The field manager that requests name, if it is not empty.
+    pub manager: &'static str,
     pub interference: Interference,
     calls: RefCell<Vec<(String, Value)>>,
 }
@@ -45,6 +47,7 @@ pub fn nodes(count: usize) -> World {
             "cluster": {"lookups": ["Node", "Deployment"], "serviceAccount": STOCK_ACCOUNT},
         }),
         user: "developer",
+        manager: "",
         interference: Box::new(|_, _| None),
         calls: RefCell::default(),
     }
@@ -113,6 +116,10 @@ impl World {
         Self { user, ..self }
     }
 
+    pub fn manager(self, manager: &'static str) -> Self {
+        Self { manager, ..self }
+    }
+
     pub fn interfering(self, interference: impl Fn(&str, &Value) -> Option<Result<String, String>> + 'static) -> Self {
         Self { interference: Box::new(interference), ..self }
     }
@@ -167,7 +174,10 @@ impl World {
         }))
     }
 
-    pub fn admit(&self, request: Value) -> Reply {
+    pub fn admit(&self, mut request: Value) -> Reply {
+        if !self.manager.is_empty() {
+            request["options"]["fieldManager"] = self.manager.into();
+        }
         let payload = json!({"request": request, "settings": self.settings});
         self.send(payload.to_string().as_bytes(), payload["request"]["object"].clone())
     }

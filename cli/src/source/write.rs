@@ -30,6 +30,11 @@ pub fn our_entry(object: &Value) -> Option<usize> {
     entries.iter().position(|it| it["manager"] == MANAGER).filter(|_| entries.len() > 1)
 }
 
+/// Whether the controller or `restore` has patched the object.
+pub fn is_written_by_us(object: &Value) -> bool {
+    items(&object["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == MANAGER)
+}
+
 impl Live {
     /// `patch` is a JSON patch if it is a list, and otherwise a merge patch. `name` may end in a subresource.
     pub fn patch(&self, path: &str, name: &str, patch: Value) -> Result<Value> {
@@ -63,11 +68,15 @@ impl Live {
 
     /// Fails with a conflict if the pod has changed since it was read, as by getting a node.
     pub fn delete_pod(&self, pod: &Value) -> Result<()> {
-        let path = Self::path("v1", Some(namespace(pod)), "pods")?;
-        let version = pod["metadata"]["resourceVersion"].as_str().map(String::from);
+        self.delete_unchanged(&Self::path("v1", Some(namespace(pod)), "pods")?, pod)
+    }
+
+    /// Fails with a conflict if the object, which is under `path`, has changed since it was read.
+    pub fn delete_unchanged(&self, path: &str, object: &Value) -> Result<()> {
+        let version = object["metadata"]["resourceVersion"].as_str().map(String::from);
         let preconditions = Preconditions { resource_version: version, uid: None };
-        let request = Request::new(path).delete(name(pod), &DeleteParams::default().preconditions(preconditions))?;
+        let request = Request::new(path).delete(name(object), &DeleteParams::default().preconditions(preconditions))?;
         let reply = self.runtime.block_on(self.client.request_text(request));
-        reply.map(drop).with_context(|| format!("cannot delete pod {} at {}", name(pod), self.server))
+        reply.map(drop).with_context(|| format!("cannot delete {path}/{} at {}", name(object), self.server))
     }
 }

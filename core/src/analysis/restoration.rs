@@ -6,21 +6,40 @@ use crate::{
     json::Edit,
 };
 
+/// Which of the policy's additions to the pod template are to go. Removing any of them restarts the pods.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Removal {
+    /// The topology spread.
+    pub spread: bool,
+}
+
 impl Manifest<'_> {
     /// Whether the template has constraints of the policy's.
     pub fn has_our_spread(&self) -> bool {
         !Record::of(&self.0).spread.is_empty()
     }
 
-    /// The edits that give it its author's strategy and drop the record; none if it has no record.
-    pub fn restoration(&self, removes_spread: bool) -> Vec<Edit> {
-        let (workload, ours) = (&self.0, Record::of(&self.0).spread);
-        let mut edits = self.note().map(|it| workload.strategy.edits(it.author)).unwrap_or_default();
-        if removes_spread && !ours.is_empty() {
-            let list: Vec<_> = constraints_of(workload).into_iter().filter(|it| !is_among(it, &ours)).collect();
+    /// Whether pods of an earlier template remain. Another strategy could then stop some of them at once.
+    pub fn has_unfinished_rollout(&self) -> bool {
+        self.0.is_replacing_pods()
+    }
+
+    /// The edits that give the Deployment its author's strategy. The record goes, except for what it says of additions
+    /// that stay in the template, so that a later run can still remove those. There are no edits once that is done.
+    pub fn restoration(&self, removal: Removal) -> Vec<Edit> {
+        let (workload, record) = (&self.0, Record::of(&self.0));
+        let mut edits = record.strategy.map(|note| workload.strategy.edits(note.author)).unwrap_or_default();
+        let mut left = Record { spread: record.spread, ..Record::default() };
+        if removal.spread && !left.spread.is_empty() {
+            let mut list = constraints_of(workload);
+            list.retain(|constraint| !is_among(constraint, &left.spread));
             edits.push(Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
+            left.spread.clear();
         }
-        edits.extend(workload.annotation(ANNOTATION).map(|_| Edit { path: RECORD, value: None }));
+        let text = left.text(None);
+        if text.as_deref() != workload.annotation(ANNOTATION) {
+            edits.push(Edit { path: RECORD, value: text.map(Into::into) });
+        }
         edits
     }
 }

@@ -31,6 +31,7 @@ view! {
     struct FieldManager<'a> {
         "manager" name: Text<'a>,
         "operation" operation: Text<'a>,
+        "subresource" subresource: Text<'a>,
         "time" time: Text<'a>,
         "fieldsV1" fields: Option<&'a RawValue>,
     }

@@ -2,13 +2,15 @@
 
 mod author;
 mod change;
+mod count;
 mod record;
 mod template;
 mod webhook;
 
 pub use author::{Authorship, LAST_APPLIED};
 pub use change::Change;
-pub use record::{ANNOTATION, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote};
+pub use count::ManifestCount;
+pub use record::{ANNOTATION, CountNote, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote};
 pub use template::{CONSTRAINTS, Template, TemplateChange, constraints_of, fingerprint, is_among};
 pub use webhook::may_restore;
 

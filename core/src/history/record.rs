@@ -28,6 +28,7 @@ pub struct Record {
     pub before_spread: Option<String>,
     pub serving: Option<Serving>,
     pub replicas: Option<Derived>,
+    pub count: Option<CountNote>,
 }
 
 /// The revision that ran when the last rollout began.
@@ -102,6 +103,15 @@ pub struct Derived {
     pub set: i32,
 }
 
+/// What the last manifest said of the replica count, which an autoscaler overwrites.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CountNote {
+    /// `None` if the manifest named no count.
+    pub manifest: Option<i32>,
+    /// The autoscaler's count, if the policy kept it in place of the manifest's.
+    pub kept: Option<i32>,
+}
+
 impl Record {
     /// The parts of the workload's record that are well formed and true of it.
     pub fn of(workload: &Workload) -> Self {
@@ -134,6 +144,9 @@ impl Record {
             replicas: record
                 .get("replicas")
                 .and_then(|it| Some(Derived { author: count(it, "author")?, set: count(it, "set")? })),
+            count: record
+                .get("count")
+                .map(|note| CountNote { manifest: count(note, "manifest"), kept: count(note, "kept") }),
         })
     }
 
@@ -144,6 +157,7 @@ impl Record {
         let serving = |it: &Serving| object(&[spread(&it.spread), ("template", Some(it.fingerprint.as_str().into()))]);
         let text = object(&[
             ("beforeSpread", self.before_spread.as_deref().map(Value::from)),
+            ("count", self.count.map(write_count)),
             (STAMP, stamp.map(Value::from)),
             ("replicas", self.replicas.map(|it| json!({"author": it.author, "set": it.set}))),
             ("serving", self.serving.as_ref().map(serving)),
@@ -153,6 +167,11 @@ impl Record {
         ]);
         (*self != Self::default()).then(|| json_text(&text))
     }
+}
+
+/// The controller's ValidatingAdmissionPolicy looks for this very text.
+fn write_count(note: CountNote) -> Value {
+    object(&[("kept", note.kept.map(Value::from)), ("manifest", note.manifest.map(Value::from))])
 }
 
 fn read_note(note: &Value) -> Option<StrategyNote> {

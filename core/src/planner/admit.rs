@@ -6,10 +6,13 @@ use crate::{
     cluster::{Cluster, Effort, Fetch, Listing, Lists},
     facts::Lookups,
     finding::{Code, Demand, Finding, Rule},
-    history::is_output_over,
+    history::{ManifestCount, is_output_over},
     json::{self, Unreadable, value_at},
     pattern::any_matches,
-    rules::{autoscaled, scope::Scope},
+    rules::{
+        autoscaled::{self, Count},
+        scope::Scope,
+    },
     settings::{InvalidSettings, Mode, Settings},
     workload::Workload,
 };
@@ -90,14 +93,21 @@ fn plan_write(
         }
     };
     let mut plan = Plan::default();
-    if let Some(old) = old.as_ref().filter(|old| may_reset_count(&new, old, request.user, settings)) {
+    let manifest = ManifestCount::of_write(&new, old.as_ref(), request.field_manager);
+    plan.count = manifest.map(|manifest| Count { manifest, kept: None });
+    if let Some(manifest) = manifest
+        && let Some(old) = old.as_ref().filter(|old| may_reset_count(&new, old, request.user, settings))
+    {
         let lookups = Lookups::new(cluster, fetch);
         let mode = settings.surge.mode;
-        let findings = autoscaled::keep_count(old, &lookups, mode);
-        let count = if findings.is_empty() || mode != Mode::Mutate { new.replicas } else { old.replicas };
+        let findings = autoscaled::keep_count(old, manifest, &lookups, mode);
+        let kept = Some(old.replicas).filter(|_| mode == Mode::Mutate && findings.iter().any(Finding::is_change));
+        let count = kept.unwrap_or(new.replicas);
         plan.add(Step { rule: Some(Rule::Surge), mode, findings, edits: super::replicas_edit(count, new.replicas) });
         plan.add_failures(&lookups, Mode::Warn, settings);
-        (plan.never_reject, new.replicas) = (true, count);
+        plan.never_reject = true;
+        plan.count = Some(Count { manifest, kept });
+        new.replicas = count;
     }
     let write =
         Write { new: &new, old: old.as_ref(), running: None, user: request.user, field_manager: request.field_manager };

@@ -134,6 +134,7 @@ fn run_rules(context: &Context, plan: &mut Plan) -> Strategy {
         record = Record { strategy: record.strategy, replicas: record.replicas, ..decision.memory };
     }
 
+    record.count = rules::autoscaled::note(new, history, &record, plan.count);
     plan.drop_repetition();
     plan.add_record(&record, new, history);
     strategy

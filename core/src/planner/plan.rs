@@ -7,6 +7,7 @@ use crate::{
     finding::{Code, Demand, Finding, Rule},
     history::{ANNOTATION, History, Record, is_output_over, stamp},
     json::Edit,
+    rules::autoscaled::Count,
     settings::{Mode, Settings},
     workload::Workload,
 };
@@ -17,6 +18,8 @@ pub struct Plan {
     pub missed: Vec<Missed>,
     /// The write may be someone's way out of trouble.
     pub never_reject: bool,
+    /// `None` unless the write applies a manifest.
+    pub count: Option<Count>,
 }
 
 /// The lookups that failed and have one fix.
@@ -138,9 +141,10 @@ impl Plan {
             return;
         }
         let findings = (!edited).then(|| {
-            // Each rollout moves `serving` on, which is no news.
-            let is_routine =
-                |it: &History| it.record == Record { serving: it.record.serving.clone(), ..record.clone() };
+            // Each rollout moves `serving` on, and each new count its note, which is no news.
+            let is_routine = |History { record: stored, .. }: &History| {
+                *stored == Record { serving: stored.serving.clone(), count: stored.count, ..record.clone() }
+            };
             let is_quiet = stored == new.annotation(ANNOTATION) && history.is_some_and(is_routine);
             let problem = "they were out of date; nothing to do";
             Finding { is_quiet, ..Finding::change(Code::RecordUpdated, problem, "updated its own notes") }

@@ -4,22 +4,70 @@ use crate::{
     api::{AUTOSCALER, Autoscaler},
     facts::Lookups,
     finding::{Code, Demand, Finding, shown},
-    history::LAST_APPLIED,
+    history::{CountNote, History, LAST_APPLIED, ManifestCount, Record},
     settings::Mode,
     workload::Workload,
 };
 
-/// For a write that lowers the count of `stored`. Empty unless an autoscaler is in charge of that.
-pub fn keep_count(stored: &Workload, lookups: &Lookups, mode: Mode) -> Vec<Finding> {
+/// The count that a manifest brings, and what becomes of it.
+#[derive(Clone, Copy)]
+pub struct Count {
+    pub manifest: ManifestCount,
+    /// The autoscaler's count, if that takes its place.
+    pub kept: Option<i32>,
+}
+
+/// For a manifest that lowers the count of `stored`. It has a change if the stored count should stay.
+///
+/// A count that is new in the manifest passes. A release that retargets or deletes the autoscaler often brings one, and
+/// writes the Deployment while the autoscaler is still there.
+pub fn keep_count(stored: &Workload, manifest: ManifestCount, lookups: &Lookups, mode: Mode) -> Vec<Finding> {
     lookups.consult();
     let all = lookups.list::<Autoscaler>(AUTOSCALER, Some(&stored.metadata.namespace)).yes().unwrap_or_default();
-    let Some(it) = all.iter().find(|it| it.targets(&stored.metadata.name) && it.can_scale()) else { return Vec::new() };
-    let problem = format!("HPA {} is in charge of the count", shown(&it.metadata.name));
+    let is_in_charge = |autoscaler: &&Autoscaler| autoscaler.targets(&stored.metadata.name) && autoscaler.can_scale();
+    let Some(autoscaler) = all.iter().find(is_in_charge) else { return Vec::new() };
+    let name = shown(&autoscaler.metadata.name);
+    if let ManifestCount::Named(count) = manifest
+        && ManifestCount::of_stored(stored, &Record::of(stored)).is_some_and(|earlier| earlier != manifest)
+    {
+        let problem =
+            format!("replicas: {count} is new in the manifest, so it replaces the {} of HPA {name}", stored.replicas);
+        return vec![Finding::note(
+            Code::ReplicasBesideAutoscaler,
+            problem,
+            "if the HPA stays, remove replicas from the manifest",
+        )];
+    }
+    let problem = format!("HPA {name} is in charge of the count");
     let change = Finding::change(Code::ReplicasKept, problem, format!("set replicas: {} again", stored.replicas));
     vec![
         change.demanding(Demand::GentleChange),
         Finding::note(Code::ReplicasKept, "this write lowers it", hand_over(stored, mode)),
     ]
+}
+
+/// What the record should say of the count. `record` has all else that it will say, and `count` is `None` unless the
+/// write applies a manifest.
+pub fn note(new: &Workload, history: Option<&History>, record: &Record, count: Option<Count>) -> Option<CountNote> {
+    let stored = history.and_then(|history| history.record.count);
+    let is_count_unchanged = history.is_some_and(|history| history.old.replicas == new.replicas);
+    let Some(Count { manifest, kept }) = count else {
+        return stored.map(|note| CountNote { kept: note.kept.filter(|_| is_count_unchanged), ..note });
+    };
+    // A second webhook sees the kept count as if the manifest had named it.
+    if kept.is_none() && is_count_unchanged && stored.is_some_and(|note| note.kept == Some(new.replicas)) {
+        return stored
+            .filter(|_| manifest != ManifestCount::Omitted)
+            .or(Some(CountNote { manifest: None, kept: None }));
+    }
+    // The note alone is no reason to give a Deployment a record, or to change one on a re-apply.
+    let is_written_anyway = || {
+        Record { count: None, ..record.clone() } != Record::default()
+            && history.is_none_or(|history| history.template.starts_rollout())
+    };
+    let is_noted_by_client = || ManifestCount::last_applied(new) == Some(manifest);
+    let is_needed = kept.is_some() || stored.is_some() || (is_written_anyway() && !is_noted_by_client());
+    is_needed.then_some(CountNote { manifest: manifest.value(), kept })
 }
 
 /// A client that owns the field deletes it, and the API server then fills in 1.

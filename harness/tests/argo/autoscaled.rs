@@ -26,7 +26,10 @@ fn self_heal_loses_no_pod_and_syncs_no_more_often_than_without_the_policy() {
         syncs[1].len() >= RESETS
     });
     assert!(has_looped && syncs[0].len() <= syncs[1].len(), "{syncs:?}");
-    assert_eq!(guarded.stored()["metadata"]["generation"], generation);
+    // The first sync notes the kept count in the record. No later one stores anything.
+    let stored = guarded.stored();
+    assert_eq!(stored["spec"]["replicas"], 6);
+    assert!(stored["metadata"]["generation"].as_i64() <= generation.as_i64().map(|first| first + 1), "{stored}");
 
     for manifest in [with_new_image(&web(2)), with_spec(&with_new_image(&web(2)), json!({"replicas": null}))] {
         guarded.deliver(&manifest);

@@ -105,3 +105,18 @@ fn an_autoscaler_that_gets_no_metric_holds_nothing() {
         || bench.kubectl_with("apply --dry-run=server -o jsonpath={.spec.replicas} -f -", &bench.app(3)) == "3";
     assert!(eventually(PATIENT, lowers));
 }
+
+#[test]
+fn an_edit_of_the_count_passes_and_so_does_a_count_that_is_new_in_the_manifest() {
+    let stage = shared_stage();
+    for (client, bench) in scaled(&stage, &["deploy"], &[APPLY, SERVER_SIDE, HELM], Some(PEAK)) {
+        let edit = r#"patch deployment/app --dry-run=server -o jsonpath={.spec.replicas} -p {"spec":{"replicas":3}}"#;
+        assert_eq!(bench.kubectl(edit), "3");
+        // Helm writes the Deployment while the autoscaler that the release takes away is still there.
+        let said = client.deploy(&bench, Some(1), 1);
+        assert!(
+            said.contains("replicas: 1 is new in the manifest") && !said.contains("[replicas-kept]"),
+            "{client:?}: {said}"
+        );
+    }
+}
