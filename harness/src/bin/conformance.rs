@@ -15,9 +15,9 @@ struct Arguments {
     /// Run only these seeds, and describe each
     seeds: Vec<u64>,
     /// Which scenarios to generate
-    #[arg(long, value_delimiter = ',', default_value = "plain,real,strangers")]
+    #[arg(long, value_delimiter = ',', default_value = "plain,real,strangers,setbacks")]
     suite: Vec<Suite>,
-    /// How many of each suite [default: 560 plain, 350 real, 90 strangers]
+    /// How many of each suite [default: 560 plain, 350 real, 90 strangers, 200 setbacks]
     #[arg(long)]
     count: Option<u64>,
     /// The first seed
@@ -26,7 +26,7 @@ struct Arguments {
     /// How many to run at a time
     #[arg(long, default_value_t = 32)]
     parallel: usize,
-    /// Run each rollout that the policy finishes with the controller too
+    /// Run each rollout with the controller too
     #[arg(long)]
     controller: bool,
 }
@@ -40,7 +40,12 @@ fn main() -> Result<ExitCode> {
     let rig = if controller.is_some() { rig.watched(60) } else { rig };
     let mut passes = true;
     for suite in suites {
-        let count = count.unwrap_or([560, 350, 90][suite as usize]);
+        let count = count.unwrap_or(match suite {
+            Suite::Plain => 560,
+            Suite::Real => 350,
+            Suite::Strangers => 90,
+            Suite::Setbacks => 200,
+        });
         let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
         let mut done = 0;
         let report = rig.run(suite, &seeds, parallel, |case| {

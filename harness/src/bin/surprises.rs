@@ -10,7 +10,10 @@ use std::{
 use anyhow::Result;
 use clap::Parser;
 use harness::{
-    conformance::{self, Rig, surprise::Surprise},
+    conformance::{
+        self, Rig,
+        surprise::{FIRST_SETBACK, Surprise},
+    },
     plane::controller::{self, Controller, WATCHED},
 };
 
@@ -19,9 +22,12 @@ use harness::{
 struct Arguments {
     /// Run only these seeds, and describe each
     seeds: Vec<u64>,
-    /// How many to run
+    /// How many to run, besides the setbacks
     #[arg(long, default_value_t = 256)]
     count: u64,
+    /// How many to run that have a shortage that passes, or leave for downtime; their seeds begin at 10000
+    #[arg(long, default_value_t = 80)]
+    setbacks: u64,
     /// How many to run at a time
     #[arg(long, default_value_t = 64)]
     parallel: usize,
@@ -31,13 +37,22 @@ struct Arguments {
 }
 
 fn main() -> Result<ExitCode> {
-    let Arguments { seeds: chosen, count, parallel, chaos } = Arguments::parse();
+    let Arguments { seeds: chosen, count, setbacks, parallel, chaos } = Arguments::parse();
     let (plane, _server) = conformance::stage()?;
     let (rig, settings) = (Rig::install(&plane)?.watched(60), controller::settings(60)?);
     let start = || Controller::start(&plane, WATCHED, &settings);
     let mut controllers = vec![start()?.leading()?];
-    let seeds = if chosen.is_empty() { (0..count).collect() } else { chosen.clone() };
-    let describe = |it: &Surprise| _ = (it.is_worse() || !chosen.is_empty()).then(|| eprintln!("{it:?}"));
+    let seeds = if chosen.is_empty() {
+        (0..count).chain(FIRST_SETBACK..FIRST_SETBACK + setbacks).collect()
+    } else {
+        chosen.clone()
+    };
+    let is_of_interest = |surprise: &Surprise| surprise.is_worse() || !chosen.is_empty();
+    let describe = |surprise: &Surprise| {
+        if is_of_interest(surprise) {
+            eprint!("{surprise}");
+        }
+    };
     let (running, ended) = mpsc::channel();
     let report = thread::scope(|scope| {
         let (controllers, start) = (&mut controllers, &start);
@@ -48,8 +63,11 @@ fn main() -> Result<ExitCode> {
         report
     })?;
     let log: String = controllers.iter().map(Controller::log).collect();
-    for [_, went] in report.0.iter().filter(|it| it.is_worse() || !chosen.is_empty()).flat_map(|it| &it.rollouts) {
-        log.lines().filter(|it| it.contains(&format!(r#""box{}""#, went.sandbox))).for_each(|it| eprintln!("{it}"));
+    for [_, watched] in
+        report.0.iter().filter(|surprise| is_of_interest(surprise)).flat_map(|surprise| &surprise.rollouts)
+    {
+        let namespace = format!("{:?}", watched.namespace);
+        log.lines().filter(|line| line.contains(&namespace)).for_each(|line| eprintln!("{line}"));
     }
     print!("{report}");
     Ok(if report.0.iter().any(Surprise::is_worse) { ExitCode::FAILURE } else { ExitCode::SUCCESS })

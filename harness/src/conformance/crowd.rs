@@ -6,11 +6,17 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{Rig, dice::pick, pod_hook::Orders, run::PATIENCE, surprise::Went};
+use super::{
+    Rig,
+    dice::pick,
+    measurement::{Measurement, Meter},
+    pod_hook::Orders,
+    run::PATIENCE,
+};
 use crate::plane::{Sandbox, process::eventually};
 
 /// Each has a sandbox of its own, and all use the first one's nodes.
-pub fn upgrade(rig: &Rig, labels: &[&str], rng: &mut Rng, patience: Duration) -> Result<Vec<Went>> {
+pub fn upgrade(rig: &Rig, labels: &[&str], rng: &mut Rng, patience: Duration) -> Result<Vec<Measurement>> {
     let sandboxes = (0..10).map(|_| Sandbox::new(rig.plane, labels)).collect::<Result<Vec<_>>>()?;
     let (pool, mut loads, mut apps) = (&sandboxes[0], vec![0; rng.usize(3..6)], Vec::new());
     for sandbox in &sandboxes {
@@ -43,10 +49,11 @@ pub fn upgrade(rig: &Rig, labels: &[&str], rng: &mut Rng, patience: Duration) ->
             rig.pulse.wait(sandbox, &created, PATIENCE, &mut || Ok(()))?.0.finished,
             "the first pods did not start"
         );
-        sandbox.start_watching();
     }
+    let meters: Vec<Meter> =
+        apps.iter().map(|(sandbox, _, replicas)| Meter::start(sandbox, *replicas, Vec::new())).collect();
     let (start, written) = (Instant::now(), write("PUT", "app:2")?);
-    let states = || sandboxes.iter().zip(&written).map(|(sandbox, it)| sandbox.wait(it, Duration::ZERO));
+    let states = || sandboxes.iter().zip(&written).map(|(sandbox, update)| sandbox.progress(update));
     let last_change = || {
         sandboxes
             .iter()
@@ -54,9 +61,5 @@ pub fn upgrade(rig: &Rig, labels: &[&str], rng: &mut Rng, patience: Duration) ->
             .fold(start, Instant::max)
     };
     eventually(patience * 20, || states().all(|it| it.finished) || last_change().elapsed() > patience);
-    Ok(apps
-        .iter()
-        .zip(states())
-        .map(|((sandbox, _, replicas), state)| Went::of(sandbox, state, *replicas, start))
-        .collect())
+    meters.iter().zip(&written).map(|(meter, update)| meter.read(update)).collect()
 }

@@ -13,8 +13,8 @@ use super::{
     twist::{Filler, Twist},
 };
 use crate::{
-    objects::{GPU, HOSTNAME, ZONE, merged},
-    plane::{DRA, Plane, Sandbox, process::eventually},
+    objects::{ALLOW_DOWNTIME, GPU, HOSTNAME, ZONE, merged},
+    plane::{DRA, Plane, Sandbox, kubelets::VOLUME_NODE, process::eventually},
 };
 
 const DRIVER: &str = "gpu.example.com";
@@ -139,6 +139,16 @@ impl Furnished<'_> {
             self.add_volume(volume)?;
             self.wait_for("persistentvolumeclaims/data", "/status/capacity")?;
         }
+        if scenario.volume == Some(Volume::Held) {
+            let spec = json!({
+                "nodeName": sandbox.node_name(0),
+                "containers": [{"name": "worker", "image": "worker"}],
+                "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+            });
+            sandbox.create(&object("v1", "Pod", "worker", json!({"spec": spec})))?;
+            let path = format!("/api/v1/namespaces/{}/pods/worker/status", sandbox.name);
+            api.patch(&path, &json!({"status": {"phase": "Running"}}))?;
+        }
         sandbox.add_nodes(0, &self.nodes())
     }
 
@@ -159,6 +169,7 @@ impl Furnished<'_> {
             Volume::Shared => ("ReadWriteMany", None),
             Volume::OnePod => ("ReadWriteOncePod", None),
             Volume::Local => ("ReadWriteOnce", Some((HOSTNAME, sandbox.node_name(0)))),
+            Volume::Held => ("ReadWriteOnce", None),
             Volume::Zonal => ("ReadWriteMany", Some((ZONE, format!("{}-z0", sandbox.name)))),
         };
         let terms = |(key, value)| json!([{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]);
@@ -201,7 +212,13 @@ impl Furnished<'_> {
             "rollout-guard/highly-available": scenario.highly_available.then_some("true"),
             queue::LABEL: scenario.has(Twist::Queue).then_some("team"),
         });
-        let rest = json!({"metadata": {"labels": labels}, "spec": {"strategy": strategy}});
+        let mut rest = json!({"metadata": {"labels": labels}, "spec": {"strategy": strategy}});
+        if scenario.allows_downtime {
+            rest["metadata"]["annotations"][ALLOW_DOWNTIME] = "true".into();
+        }
+        if scenario.volume == Some(Volume::Held) {
+            rest["spec"]["template"]["metadata"]["annotations"][VOLUME_NODE] = sandbox.node_name(0).into();
+        }
         merged(sandbox.deployment(revision.replicas, merged(pod, classes), container), rest)
     }
 

@@ -2,10 +2,13 @@
 
 mod autoscaler;
 mod case;
+mod comparison;
 mod crowd;
 mod dice;
 mod furnish;
+mod last_pod;
 mod machines;
+mod measurement;
 mod pod_hook;
 mod pulse;
 pub mod queue;
@@ -14,6 +17,8 @@ mod revision;
 mod rival;
 mod run;
 mod scenario;
+mod setback;
+mod shortage;
 mod stage;
 pub mod surprise;
 mod twist;
@@ -33,7 +38,9 @@ use crate::{
 };
 use autoscaler::Groups;
 pub use autoscaler::install_node_pools;
-pub use case::Case;
+pub use case::{Case, Variant};
+pub use comparison::{Harm, Verdict};
+pub use measurement::Measurement;
 use pod_hook::PodHook;
 use pulse::Pulse;
 pub use report::Report;

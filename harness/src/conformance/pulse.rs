@@ -65,7 +65,7 @@ impl<'p> Pulse<'p> {
             let before = last_change();
             if is_at_rest(before)? {
                 if !sandbox.hasten_sweep()? || is_at_rest(before)? {
-                    return Ok((sandbox.wait(written, Duration::ZERO), was_swept));
+                    return Ok((sandbox.progress(written), was_swept));
                 }
                 was_swept = true;
             }

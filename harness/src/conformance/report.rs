@@ -4,7 +4,9 @@ use std::fmt;
 
 use super::{
     Case,
-    case::{LATE, NO_POLICY, WITH_POLICY},
+    case::{LATE, Variant},
+    comparison::{Harm, Verdict},
+    measurement::Measurement,
     scenario::Suite,
     twist::Twist,
 };
@@ -18,7 +20,46 @@ pub struct Report {
     cases: Vec<Case>,
 }
 
-type Test = fn(&Case, usize) -> bool;
+type Test = fn(&Case, Variant) -> bool;
+
+/// The rows that count against the policy. The report names their seeds.
+const FAULTS: [(&str, Test); 8] = [
+    ("Fared worse than with no policy", |case, variant| case.verdict(variant).is_worse()),
+    ("... down for longer, with no planned stop", |case, variant| {
+        case.verdict(variant) == Verdict::Worse(Harm::Outage)
+    }),
+    ("... by a stop of the last pod that was not announced", |case, variant| {
+        case.verdict(variant) == Verdict::Worse(Harm::UnannouncedStop)
+    }),
+    ("... with fewer Ready pods at the end", |case, variant| {
+        case.verdict(variant) == Verdict::Worse(Harm::FewerReadyAtEnd)
+    }),
+    ("... still up, but without the pods that were stopped for a broken image", |case, variant| {
+        case.verdict(variant) == Verdict::Worse(Harm::NotBroughtBack)
+    }),
+    ("Did not finish, though a reference did", Case::is_unfinished),
+    ("Lost a Ready pod needlessly", Case::loses_needlessly),
+    ("Fared worse than with the policy alone", |case, variant| variant == Variant::Both && case.controller_spoils()),
+];
+
+const OTHER_ROWS: [(&str, Test); 10] = [
+    ("Planned stops of the last pod", |case, variant| case.verdict(variant).is_planned_stop()),
+    ("... that a broken image left with fewer Ready pods", |case, variant| {
+        case.verdict(variant) == Verdict::PlannedStopLeftDown
+    }),
+    ("Had no Ready pod at some time", |case, variant| case.measured(variant).is_some_and(Measurement::was_down)),
+    ("... and at the end", |case, variant| case.measured(variant).is_some_and(Measurement::ended_down)),
+    ("Waited and served, where only a forbidden stop would finish", Case::waits_rightly),
+    ("Finished", Case::finished),
+    ("... but only by the scheduler's retry after five minutes", |case, variant| {
+        case.ran(variant).is_some_and(|ran| ran.measured.finished && ran.was_swept)
+    }),
+    ("Rejected by the replica bound that it asked for", Case::is_rightly_rejected),
+    ("Given `Recreate` by the policy", Case::is_given_recreate),
+    ("Lost a pod by the author's own strategy, where a surge would not have", |case, variant| {
+        case.surge_would_spare(variant) && case.scenario.author_accepts_loss()
+    }),
+];
 
 impl Report {
     pub fn new(suite: Suite, mut cases: Vec<Case>) -> Self {
@@ -37,24 +78,30 @@ impl Report {
         self.cases.len()
     }
 
-    fn seeds(&self, variant: usize, test: Test) -> Vec<u64> {
+    fn seeds(&self, variant: Variant, test: Test) -> Vec<u64> {
         self.cases.iter().filter(|case| test(case, variant)).map(|case| case.seed).collect()
     }
 
     /// No scenario may fare worse or stay unfinished, and few may lose a Ready pod needlessly. Beside a stranger,
     /// only the first is promised.
     pub fn passes(&self) -> bool {
-        let count = |test| self.seeds(WITH_POLICY, test).len();
-        if self.cases.iter().any(Case::is_worse_with_both) {
+        if self.judged() == 0 || self.cases.iter().any(Case::is_harmed) {
             return false;
         }
         let one_in = match self.suite {
             Suite::Plain => 200,
-            Suite::Real => 50,
-            Suite::Strangers => return self.judged() > 0 && count(Case::is_worse) == 0,
+            Suite::Real | Suite::Setbacks => 50,
+            Suite::Strangers => return true,
         };
-        let is_harmless = count(Case::is_worse) == 0 && count(Case::is_unfinished) == 0;
-        self.judged() > 0 && is_harmless && count(Case::loses_needlessly) * one_in <= self.judged()
+        let count = |test| self.seeds(Variant::Policy, test).len();
+        count(Case::is_unfinished) == 0 && count(Case::loses_needlessly) * one_in <= self.judged()
+    }
+
+    /// The variants that were run, with their headings.
+    fn columns(&self) -> Vec<(Variant, &'static str)> {
+        let has_controller = self.cases.iter().any(|case| case.ran(Variant::Both).is_some());
+        let both = has_controller.then_some((Variant::Both, "With the controller"));
+        [(Variant::NoPolicy, "No policy"), (Variant::Policy, "`{}`")].into_iter().chain(both).collect()
     }
 }
 
@@ -67,48 +114,36 @@ impl fmt::Display for Report {
             0 => writeln!(f, "Of those, {with_dra} use DRA.\n")?,
             count => writeln!(f, "Not run, for lack of DRA before Kubernetes 1.34: {count}.\n")?,
         }
-        writeln!(f, "| Of {judged} | No policy | `{{}}` |\n|---|--:|--:|")?;
-        let faults: [(&str, Test); 3] = [
-            ("Fared worse than with no policy", Case::is_worse),
-            ("Did not finish, though a reference did", Case::is_unfinished),
-            ("Lost a Ready pod needlessly", Case::loses_needlessly),
-        ];
-        let others: [(&str, Test); 5] = [
-            ("Finished", |case, variant| case.outcomes[variant].finished()),
-            ("... but only by the scheduler's retry after five minutes", |case, variant| {
-                case.outcomes[variant].ran().is_some_and(|ran| ran.finished && ran.was_swept)
-            }),
-            ("Rejected by the replica bound that it asked for", Case::is_rightly_rejected),
-            ("Given `Recreate` by the policy", Case::is_given_recreate),
-            ("Lost a pod by the author's own strategy, where a surge would not have", |case, variant| {
-                case.surge_would_spare(variant) && case.scenario.author_accepts_loss()
-            }),
-        ];
-        for (name, test) in faults.iter().chain(&others) {
-            let counts = [NO_POLICY, WITH_POLICY].map(|variant| self.seeds(variant, *test).len().to_string());
+        let columns = self.columns();
+        let headings = Vec::from_iter(columns.iter().map(|(_, heading)| *heading));
+        writeln!(f, "| Of {judged} | {} |\n|---|{}", headings.join(" | "), "--:|".repeat(columns.len()))?;
+        for (name, test) in FAULTS.into_iter().chain(OTHER_ROWS) {
+            let counts =
+                Vec::from_iter(columns.iter().map(|(variant, _)| self.seeds(*variant, test).len().to_string()));
             writeln!(f, "| {name} | {} |", counts.join(" | "))?;
         }
         writeln!(f)?;
-        for (name, seeds) in faults.map(|(name, test)| (name, self.seeds(WITH_POLICY, test))) {
-            if !seeds.is_empty() {
-                writeln!(f, "{name}, with the policy: seeds {seeds:?}")?;
+        for (variant, heading) in columns.iter().skip(1) {
+            for (name, test) in FAULTS {
+                let seeds = self.seeds(*variant, test);
+                if !seeds.is_empty() {
+                    writeln!(f, "{heading}: {name}: seeds {seeds:?}")?;
+                }
             }
         }
         let mut delays: Vec<_> =
             self.cases.iter().filter_map(|it| Some((it.delay()?.as_secs_f64(), it.seed))).collect();
         delays.sort_by(|a, b| a.0.total_cmp(&b.0));
         if let Some((median, _)) = delays.get(delays.len() / 2) {
-            let worse = self.seeds(WITH_POLICY, |case, _| case.is_worse_with_both());
-            writeln!(
-                f,
-                "With the controller too, of {}: unfinished or with fewer Ready pods, seeds {worse:?}.",
-                delays.len()
-            )?;
             let late = delays
                 .iter()
                 .filter(|it| it.0 > LATE.as_secs_f64())
                 .map(|(delay, seed)| format!("{seed} ({delay:.0} s)"));
-            writeln!(f, "The median delay is {median:.1} s. Over 10 s: [{}].", Vec::from_iter(late).join(", "))?;
+            writeln!(
+                f,
+                "With the controller, the median delay is {median:.1} s. Over 10 s: [{}].",
+                Vec::from_iter(late).join(", ")
+            )?;
         }
         Ok(())
     }
@@ -118,7 +153,7 @@ impl fmt::Display for Report {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::{Case, Report, Suite};
+    use super::{Case, Measurement, Report, Suite};
     use crate::{
         conformance::{
             Scenario,
@@ -146,11 +181,9 @@ mod tests {
     fn ran(finished: bool, fewest_ready: i64) -> Ran {
         Ran {
             admitted: Admitted::of(&json!({}), &json!({})),
-            finished,
-            fewest_ready,
+            measured: Measurement { replicas: 4, finished, fewest_ready, ready_at_end: 4, ..Measurement::default() },
             evicted: false,
             was_swept: false,
-            took: <_>::default(),
         }
     }
 
@@ -163,6 +196,34 @@ mod tests {
             assert!(!passes(outcome.clone()), "{outcome:?}");
         }
         assert!(!Report::new(Suite::Plain, Vec::new()).passes());
+    }
+
+    /// One replica on full nodes, which sticks with no policy and finishes only by stop-first.
+    fn last_pod(allows_downtime: bool, with_policy: Ran) -> Case {
+        let mut case = case(Outcome::Ran(with_policy));
+        case.scenario.after.replicas = 1;
+        case.scenario.allows_downtime = allows_downtime;
+        case.outcomes[0] = Outcome::Ran(ran(false, 1));
+        case.references = vec![ran(false, 1), ran(true, 0)];
+        case
+    }
+
+    #[test]
+    fn a_last_pod_must_wait_unless_downtime_is_allowed_and_then_it_must_finish() {
+        let passes = |case| Report::new(Suite::Setbacks, vec![case]).passes();
+        let mut stopped = ran(true, 0);
+        stopped.measured.messages.push("[downtime] the only pod stops".into());
+        assert!(passes(last_pod(false, ran(false, 1))));
+        assert!(!passes(last_pod(false, stopped.clone())));
+        assert!(passes(last_pod(true, stopped)));
+        assert!(!passes(last_pod(true, ran(false, 1))));
+    }
+
+    #[test]
+    fn an_outage_that_only_the_controller_causes_fails_the_run() {
+        let mut case = last_pod(false, ran(false, 1));
+        case.outcomes.push(Outcome::Ran(ran(true, 0)));
+        assert!(!Report::new(Suite::Setbacks, vec![case]).passes());
     }
 
     #[test]

@@ -33,9 +33,9 @@ pub enum Port {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spread {
-    key: &'static str,
-    per_revision: bool,
-    honors_taints: bool,
+    pub key: &'static str,
+    pub per_revision: bool,
+    pub honors_taints: bool,
 }
 
 impl Revision {

@@ -57,7 +57,7 @@ impl Rival {
 }
 
 /// A scenario's only init containers are sidecars, and its only resized pods have one container.
-fn reserved(pod: &Value) -> i64 {
+pub fn reserved(pod: &Value) -> i64 {
     let sum = |pointer: &str| -> i64 {
         let containers = pod.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
         containers.map(|it| millicpus(&it["resources"]["requests"])).sum()
@@ -67,7 +67,7 @@ fn reserved(pod: &Value) -> i64 {
 }
 
 /// The API server writes these amounts as whole CPUs or as millicores.
-fn millicpus(amounts: &Value) -> i64 {
+pub fn millicpus(amounts: &Value) -> i64 {
     let text = amounts["cpu"].as_str().unwrap_or("0");
     let (digits, scale) = text.strip_suffix('m').map_or((text, 1000), |digits| (digits, 1));
     digits.parse::<i64>().unwrap_or(0) * scale

@@ -1,10 +1,6 @@
 //! One scenario, once, in a sandbox of its own.
 
-use std::{
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fmt, sync::Arc, thread, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -13,16 +9,18 @@ use super::{
     Rig,
     autoscaler::Pool,
     furnish::Furnished,
+    measurement::{Measurement, Meter},
     pod_hook::{self, Orders},
     queue,
     rival::Rival,
     scenario::Scenario,
+    shortage::Shortage,
     twist::Twist,
 };
 use crate::{
     api::Refused,
     objects::create_request,
-    plane::{SCHEDULER_BACK_OFF, Sandbox, controller::WATCHED},
+    plane::{SCHEDULER_BACK_OFF, Sandbox, controller::WATCHED, kubelets::shutdown_delay},
 };
 
 /// A rollout is at rest when no pod has changed for this long, while others could. A step takes about a second.
@@ -39,14 +37,24 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct Ran {
     pub admitted: Admitted,
-    pub finished: bool,
-    /// No more than the replicas that both revisions have.
-    pub fewest_ready: i64,
+    pub measured: Measurement,
     /// Another workload lost a pod.
     pub evicted: bool,
     /// It went on only when the scheduler was made to try again, which takes five minutes in a cluster.
     pub was_swept: bool,
-    pub took: Duration,
+}
+
+impl fmt::Display for Ran {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}; {:?}", self.measured, self.admitted)?;
+        if self.evicted {
+            write!(f, "; it evicted another workload's pod")?;
+        }
+        if self.was_swept {
+            write!(f, "; it needed the scheduler's retry")?;
+        }
+        Ok(())
+    }
 }
 
 /// All that the policy may have changed, as the controller and the scheduler take it. Runs that agree in this are runs
@@ -57,6 +65,8 @@ pub struct Admitted {
     pub rolling: Option<(i64, i64)>,
     /// Of the create and of the update.
     revisions: [(i64, Vec<String>); 2],
+    /// How long an old pod takes to stop.
+    shutdown_delay: Duration,
 }
 
 impl Admitted {
@@ -72,7 +82,11 @@ impl Admitted {
             amount.as_i64().or_else(|| Some((percent()? * revisions[1].0 + bias) / 100))
         };
         let rolling = &updated["spec"]["strategy"]["rollingUpdate"];
-        Self { rolling: pods(&rolling["maxSurge"], 99).zip(pods(&rolling["maxUnavailable"], 0)), revisions }
+        Self {
+            rolling: pods(&rolling["maxSurge"], 99).zip(pods(&rolling["maxUnavailable"], 0)),
+            revisions,
+            shutdown_delay: shutdown_delay(&created["spec"]["template"]["spec"]),
+        }
     }
 }
 
@@ -92,10 +106,6 @@ pub struct Notes {
     pub placement: Vec<usize>,
     /// The policy gave the first pods a hard spread.
     pub has_hard_spread: bool,
-    /// Of the create and of the update.
-    pub warnings: Vec<String>,
-    /// What the controller said.
-    pub events: Vec<String>,
 }
 
 impl Run<'_> {
@@ -121,8 +131,9 @@ impl Run<'_> {
 
     fn play(&self, site: &Furnished, notes: &mut Notes, goes_on: bool) -> Result<Option<Outcome>> {
         let (Furnished { sandbox, scenario }, api) = (site, &self.rig.plane.api);
-        let [first, second] = [(&scenario.before, "app:1"), (&scenario.after, "app:2")]
-            .map(|(revision, image)| site.manifest(revision, image, self.strategy));
+        let [first, second] =
+            [(&scenario.before, "app:1"), (&scenario.after, scenario.broken_image.unwrap_or("app:2"))]
+                .map(|(revision, image)| site.manifest(revision, image, self.strategy));
         let earlier = |admitted: &Admitted| self.earlier.iter().find(|ran| ran.admitted == *admitted).cloned();
         let [as_written, next] = [&first, &second].map(|manifest| create_request(manifest)["object"].take());
         if let Some(ran) = earlier(&Admitted::of(&as_written, &next)).filter(|_| self.policy.is_none()) {
@@ -141,8 +152,6 @@ impl Run<'_> {
             .order(&sandbox.name, Orders { pins, sidecar_millicpus, is_gated, rival: rival.clone(), quota: None });
         let quota = scenario.before.replicas.max(scenario.after.replicas);
         let mut ungate = || if is_gated { queue::admit(sandbox, quota) } else { Ok(()) };
-        let deployments = format!("/apis/apps/v1/namespaces/{}/deployments", sandbox.name);
-        notes.warnings.extend(self.warnings(sandbox, "create", &deployments, &first)?);
         let created = sandbox.create(&first)?;
         notes.has_hard_spread = created["metadata"]["annotations"].to_string().contains("DoNotSchedule");
         let (pulse, patience) = (&self.rig.pulse, self.patience());
@@ -154,46 +163,47 @@ impl Run<'_> {
         notes.placement = self.rank_old_pods(sandbox)?;
         ensure!(self.pins.is_none_or(|pins| pins == notes.placement), "{:?} ran on {:?}", self.pins, notes.placement);
         site.complicate(&notes.placement)?;
+        let begin = |shortage: Shortage| shortage.begin(sandbox, &site.nodes(), scenario.before.replicas);
+        let shortage = scenario.shortage.map(begin).transpose()?;
         // The policy reads from watches, which trail the API server.
         thread::sleep(Duration::from_millis(500));
         pulse.beat()?;
 
-        notes.warnings.extend(self.warnings(sandbox, "replace", &sandbox.path(), &second)?);
+        let warnings = if self.policy.is_some() { sandbox.warnings_on_replace(&second)? } else { Vec::new() };
         let foreseen = api.send("PUT", &format!("{}?dryRun=All", sandbox.path()), Some(&second))?;
-        if let Some(ran) = earlier(&Admitted::of(&created, &foreseen)) {
+        if let Some(mut ran) = earlier(&Admitted::of(&created, &foreseen)) {
+            ran.measured.messages = warnings;
             return Ok(Some(Outcome::Ran(ran)));
         }
         let work = site.real_work()?;
-        sandbox.start_watching();
-        let start = Instant::now();
+        let meter = Meter::start(sandbox, scenario.before.replicas, warnings);
         let updated = api.send("PUT", &sandbox.path(), Some(&second))?;
+        shortage.map_or(Ok(()), |shortage| shortage.run_its_course(&updated))?;
         let claims_a_device = second["spec"]["template"]["spec"]["resourceClaims"].is_array();
         let mut pool = pool.as_mut().filter(|_| !scenario.has(Twist::Expendable));
         let mut react = || ungate().and_then(|()| pool.as_mut().map_or(Ok(()), |pool| pool.react(claims_a_device)));
         let correcting = self.rig.patience.filter(|_| self.policy == Some(WATCHED)).unwrap_or_default();
-        let (rollout, was_swept) = pulse.wait(sandbox, &updated, patience + correcting, &mut react)?;
-        let took = start.elapsed();
-        let events = api.list(&format!("/api/v1/namespaces/{}/events", sandbox.name))?;
-        notes
-            .events
-            .extend(events.iter().map(|it| format!("{} {} {}", it["lastTimestamp"], it["reason"], it["message"])));
+        let (_, was_swept) = pulse.wait(sandbox, &updated, patience + correcting, &mut react)?;
+        let measured = meter.read(&updated)?;
         rival.as_deref().map_or(Ok(()), Rival::check)?;
         Ok(Some(Outcome::Ran(Ran {
             admitted: Admitted::of(&created, &updated),
-            finished: rollout.finished,
-            fewest_ready: (rollout.fewest_ready as i64).min(scenario.before.replicas.min(scenario.after.replicas)),
+            measured,
             evicted: site.real_work()? < work,
             was_swept,
-            took,
         })))
     }
 
     fn patience(&self) -> Duration {
-        let it = self.scenario;
-        if it.quota.is_some() {
+        let scenario = self.scenario;
+        if scenario.quota.is_some() || scenario.shortage.is_some_and(Shortage::is_of_quota) {
             // The ReplicaSet controller waits ever longer after each pod that a quota refuses.
             PATIENCE * 3
-        } else if it.has(Twist::Rival) || it.has(Twist::Dra) || it.filler().is_some() || it.can_grow() {
+        } else if scenario.has(Twist::Rival)
+            || scenario.has(Twist::Dra)
+            || scenario.filler().is_some()
+            || scenario.can_grow()
+        {
             // A rival's binding, a freed claim, an eviction or a new node can come between two back-offs, unseen.
             PATIENCE * 2
         } else {
@@ -201,22 +211,12 @@ impl Run<'_> {
         }
     }
 
-    /// What kubectl shows of a dry run of a write. A refusal is left for the write itself to meet.
-    fn warnings(&self, sandbox: &Sandbox, verb: &str, path: &str, manifest: &Value) -> Result<Vec<String>> {
-        if self.policy.is_none_or(|it| it == WATCHED) {
-            return Ok(Vec::new());
-        }
-        let arguments = [verb, "--raw", &format!("{path}?dryRun=All"), "-f", "-"];
-        let said = String::from_utf8(sandbox.run("kubectl", &arguments, &manifest.to_string())?.stderr)?;
-        Ok(said.lines().map(|line| format!("{verb}: {line}")).collect())
-    }
-
     /// Gives each pod's node, and fixes the order among pods that the controller ranks alike, where it would go by
     /// their random ids. It stops those with the most restarts first; here, the ones that free no room.
     fn rank_old_pods(&self, sandbox: &Sandbox) -> Result<Vec<usize>> {
         let (scenario, path) = (self.scenario, format!("/api/v1/namespaces/{}/pods", sandbox.name));
         let mut placement = Vec::new();
-        for pod in sandbox.plane.api.list(&path)? {
+        for pod in sandbox.plane.api.list(&format!("{path}?labelSelector=app%3Dapp"))? {
             let is_host = |node: &usize| pod["spec"]["nodeName"] == sandbox.node_name(*node);
             let Some(node) = (0..scenario.nodes.len()).find(is_host) else { continue };
             let frees_nothing = scenario.is_out(node) || scenario.rough_fit(&scenario.after, node) == 0;

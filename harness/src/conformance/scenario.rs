@@ -7,6 +7,7 @@ use super::{
     dice::{chance, pick},
     machines::{Node, Tenant},
     revision::{NIC, Revision},
+    shortage::Shortage,
     twist::{Autoscaler, Filler, Twist},
 };
 use crate::objects::{GPU, ZONE, rolling};
@@ -19,6 +20,8 @@ pub enum Suite {
     Real,
     /// With a queue, an autoscaler outside kube-system, or a priority that the autoscaler ignores
     Strangers,
+    /// With a broken image, a shortage that may pass, a volume that another workload holds, or leave for downtime
+    Setbacks,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +40,12 @@ pub struct Scenario {
     /// It has the label that asks for the spread and the replica bound.
     pub highly_available: bool,
     pub twists: Vec<Twist>,
+    /// It begins once the first pods run.
+    pub shortage: Option<Shortage>,
+    /// The new revision's image, if its pods never become Ready.
+    pub broken_image: Option<&'static str>,
+    /// It has the annotation that allows downtime.
+    pub allows_downtime: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +56,8 @@ pub enum Volume {
     Local,
     /// Shared within the first zone.
     Zonal,
+    /// ReadWriteOnce, and attached to node 0 for good, because another workload's pod mounts it there.
+    Held,
 }
 
 impl Scenario {
@@ -56,6 +67,7 @@ impl Scenario {
             Suite::Plain => Vec::new(),
             Suite::Real => Twist::some(rng),
             Suite::Strangers => Twist::stranger(seed),
+            Suite::Setbacks => return Self::with_setback(seed),
         };
         let zones = pick(rng, &[1, 2, 3, 3]);
         let size = chance(rng, 50).then(|| pick(rng, &[4, 8]));
@@ -88,6 +100,9 @@ impl Scenario {
             cordon: None,
             highly_available: false,
             twists,
+            shortage: None,
+            broken_image: None,
+            allows_downtime: false,
         };
         this.make_twists_matter(rng);
         // Trouble lives at the edge, so most workloads nearly fill their room.
@@ -164,16 +179,26 @@ impl Scenario {
         self.tenants.iter().find(|tenant| tenant.node == node)
     }
 
+    /// A node that comes later is like the first.
+    pub fn node(&self, index: usize) -> Node {
+        *self.nodes.get(index).unwrap_or(&self.nodes[0])
+    }
+
+    /// Whether a taint, an affinity, a selector or a volume keeps `pod` off the node.
+    pub fn is_closed_to(&self, pod: &Revision, index: usize) -> bool {
+        let node = self.node(index);
+        let keeps_to_first_zone = self.volume == Some(Volume::Zonal) || self.has(Twist::NamespaceSelector);
+        self.tenant(index).is_some_and(|tenant| tenant.repels)
+            || (node.tainted && !pod.tolerates)
+            || (self.volume == Some(Volume::Local) && index > 0)
+            || (keeps_to_first_zone && node.zone > 0)
+            || pod.avoids_zone == Some(node.zone)
+    }
+
     /// About how many pods of `pod` a node holds. It only steers the generator, and judges nothing.
     pub fn rough_fit(&self, pod: &Revision, index: usize) -> i64 {
         let (node, tenant) = (self.nodes[index], self.tenant(index));
         let taken = |has: fn(&Tenant) -> bool| i64::from(tenant.is_some_and(has));
-        let keeps_to_first_zone = self.volume == Some(Volume::Zonal) || self.has(Twist::NamespaceSelector);
-        let is_closed = taken(|it| it.repels) > 0
-            || (node.tainted && !pod.tolerates)
-            || (self.volume == Some(Volume::Local) && index > 0)
-            || (keeps_to_first_zone && node.zone > 0)
-            || pod.avoids_zone == Some(node.zone);
         let limits = [
             Some((node.cpus - tenant.map_or(0, |it| it.cpus)) * 1000 / self.millicpus(pod)),
             Some(node.memory_gi / pod.memory_gi),
@@ -181,7 +206,7 @@ impl Scenario {
             pod.device.map(|_| node.devices - taken(|it| it.device)),
             pod.port.map(|_| 1 - taken(|it| it.port)),
             pod.anti_affinity.map(|_| 1),
-            is_closed.then_some(0),
+            self.is_closed_to(pod, index).then_some(0),
         ];
         limits.into_iter().flatten().min().unwrap_or(0)
     }
@@ -203,6 +228,12 @@ impl Scenario {
     /// The node that takes no new pod from the update on.
     pub fn is_out(&self, node: usize) -> bool {
         self.cordon == Some(node) || (self.has(Twist::PassingTaint) && node + 1 == self.nodes.len())
+    }
+
+    /// The same scenario once every node that is out has come back, if any is out.
+    pub fn with_nodes_back(&self) -> Option<Self> {
+        let twists = self.twists.iter().copied().filter(|twist| *twist != Twist::PassingTaint).collect();
+        (0..self.nodes.len()).any(|node| self.is_out(node)).then(|| Self { cordon: None, twists, ..self.clone() })
     }
 
     /// Whether the author wrote a strategy that lets Ready pods go, which the policy respects while it finishes.

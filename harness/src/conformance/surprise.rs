@@ -1,10 +1,6 @@
 //! Rollouts that meet what admission cannot foresee, with no policy and with the policy and its controller.
 
-use std::{
-    fmt,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -13,22 +9,22 @@ use serde_json::{Value, json};
 use super::{
     Rig,
     autoscaler::Pool,
+    comparison::{Harm, Terms, Verdict, compare},
     crowd,
-    dice::pick,
+    dice::{chance, pick},
     in_parallel,
     machines::Tenant,
+    measurement::{Measurement, Meter},
     pod_hook::{self, Orders},
     queue::{self, HiddenQuota},
     run::PATIENCE,
+    setback::{self, broken_image},
+    shortage::Shortage,
     twist::Autoscaler,
 };
 use crate::{
-    objects::merged,
-    plane::{
-        Rollout, Sandbox,
-        controller::WATCHED,
-        kubelets::{ABSENT_IMAGE, CRASHING_IMAGE},
-    },
+    objects::{ALLOW_DOWNTIME, merged},
+    plane::{Sandbox, controller::WATCHED},
 };
 
 /// Of the rollouts whose autoscaler never delivers. The controller waits for half of it.
@@ -44,6 +40,10 @@ pub enum Kind {
     Crowd,
     BrokenImage,
     MistypedSelector,
+    /// It begins after the write, and some have a broken image too.
+    Shortage(Shortage),
+    /// One replica, which may be stopped, finds the nodes full. Some have a broken image too.
+    DowntimeAllowed,
 }
 
 /// The seeds take these in turn.
@@ -70,32 +70,56 @@ const KINDS: [Kind; 16] = {
     ]
 };
 
-/// How one Deployment's rollout went.
+/// The seeds from this one on take [`SETBACKS`] in turn.
+pub const FIRST_SETBACK: u64 = 10_000;
+
+const SETBACKS: [Kind; 5] = [
+    Kind::Shortage(Shortage::JobOnNodes),
+    Kind::Shortage(Shortage::JobInQuota),
+    Kind::Shortage(Shortage::CordonedNode),
+    Kind::Shortage(Shortage::RebootingNode),
+    Kind::DowntimeAllowed,
+];
+
+/// All that a seed decides about a surprise.
 #[derive(Clone, Copy, Debug)]
-pub struct Went {
-    /// The number in its namespace's name.
-    pub sandbox: usize,
-    pub replicas: i64,
-    pub finished: bool,
-    /// The most Ready pods that it lacked.
-    pub lost: i64,
-    pub took: Duration,
+struct Plan {
+    kind: Kind,
+    nodes: usize,
+    replicas: i64,
+    is_karpenter: bool,
+    broken_image: Option<&'static str>,
 }
 
-impl Went {
-    pub(super) fn of(
-        sandbox: &Sandbox,
-        Rollout { finished, fewest_ready }: Rollout,
-        replicas: i64,
-        start: Instant,
-    ) -> Self {
-        let end = sandbox.plane.kubelets.with(&sandbox.name, |it| it.last_change).unwrap_or(start);
-        Self {
-            sandbox: sandbox.name.trim_start_matches("box").parse().unwrap_or_default(),
-            replicas,
-            finished,
-            lost: (replicas - fewest_ready as i64).max(0),
-            took: end.saturating_duration_since(start),
+impl Plan {
+    fn generate(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let kind = match seed.checked_sub(FIRST_SETBACK) {
+            Some(turn) => SETBACKS[(turn % SETBACKS.len() as u64) as usize],
+            None => KINDS[(seed % KINDS.len() as u64) as usize],
+        };
+        let mut plan = Self {
+            kind,
+            nodes: rng.usize(2..5),
+            replicas: pick(rng, &[1, 3, 4, 4, 4, 5, 6, 8, 8, 12]),
+            is_karpenter: rng.bool(),
+            broken_image: (kind == Kind::BrokenImage).then(|| broken_image(rng)),
+        };
+        if seed >= FIRST_SETBACK {
+            let rng = &mut setback::stream(seed);
+            plan.broken_image = chance(rng, 30).then(|| broken_image(rng));
+            if kind == Kind::DowntimeAllowed || chance(rng, 50) {
+                plan.replicas = 1;
+            }
+        }
+        plan
+    }
+
+    fn shortage(&self) -> Option<Shortage> {
+        match self.kind {
+            Kind::Shortage(shortage) => Some(shortage),
+            Kind::DowntimeAllowed => Some(Shortage::FullNodes),
+            _ => None,
         }
     }
 }
@@ -104,57 +128,105 @@ impl Went {
 pub struct Surprise {
     pub seed: u64,
     pub kind: Kind,
+    has_broken_image: bool,
     /// With no policy, and with both.
-    pub rollouts: Vec<[Went; 2]>,
+    pub rollouts: Vec<[Measurement; 2]>,
 }
 
 impl Surprise {
-    /// Where Deployments race for room, luck decides which of them loses a pod, so their losses count together.
+    /// One for each rollout. No pod of a surprise holds anything but CPU, so only the annotation lets the last one stop.
+    pub fn verdicts(&self) -> impl Iterator<Item = Verdict> {
+        self.rollouts.iter().map(|[without, with]| {
+            let terms = Terms {
+                may_stop_last_pod: self.kind == Kind::DowntimeAllowed,
+                finishes_only_by_luck: self.kind == Kind::Crowd && with.replicas == 1,
+                has_broken_image: self.has_broken_image,
+            };
+            compare(without, with, terms)
+        })
+    }
+
+    /// Whether it fared worse than with no policy, or fell short of what its kind is promised besides.
     pub fn is_worse(&self) -> bool {
-        let [without, with] = self.lost();
-        let is_broken = self.kind >= Kind::BrokenImage;
-        with > if is_broken { 0 } else { without }
-            || self.rollouts.iter().any(|[without, with]| without.finished && !with.finished)
+        // Where Deployments race for room, luck decides which of them loses a pod, so their losses count together.
+        let is_pooled = |verdict: Verdict| self.kind == Kind::Crowd && verdict == Verdict::Worse(Harm::FewerReady);
+        let [lost_without, lost_with] = self.lost();
+        let falls_short = match self.kind {
+            Kind::Crowd => lost_with > lost_without,
+            Kind::BrokenImage | Kind::MistypedSelector => lost_with > 0,
+            Kind::DowntimeAllowed => !self.has_broken_image && self.rollouts.iter().any(|[_, with]| !with.finished),
+            _ => false,
+        };
+        falls_short || self.verdicts().any(|verdict| verdict.is_worse() && !is_pooled(verdict))
     }
 
     /// By the rollouts that finish in both runs, or in neither.
     fn lost(&self) -> [i64; 2] {
         let alike = || self.rollouts.iter().filter(|[without, with]| without.finished == with.finished);
-        [0, 1].map(|at| alike().map(|it| it[at].lost).sum())
+        [0, 1].map(|run| alike().map(|pair| pair[run].lost()).sum())
+    }
+}
+
+impl fmt::Display for Surprise {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let image = if self.has_broken_image { ", with a broken image" } else { "" };
+        writeln!(f, "seed {}: {:?}{image}", self.seed, self.kind)?;
+        for ([without, with], verdict) in self.rollouts.iter().zip(self.verdicts()) {
+            writeln!(f, "  no policy: {without}\n  with the controller: {verdict:?}: {with}")?;
+            with.messages.iter().try_for_each(|message| writeln!(f, "    {message}"))?;
+        }
+        Ok(())
     }
 }
 
 pub struct Surprises(pub Vec<Surprise>);
 
+impl Surprises {
+    /// The table's cells for one kind, each with its heading.
+    fn row(&self, kind: Kind) -> [(&'static str, String); 12] {
+        let cases = || self.0.iter().filter(|case| case.kind == kind);
+        let pairs = || cases().flat_map(|case| &case.rollouts);
+        let runs = [0, 1].map(|run| Vec::from_iter(pairs().map(|pair| &pair[run])));
+        let both = |figure: &dyn Fn(&[&Measurement]) -> u64| format!("{}, {}", figure(&runs[0]), figure(&runs[1]));
+        let count = |test: fn(&Measurement) -> bool| both(&|all| all.iter().filter(|one| test(one)).count() as u64);
+        let verdicts = |test: fn(Verdict) -> bool| {
+            cases().flat_map(Surprise::verdicts).filter(|verdict| test(*verdict)).count().to_string()
+        };
+        let median = both(&|all| {
+            let mut times = Vec::from_iter(all.iter().filter(|one| one.finished).map(|one| one.took.as_secs()));
+            times.sort_unstable();
+            times.get(times.len() / 2).copied().unwrap_or(0)
+        });
+        let worse = cases().filter(|case| case.is_worse()).count();
+        [
+            ("Surprise", format!("{kind:?}")),
+            ("Rollouts", pairs().count().to_string()),
+            ("Finish", count(|one| one.finished)),
+            ("Lose a Ready pod", count(|one| one.lost() > 0)),
+            ("Go down", count(Measurement::was_down)),
+            ("Ready at the end", both(&|all| all.iter().map(|one| one.ready_at_end as u64).sum())),
+            ("Median, s", median),
+            ("Planned stops", verdicts(Verdict::is_planned_stop)),
+            ("... left down by a broken image", verdicts(|verdict| verdict == Verdict::PlannedStopLeftDown)),
+            (
+                "Other outages",
+                verdicts(|verdict| matches!(verdict, Verdict::Worse(Harm::Outage | Harm::UnannouncedStop))),
+            ),
+            ("Lose more than with no policy", verdicts(|verdict| verdict == Verdict::Worse(Harm::FewerReady))),
+            ("Scenarios that fare worse", format!("{worse} of {}", cases().count())),
+        ]
+    }
+}
+
 impl fmt::Display for Surprises {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            f,
-            "| Surprise | Rollouts | Finish | Lose a Ready pod | Median, s | Lose more than with no policy | Scenarios that fare worse |"
-        )?;
-        writeln!(f, "|---|--:|--:|--:|--:|--:|--:|")?;
-        for kind in std::collections::BTreeSet::from(KINDS) {
-            let cases = || self.0.iter().filter(|it| it.kind == kind);
-            let all = || cases().flat_map(|it| &it.rollouts);
-            let both = |figure: &dyn Fn(Vec<Went>) -> u64| {
-                [0, 1].map(|at| figure(all().map(|it| it[at]).collect()).to_string()).join(", ")
-            };
-            let finish = both(&|all| all.iter().filter(|it| it.finished).count() as u64);
-            let lose = both(&|all| all.iter().filter(|it| it.lost > 0).count() as u64);
-            let median = both(&|mut all| {
-                all.retain(|it| it.finished);
-                all.sort_by_key(|it| it.took);
-                all.get(all.len() / 2).map_or(0, |it| it.took.as_secs())
-            });
-            let more =
-                all().filter(|[without, with]| without.finished == with.finished && with.lost > without.lost).count();
-            let worse = cases().filter(|it| it.is_worse()).count();
-            writeln!(
-                f,
-                "| {kind:?} | {} | {finish} | {lose} | {median} | {more} | {worse} of {} |",
-                all().count(),
-                cases().count()
-            )?;
+        let kinds: BTreeSet<Kind> = self.0.iter().map(|case| case.kind).collect();
+        for (index, row) in kinds.into_iter().map(|kind| self.row(kind)).enumerate() {
+            let (headings, cells): (Vec<_>, Vec<_>) = row.into_iter().unzip();
+            if index == 0 {
+                writeln!(f, "| {} |\n|---|{}", headings.join(" | "), "--:|".repeat(headings.len() - 1))?;
+            }
+            writeln!(f, "| {} |", cells.join(" | "))?;
         }
         writeln!(f, "\nOf two figures, the first is with no policy.")
     }
@@ -163,27 +235,27 @@ impl fmt::Display for Surprises {
 impl Rig<'_> {
     pub fn surprise(&self, seeds: &[u64], parallel: usize, progress: impl FnMut(&Surprise)) -> Result<Surprises> {
         let run = |seed: u64| {
-            let kind = KINDS[(seed % 16) as usize];
+            let plan = Plan::generate(seed);
             let [without, with] = [None, Some(WATCHED)].map(|policy| {
                 let labels: Vec<&str> = policy.into_iter().chain([pod_hook::LABEL]).collect();
                 // A ReplicaSet backs off after each refusal, and a new leader takes 15 s.
                 let longest = self.patience.unwrap_or_default().max(Duration::from_secs(DEADLINE / 2));
                 let patience = PATIENCE + policy.map_or(PATIENCE, |_| longest + PATIENCE);
-                match (kind, &mut Rng::with_seed(seed)) {
-                    (Kind::Crowd, rng) => crowd::upgrade(self, &labels, rng, patience),
-                    (_, rng) => {
-                        self.roll_out(kind, &Sandbox::new(self.plane, &labels)?, rng, patience).map(|it| vec![it])
-                    }
+                if plan.kind == Kind::Crowd {
+                    return crowd::upgrade(self, &labels, &mut Rng::with_seed(seed), patience);
                 }
+                Ok(vec![self.roll_out(&plan, &Sandbox::new(self.plane, &labels)?, patience)?])
             });
-            Ok(Surprise { seed, kind, rollouts: without?.into_iter().zip(with?).map(Into::into).collect() })
+            let rollouts = without?.into_iter().zip(with?).map(Into::into).collect();
+            Ok(Surprise { seed, kind: plan.kind, has_broken_image: plan.broken_image.is_some(), rollouts })
         };
         in_parallel(seeds, parallel, run, progress).map(Surprises)
     }
 
-    fn roll_out(&self, kind: Kind, sandbox: &Sandbox, rng: &mut Rng, patience: Duration) -> Result<Went> {
-        let (nodes, replicas, api) = (rng.usize(2..5), pick(rng, &[1, 3, 4, 4, 4, 5, 6, 8, 8, 12]), &self.plane.api);
-        let autoscaler = Autoscaler { is_karpenter: rng.bool(), spare: 3, backing_off: false };
+    fn roll_out(&self, plan: &Plan, sandbox: &Sandbox, patience: Duration) -> Result<Measurement> {
+        let Plan { kind, nodes, replicas, is_karpenter, broken_image } = *plan;
+        let api = &self.plane.api;
+        let autoscaler = Autoscaler { is_karpenter, spare: 3, backing_off: false };
         let mut shape = json!({"metadata": {"labels": {}}, "status": {"allocatable": {"cpu": "8", "memory": "32Gi", "pods": "110"}}});
         if kind == Kind::IdleAutoscaler {
             shape = Pool::member(autoscaler, &sandbox.name, shape);
@@ -196,10 +268,9 @@ impl Rig<'_> {
         let revision = |image: &str, pod: Value| {
             let manifest =
                 sandbox.deployment(replicas, pod, json!({"image": image, "resources": {"requests": {"cpu": 1}}}));
-            merged(
-                manifest,
-                json!({"spec": {"progressDeadlineSeconds": (kind == Kind::IdleAutoscaler).then_some(DEADLINE)}}),
-            )
+            let annotations = json!({ALLOW_DOWNTIME: (kind == Kind::DowntimeAllowed).then_some("true")});
+            let spec = json!({"progressDeadlineSeconds": (kind == Kind::IdleAutoscaler).then_some(DEADLINE)});
+            merged(manifest, json!({"metadata": {"annotations": annotations}, "spec": spec}))
         };
         let created = sandbox.create(&revision("app:1", json!({})))?;
         ensure!(
@@ -210,9 +281,8 @@ impl Rig<'_> {
         let quota = (kind == Kind::HiddenQuota).then(|| Arc::new(HiddenQuota::of(sandbox, replicas as usize)));
         self.hook.order(&sandbox.name, Orders { is_gated: kind == Kind::Queue, quota, ..Orders::default() });
         let next = match kind {
-            Kind::BrokenImage => revision(pick(rng, &[ABSENT_IMAGE, CRASHING_IMAGE]), json!({})),
             Kind::MistypedSelector => revision("app:2", json!({"nodeSelector": {"disk": "sdd"}})),
-            _ => revision("app:2", json!({})),
+            _ => revision(broken_image.unwrap_or("app:2"), json!({})),
         };
         match kind {
             Kind::IdleAutoscaler | Kind::MistypedSelector => fill(sandbox, nodes, 0)?,
@@ -220,25 +290,34 @@ impl Rig<'_> {
             Kind::ScaleUp | Kind::BrokenImage => fill(sandbox, nodes, 1)?,
             _ => {}
         }
-        sandbox.start_watching();
-        let paused = json!({"spec": {"paused": kind == Kind::RoomTaken}});
-        let mut written = api.send("PUT", &sandbox.path(), Some(&merged(next, paused)))?;
-        if kind == Kind::RoomTaken {
+        // A pause lets the room go after admission, but before the first new pod.
+        let is_paused = kind == Kind::RoomTaken || plan.shortage().is_some();
+        let next = merged(next, json!({"spec": {"paused": is_paused}}));
+        let warnings = if replicas == 1 { sandbox.warnings_on_replace(&next)? } else { Vec::new() };
+        let meter = Meter::start(sandbox, replicas, warnings);
+        let mut written = api.send("PUT", &sandbox.path(), Some(&next))?;
+        let resume = || api.patch(&sandbox.path(), &json!({"spec": {"paused": false}}));
+        if let Some(shortage) = plan.shortage() {
+            let shortage = shortage.begin(sandbox, &shapes, replicas)?;
+            written = resume()?;
+            shortage.run_its_course(&written)?;
+        } else if kind == Kind::RoomTaken {
             fill(sandbox, nodes, 0)?;
-            written = api.patch(&sandbox.path(), &json!({"spec": {"paused": false}}))?;
+            written = resume()?;
         } else if kind == Kind::ScaleUp {
             api.patch(&format!("{}/scale", sandbox.path()), &json!({"spec": {"replicas": replicas + 1}}))?;
             written = sandbox.stored()?;
         }
         let ungate = || if kind == Kind::Queue { queue::admit(sandbox, replicas) } else { Ok(()) };
-        let (start, mut result) = (Instant::now(), Ok(()));
-        let rollout = sandbox
+        let mut result = Ok(());
+        sandbox
             .wait_while(&written, patience, || result = std::mem::replace(&mut result, Ok(())).and_then(|()| ungate()));
+        let measured = meter.read(&written);
 
         (0..nodes).for_each(|at| {
             _ = api.send("DELETE", &format!("/api/v1/namespaces/default/pods/{}", sandbox.node_name(at)), None)
         });
-        result.map(|()| Went::of(sandbox, rollout, replicas, start))
+        result.and(measured)
     }
 }
 

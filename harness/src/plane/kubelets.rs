@@ -18,13 +18,16 @@ const DELAY: Duration = Duration::from_millis(300);
 /// A pod with this annotation is neither started nor finished, as if its node were dead.
 pub const UNATTENDED: &str = "kubelet.test/unattended";
 
+/// This annotation of a pod names the node that its ReadWriteOnce volume is attached to. It starts on no other.
+pub const VOLUME_NODE: &str = "kubelet.test/volume-node";
+
 /// A pod with one of these images never becomes Ready, and has the status that a kubelet would give it.
 pub const ABSENT_IMAGE: &str = "app:absent";
 pub const CRASHING_IMAGE: &str = "app:crashing";
 /// Its probe has been failing since long ago, so that no test has to wait for that.
 pub const UNREADY_IMAGE: &str = "app:unready";
 
-/// One namespace. Only pods that a controller owns are counted.
+/// One namespace. Only pods that a controller other than a Job owns are counted.
 #[derive(Clone, Default)]
 pub struct Activity {
     pub pods: BTreeMap<String, PodState>,
@@ -32,6 +35,9 @@ pub struct Activity {
     pub last_change: Option<Instant>,
     /// The generation of each Deployment whose rollout is complete.
     pub complete: HashMap<String, i64>,
+    /// The length of the outages that have ended.
+    past_downtime: Duration,
+    down_since: Option<Instant>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -48,6 +54,26 @@ impl Activity {
 
     pub fn is_calm(&self) -> bool {
         self.pods.values().all(|pod| pod.ready)
+    }
+
+    /// The time with no Ready pod, since [`Self::start_counting`].
+    pub fn downtime(&self) -> Duration {
+        self.past_downtime + self.down_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    /// Forgets the fewest Ready pods and the downtime so far.
+    pub fn start_counting(&mut self) {
+        self.fewest_ready = self.ready();
+        self.past_downtime = Duration::ZERO;
+        self.down_since = (self.ready() == 0).then(Instant::now);
+    }
+
+    fn count_change(&mut self) {
+        let ready = self.ready();
+        self.fewest_ready = self.fewest_ready.min(ready);
+        self.past_downtime = self.downtime();
+        self.down_since = (ready == 0).then(Instant::now);
+        self.last_change = Some(Instant::now());
     }
 }
 
@@ -94,19 +120,41 @@ impl Kubelets {
         let is_failing = conditions.any(|it| it["type"] == "Ready" && it["status"] == "False");
         let ready = pod["status"]["phase"] == "Running" && !is_failing && !terminating;
         let state = PodState { node, ready, terminating };
-        self.with(&namespace, |activity| {
-            let before =
-                if deleted { activity.pods.remove(&name) } else { activity.pods.insert(name.clone(), state.clone()) };
-            if !deleted && before.as_ref() == Some(&state) {
-                return;
-            }
-            activity.fewest_ready = activity.fewest_ready.min(activity.ready());
-            activity.last_change = Some(Instant::now());
-            if !deleted && state.node.is_some() && !state.ready && !is_unattended {
-                let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
-                let status = (!terminating).then(|| status(&pod["spec"]["containers"][0]));
-                let _ = self.chores.send(Chore { due: Instant::now() + DELAY, path, status });
-            }
+        let is_news = if pod["metadata"]["ownerReferences"][0]["kind"] == "Job" {
+            terminating || (pod["status"]["phase"] == "Pending" && pod["status"]["containerStatuses"].is_null())
+        } else {
+            self.with(&namespace, |activity| {
+                let before = if deleted {
+                    activity.pods.remove(&name)
+                } else {
+                    activity.pods.insert(name.clone(), state.clone())
+                };
+                let has_changed = deleted || before.as_ref() != Some(&state);
+                if has_changed {
+                    activity.count_change();
+                }
+                has_changed
+            })
+        };
+        if !is_news || deleted || state.node.is_none() || ready || is_unattended {
+            return;
+        }
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
+        let runs_hook = terminating && pod["status"]["phase"] == "Running";
+        let delay = if runs_hook { shutdown_delay(&pod["spec"]) } else { Duration::ZERO };
+        self.schedule(delay, Chore { due: Instant::now() + DELAY, path, status: (!terminating).then(|| status(pod)) });
+    }
+
+    /// The workers take chores in order, so a chore that must wait longer than the others joins the queue later.
+    fn schedule(&self, delay: Duration, chore: Chore) {
+        if delay.is_zero() {
+            let _ = self.chores.send(chore);
+            return;
+        }
+        let chores = self.chores.clone();
+        thread::spawn(move || {
+            thread::sleep(delay);
+            let _ = chores.send(chore);
         });
     }
 
@@ -122,10 +170,22 @@ impl Kubelets {
     }
 }
 
-/// Of a pod whose first container this is, once it has been started.
-fn status(container: &Value) -> Value {
+/// How long the `preStop` sleeps in a pod's spec keep it running. They run side by side, until the grace period ends.
+pub fn shutdown_delay(spec: &Value) -> Duration {
+    let containers = ["containers", "initContainers"].into_iter().filter_map(|list| spec[list].as_array()).flatten();
+    let sleeps = containers.filter_map(|container| container["lifecycle"]["preStop"]["sleep"]["seconds"].as_u64());
+    let grace_period = spec["terminationGracePeriodSeconds"].as_u64().unwrap_or(30);
+    Duration::from_secs(sleeps.max().unwrap_or(0).min(grace_period))
+}
+
+/// Of a pod once its kubelet has tried to start it.
+fn status(pod: &Value) -> Value {
+    let container = &pod["spec"]["containers"][0];
+    let lacks_volume =
+        pod["metadata"]["annotations"].get(VOLUME_NODE).is_some_and(|node| *node != pod["spec"]["nodeName"]);
     let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
     let (phase, state, restarts) = match container["image"].as_str() {
+        _ if lacks_volume => ("Pending", json!({"waiting": {"reason": "ContainerCreating"}}), 0),
         Some(ABSENT_IMAGE) => ("Pending", waiting("ImagePullBackOff", "Back-off pulling image"), 0),
         Some(CRASHING_IMAGE) => ("Running", waiting("CrashLoopBackOff", "back-off 40s restarting failed container"), 3),
         Some(UNREADY_IMAGE) => ("Running", json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}}), 0),

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Plane, process::eventually};
+use super::{Plane, kubelets::Activity, process::eventually};
 use crate::{
     objects::{self, merged},
     project,
@@ -154,9 +154,25 @@ impl<'p> Sandbox<'p> {
         self.plane.api.get(&self.path())
     }
 
-    /// Starts counting the fewest Ready pods from now.
+    /// The warnings that kubectl shows on a dry run of writing `manifest` over the Deployment.
+    pub fn warnings_on_replace(&self, manifest: &Value) -> Result<Vec<String>> {
+        let arguments = ["replace", "--raw", &format!("{}?dryRun=All", self.path()), "-f", "-"];
+        let said = String::from_utf8(self.run("kubectl", &arguments, &manifest.to_string())?.stderr)?;
+        Ok(said.lines().filter(|line| line.starts_with("Warning: ")).map(String::from).collect())
+    }
+
+    /// Starts counting the fewest Ready pods, and the time with none, from now.
     pub fn start_watching(&self) {
-        self.plane.kubelets.with(&self.name, |activity| activity.fewest_ready = activity.ready());
+        self.plane.kubelets.with(&self.name, Activity::start_counting);
+    }
+
+    /// How far the rollout of `written` has come.
+    pub fn progress(&self, written: &Value) -> Rollout {
+        self.plane.kubelets.with(&self.name, |activity| {
+            let is_complete = activity.complete.get("app").copied() >= written["metadata"]["generation"].as_i64();
+            let is_all_seen = activity.is_calm() && written["spec"]["replicas"] == activity.ready();
+            Rollout { finished: is_complete && is_all_seen, fewest_ready: activity.fewest_ready }
+        })
     }
 
     /// Waits until the rollout of `written` is complete, or no pod has changed for `patience`.
@@ -166,16 +182,13 @@ impl<'p> Sandbox<'p> {
 
     /// The same, doing `meanwhile` at each look.
     pub fn wait_while(&self, written: &Value, patience: Duration, mut meanwhile: impl FnMut()) -> Rollout {
-        let (start, generation) = (Instant::now(), written["metadata"]["generation"].as_i64());
+        let start = Instant::now();
         let mut rollout = Rollout { finished: false, fewest_ready: 0 };
         eventually(patience * 20, || {
             meanwhile();
-            self.plane.kubelets.with(&self.name, |activity| {
-                let finished = activity.complete.get("app").copied() >= generation && activity.is_calm();
-                let all_seen = written["spec"]["replicas"] == activity.ready();
-                rollout = Rollout { finished: finished && all_seen, fewest_ready: activity.fewest_ready };
-                rollout.finished || activity.last_change.map_or(start, |last| last.max(start)).elapsed() > patience
-            })
+            rollout = self.progress(written);
+            let last_change = self.plane.kubelets.with(&self.name, |activity| activity.last_change);
+            rollout.finished || last_change.map_or(start, |last| last.max(start)).elapsed() > patience
         });
         rollout
     }
