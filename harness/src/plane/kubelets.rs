@@ -1,5 +1,7 @@
 //! Stands in for every node's kubelet, and keeps count of what happens in each namespace.
 
+pub(super) mod status;
+
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, mpsc},
@@ -7,10 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::process::eventually;
 use crate::api::{self, Api, Event};
+use status::{CREATING, Doing, pull_back_off, status};
 
 /// How long a pod takes to start or stop: long enough for the controller to act first, as it does in real life.
 const DELAY: Duration = Duration::from_millis(300);
@@ -140,9 +144,14 @@ impl Kubelets {
             return;
         }
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}");
-        let runs_hook = terminating && pod["status"]["phase"] == "Running";
+        let runs_hook = terminating
+            && pod["status"]["phase"] == "Running"
+            && pod["status"]["containerStatuses"][0]["state"]["waiting"].is_null();
         let delay = if runs_hook { shutdown_delay(&pod["spec"]) } else { Duration::ZERO };
-        self.schedule(delay, Chore { due: Instant::now() + DELAY, path, status: (!terminating).then(|| status(pod)) });
+        self.schedule(
+            delay,
+            Chore { due: Instant::now() + DELAY, path, status: (!terminating).then(|| first_status(pod)) },
+        );
     }
 
     /// The workers take chores in order, so a chore that must wait longer than the others joins the queue later.
@@ -178,29 +187,19 @@ pub fn shutdown_delay(spec: &Value) -> Duration {
     Duration::from_secs(sleeps.max().unwrap_or(0).min(grace_period))
 }
 
-/// Of a pod once its kubelet has tried to start it.
-fn status(pod: &Value) -> Value {
-    let container = &pod["spec"]["containers"][0];
-    let lacks_volume =
-        pod["metadata"]["annotations"].get(VOLUME_NODE).is_some_and(|node| *node != pod["spec"]["nodeName"]);
-    let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
-    let (phase, state, restarts) = match container["image"].as_str() {
-        _ if lacks_volume => ("Pending", json!({"waiting": {"reason": "ContainerCreating"}}), 0),
-        Some(ABSENT_IMAGE) => ("Pending", waiting("ImagePullBackOff", "Back-off pulling image"), 0),
-        Some(CRASHING_IMAGE) => ("Running", waiting("CrashLoopBackOff", "back-off 40s restarting failed container"), 3),
-        Some(UNREADY_IMAGE) => ("Running", json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}}), 0),
-        _ => return json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}),
-    };
-    let container = json!({
-        "name": container["name"],
-        "image": container["image"],
-        "ready": false,
-        "restartCount": restarts,
-        "state": state,
-        "lastState": (restarts > 0).then(|| json!({"terminated": {"exitCode": 1, "reason": "Error"}})),
-    });
-    let unready = json!({"type": "Ready", "status": "False", "reason": "ContainersNotReady"});
-    json!({"phase": phase, "conditions": [unready], "containerStatuses": [container]})
+/// The status of a pod once its kubelet has tried to start it. A healthy pod gets only what the control plane reads,
+/// because the large runs start thousands.
+fn first_status(pod: &Value) -> Value {
+    let now = &json!(format!("{:.0}", Timestamp::now()));
+    if pod["metadata"]["annotations"].get(VOLUME_NODE).is_some_and(|node| *node != pod["spec"]["nodeName"]) {
+        return status(pod, CREATING, now);
+    }
+    match pod["spec"]["containers"][0]["image"].as_str() {
+        Some(ABSENT_IMAGE) => status(pod, Doing::Waiting("ImagePullBackOff", &pull_back_off(ABSENT_IMAGE)), now),
+        Some(CRASHING_IMAGE) => status(pod, Doing::Crashing(3), now),
+        Some(UNREADY_IMAGE) => status(pod, Doing::Starting(0), &json!("2020-01-01T00:00:00Z")),
+        _ => json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}),
+    }
 }
 
 fn each(event: Event, see: impl Fn(&Value, bool)) {

@@ -1,22 +1,11 @@
 //! Stands in for the kubelet of pods whose course a test decides. They carry the annotation [`super::UNATTENDED`].
 
 use anyhow::Result;
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Sandbox, UNATTENDED};
+pub use super::kubelets::status::Doing;
+use super::{Sandbox, UNATTENDED, kubelets::status::status};
 use crate::{api, objects::merged};
-
-/// What a pod's first container is doing.
-#[derive(Clone, Copy)]
-pub enum Doing<'d> {
-    Serving,
-    /// It runs and is not Ready, after so many restarts.
-    Starting(u32),
-    Crashing(u32),
-    /// With the reason and the message.
-    Waiting(&'d str, &'d str),
-}
 
 /// `deployment`, with pods that only [`Sandbox::attend`] starts and stops.
 pub fn scripted(deployment: Value) -> Value {
@@ -41,7 +30,7 @@ impl Sandbox<'_> {
                 let _ = api.send("DELETE", &format!("{path}?gracePeriodSeconds=0"), None);
                 continue;
             }
-            let status = status(pod, script(pod, &pods));
+            let status = status(pod, script(pod, &pods), &pod["metadata"]["creationTimestamp"]);
             if ["state", "ready", "restartCount"]
                 .iter()
                 .any(|key| status["containerStatuses"][0][key] != pod["status"]["containerStatuses"][0][key])
@@ -59,30 +48,4 @@ impl Sandbox<'_> {
         let metadata = json!({"name": format!("{name}.{}", reason.to_lowercase())});
         let _ = self.create(&json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": about, "reason": reason, "message": message}));
     }
-}
-
-fn status(pod: &Value, doing: Doing) -> Value {
-    let (container, since) = (&pod["spec"]["containers"][0], &pod["metadata"]["creationTimestamp"]);
-    let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
-    let running = json!({"running": {"startedAt": since}});
-    let (phase, state, restarts) = match doing {
-        Doing::Serving => ("Running", running, 0),
-        Doing::Starting(restarts) => ("Running", running, restarts),
-        Doing::Crashing(restarts) => {
-            ("Running", waiting("CrashLoopBackOff", "back-off restarting failed container"), restarts)
-        }
-        Doing::Waiting(reason, message) => ("Pending", waiting(reason, message), 0),
-    };
-    let now = &json!(format!("{:.0}", Timestamp::now()));
-    let is_ready = matches!(doing, Doing::Serving);
-    let container = json!({
-        "name": container["name"],
-        "image": container["image"],
-        "ready": is_ready,
-        "restartCount": restarts,
-        "state": state,
-        "lastState": (restarts > 0).then(|| json!({"terminated": {"exitCode": 1, "reason": "Error", "startedAt": now}})),
-    });
-    let condition = |kind, holds| json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": if kind == "Ready" && holds { now } else { since }});
-    json!({"phase": phase, "conditions": [condition("PodScheduled", true), condition("Ready", is_ready)], "containerStatuses": [container]})
 }
