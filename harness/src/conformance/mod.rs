@@ -44,7 +44,8 @@ pub use measurement::Measurement;
 use pod_hook::PodHook;
 use pulse::Pulse;
 pub use report::Report;
-pub use scenario::{Scenario, Suite};
+pub use scenario::{Scenario, Suite, Volume};
+pub use shortage::Shortage;
 pub use stage::stage;
 use twist::Twist;
 

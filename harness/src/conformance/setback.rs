@@ -1,6 +1,7 @@
 //! What goes wrong during a rollout: a shortage, a volume that is held, or an image that is broken.
 
 use fastrand::Rng;
+use serde_json::Value;
 
 use super::{
     dice::{chance, pick},
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// Sets the draws of setbacks apart from those that made the rest of a seed's scenario.
-const STREAM: u64 = 0x5e7_bac << 40;
+const STREAM: u64 = 0x005e_7bac << 40;
 
 #[derive(Clone, Copy)]
 enum Setback {
@@ -84,6 +85,10 @@ impl Scenario {
                 this.remove_other_obstacles();
                 this.set_replicas(1);
                 this.volume = Some(Volume::Held);
+                // If the author stopped the pod, the scheduler's luck would decide whether the service came back.
+                if this.author_accepts_loss() {
+                    this.strategy = Value::Null;
+                }
             }
             Setback::BrokenImage => {}
         }
