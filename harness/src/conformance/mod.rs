@@ -16,6 +16,7 @@ mod report;
 mod revision;
 mod rival;
 mod run;
+mod runner;
 mod scenario;
 mod setback;
 mod shortage;
@@ -23,13 +24,9 @@ mod stage;
 pub mod surprise;
 mod twist;
 
-use std::{
-    sync::{Mutex, mpsc},
-    thread,
-    time::Duration,
-};
+use std::{thread, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -44,9 +41,10 @@ pub use measurement::Measurement;
 use pod_hook::PodHook;
 use pulse::Pulse;
 pub use report::Report;
+pub use runner::Runner;
 pub use scenario::{Scenario, Suite, Volume};
 pub use shortage::Shortage;
-pub use stage::stage;
+pub use stage::{BLIND, SHIPPED, Stage, stage};
 use twist::Twist;
 
 /// The id of the policy under test.
@@ -99,25 +97,7 @@ impl<'r> Rig<'r> {
     pub fn run(&self, suite: Suite, seeds: &[u64], parallel: usize, progress: impl FnMut(&Case)) -> Result<Report> {
         let can_run = |seed: &&u64| self.has_dra || !Scenario::generate(suite, **seed).has(Twist::Dra);
         let (runnable, left_out): (Vec<u64>, Vec<u64>) = seeds.iter().partition(can_run);
-        let cases = in_parallel(&runnable, parallel, |seed| Case::run(self, suite, seed), progress)?;
+        let cases = Runner::at_most(parallel).run(&runnable, |seed| Case::run(self, suite, seed), progress)?;
         Ok(Report::new(suite, cases).leaving_out(left_out.len()))
     }
-}
-
-fn in_parallel<T: Send>(
-    seeds: &[u64],
-    count: usize,
-    run: impl Fn(u64) -> Result<T> + Sync,
-    mut progress: impl FnMut(&T),
-) -> Result<Vec<T>> {
-    let queue = Mutex::new(seeds.iter());
-    let next = || queue.lock().unwrap().next();
-    let run = |seed: &u64| run(*seed).with_context(|| format!("seed {seed}"));
-    let (sender, results) = mpsc::channel();
-    thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, count) {
-            scope.spawn(move || std::iter::from_fn(next).try_for_each(|seed| sender.send(run(seed)).ok()));
-        }
-        results.into_iter().inspect(|case: &Result<T>| case.iter().for_each(&mut progress)).collect()
-    })
 }

@@ -7,12 +7,11 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{
-    Rig,
+    Rig, Runner,
     autoscaler::Pool,
     comparison::{Harm, Terms, Verdict, compare},
     crowd,
     dice::{chance, pick},
-    in_parallel,
     machines::Tenant,
     measurement::{Measurement, Meter},
     pod_hook::{self, Orders},
@@ -249,7 +248,7 @@ impl Rig<'_> {
             let rollouts = without?.into_iter().zip(with?).map(Into::into).collect();
             Ok(Surprise { seed, kind: plan.kind, has_broken_image: plan.broken_image.is_some(), rollouts })
         };
-        in_parallel(seeds, parallel, run, progress).map(Surprises)
+        Runner::at_most(parallel).run(seeds, run, progress).map(Surprises)
     }
 
     fn roll_out(&self, plan: &Plan, sandbox: &Sandbox, patience: Duration) -> Result<Measurement> {

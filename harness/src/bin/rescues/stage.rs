@@ -1,51 +1,19 @@
-//! A control plane with the policy, and what an engineer on call does with it.
+//! What an engineer on call does with a [`Stage`].
 
 use std::{env, process::Output, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+pub use harness::conformance::{BLIND, SHIPPED, Stage};
 use harness::{
-    objects::merged,
-    plane::{
-        Plane, PolicyServer, SCHEDULER_BACK_OFF, Sandbox, credentials::POLICY_SERVER, policy_entry, profile_entry,
-    },
+    plane::{Plane, SCHEDULER_BACK_OFF, Sandbox},
     project,
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 /// How long something that should happen may take on a busy machine.
 pub const PATIENT: Duration = Duration::from_secs(60);
 /// A rollout is stuck when no pod has changed for this long. A step takes about a second.
 pub const STILL: Duration = SCHEDULER_BACK_OFF.saturating_add(Duration::from_secs(1));
-
-/// The policy as it is in `deploy/`.
-pub const SHIPPED: &str = "shipped";
-/// With `examples/every-deployment.yaml`, which looks up neither pods nor quotas. Replicas may share nodes.
-pub const BLIND: &str = "blind";
-
-pub struct Stage {
-    pub server: PolicyServer,
-    pub plane: Plane,
-}
-
-impl Stage {
-    pub fn start() -> Result<Self> {
-        let plane = Plane::start()?.with_controllers()?;
-        plane.install_rbac("deploy/base/rbac.yaml")?;
-        let policies = Map::from_iter([
-            ("every".into(), policy_entry(project::every_deployment()?)?),
-            (SHIPPED.into(), profile_entry("deploy")?),
-            (
-                BLIND.into(),
-                policy_entry(merged(project::every_deployment()?, json!({"replicas": {"maxPerNode": 110}})))?,
-            ),
-        ]);
-        let kubeconfig = plane.credentials.kubeconfig(&plane.url, POLICY_SERVER)?;
-        let server = PolicyServer::start(&plane.credentials, &kubeconfig, policies, true)?;
-        server.register(&plane)?;
-        Sandbox::warm_up(&plane)?;
-        Ok(Self { server, plane })
-    }
-}
 
 /// Runs a line in a shell that has the project's tools and programs.
 pub fn shell(plane: &Plane, line: &str) -> Result<Output> {

@@ -2,14 +2,13 @@
 
 use std::{
     fmt,
-    sync::{Mutex, mpsc},
-    thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use harness::{
     api::Refused,
+    conformance::Runner,
     objects::{merged, rolling},
     plane::{Rollout, Sandbox, process::eventually},
 };
@@ -73,18 +72,12 @@ pub fn run_all(
     conditions: Conditions,
     progress: impl Fn(usize, &Trial),
 ) -> Result<Vec<Trial>> {
-    let queue = Mutex::new(seeds.iter());
-    let next = || queue.lock().unwrap().next();
-    let (sender, results) = mpsc::channel();
-    thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, conditions.parallel) {
-            let run = move |seed: &u64| {
-                sender.send(run(stage, *seed, conditions).with_context(|| format!("seed {seed}"))).ok()
-            };
-            scope.spawn(move || std::iter::from_fn(next).try_for_each(run));
-        }
-        (1..).zip(results).map(|(done, trial)| trial.inspect(|it| progress(done, it))).collect()
-    })
+    let mut done = 0;
+    let count = |trial: &Trial| {
+        done += 1;
+        progress(done, trial);
+    };
+    Runner::at_most(conditions.parallel).run(seeds, |seed| run(stage, seed, conditions), count)
 }
 
 fn run(stage: &Stage, seed: u64, conditions: Conditions) -> Result<Trial> {

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use harness::{
-    conformance,
+    conformance::{self, Runner},
     objects::merged,
     plane::{
         Plane, PolicyServer, Sandbox,
@@ -79,14 +79,7 @@ impl Stage {
 
     /// All at once, each a `stagger` after the last. With kubectl, a broken one lasts until its progress deadline.
     pub fn run_all(&self, seeds: &[u64], stagger: Duration, with_kubectl: bool) -> Result<Vec<Trial>> {
-        thread::scope(|scope| {
-            let start = |seed: &u64| {
-                thread::sleep(stagger);
-                let seed = *seed;
-                scope.spawn(move || self.run(seed, with_kubectl).with_context(|| format!("seed {seed}")))
-            };
-            Vec::from_iter(seeds.iter().map(start)).into_iter().map(|it| it.join().expect("it panicked")).collect()
-        })
+        Runner::staggered(stagger).run(seeds, |seed| self.run(seed, with_kubectl), |_| {})
     }
 
     fn run(&self, seed: u64, with_kubectl: bool) -> Result<Trial> {
