@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const GPU: &str = "nvidia.com/gpu";
-pub const ALLOW_DOWNTIME: &str = "rollout-guard/allow-downtime";
 
 /// `base` with `patch` merged in. A null removes a key.
 pub fn merged(mut base: Value, patch: Value) -> Value {

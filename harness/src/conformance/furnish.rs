@@ -9,11 +9,11 @@ use super::{
     revision::Revision,
     rival::Rival,
     run::PATIENCE,
-    scenario::{Scenario, Volume},
+    scenario::{ALLOW_DOWNTIME, Scenario, Volume},
     twist::{Filler, Twist},
 };
 use crate::{
-    objects::{ALLOW_DOWNTIME, GPU, HOSTNAME, ZONE, merged},
+    objects::{GPU, HOSTNAME, ZONE, merged},
     plane::{DRA, Plane, Sandbox, kubelets::VOLUME_NODE, process::eventually},
 };
 

@@ -12,6 +12,9 @@ use super::{
 };
 use crate::objects::{GPU, ZONE, rolling};
 
+/// The annotation by which an author lets the last pod stop.
+pub const ALLOW_DOWNTIME: &str = "rollout-guard/allow-downtime";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Suite {
     /// All that limits a rollout shows in the template, the nodes, their pods and a quota

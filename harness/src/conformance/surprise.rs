@@ -17,12 +17,13 @@ use super::{
     pod_hook::{self, Orders},
     queue::{self, HiddenQuota},
     run::PATIENCE,
+    scenario::ALLOW_DOWNTIME,
     setback::{self, broken_image},
     shortage::Shortage,
     twist::Autoscaler,
 };
 use crate::{
-    objects::{ALLOW_DOWNTIME, merged},
+    objects::merged,
     plane::{Sandbox, controller::WATCHED},
 };
 
