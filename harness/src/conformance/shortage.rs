@@ -6,7 +6,10 @@ use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::rival::{millicpus, reserved};
+use super::{
+    rival::{millicpus, reserved},
+    run::PATIENCE,
+};
 use crate::{
     api,
     objects::merged,
@@ -99,6 +102,7 @@ impl ActiveShortage<'_> {
             api.patch(&path, &json!({"status": {"phase": "Succeeded", "conditions": [unready]}}))?;
         }
         match self.shortage {
+            Shortage::JobInQuota => self.end_back_off(),
             Shortage::CordonedNode => sandbox.cordon(self.nodes, false),
             Shortage::RebootingNode => {
                 let path = format!("/api/v1/nodes/{}/status", sandbox.node_name(self.nodes));
@@ -107,6 +111,18 @@ impl ActiveShortage<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Has the ReplicaSets try again once the quota has room. They would by themselves, but after a back-off of up to
+    /// 1,000 s whose length is luck, and that would pass for a stuck rollout.
+    fn end_back_off(&self) -> Result<()> {
+        let (api, namespace) = (&self.sandbox.plane.api, &self.sandbox.name);
+        let quota = format!("/api/v1/namespaces/{namespace}/resourcequotas/team");
+        // The room may never show, if a ReplicaSet has tried again already and taken it.
+        eventually(PATIENCE, || api.get(&quota).is_ok_and(|quota| quota["status"]["used"] != quota["status"]["hard"]));
+        let sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
+        let mark = json!({"metadata": {"annotations": {"test/retried": "true"}}});
+        api.list(&sets)?.iter().try_for_each(|set| api.patch(&format!("{sets}/{}", api::key(set).1), &mark).map(drop))
     }
 
     /// No Job controller runs here, so this makes the Job's pods too.

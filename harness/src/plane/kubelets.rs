@@ -224,3 +224,20 @@ impl Chore {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_sleep_keeps_a_pod_until_its_grace_period_ends() {
+        let sleeping = |seconds: u64| json!({"lifecycle": {"preStop": {"sleep": {"seconds": seconds}}}});
+        for (spec, seconds) in [
+            (json!({"containers": [{}]}), 0),
+            (json!({"containers": [sleeping(2), sleeping(5)]}), 5),
+            (json!({"containers": [sleeping(5)], "terminationGracePeriodSeconds": 3}), 3),
+        ] {
+            assert_eq!(shutdown_delay(&spec), Duration::from_secs(seconds), "{spec}");
+        }
+    }
+}

@@ -97,3 +97,42 @@ fn crash_back_off(pod: &Value, container: &Value, restarts: u32) -> String {
     let [container, uid] = [&container["name"], &pod["metadata"]["uid"]].map(|text| text.as_str().unwrap_or_default());
     format!("back-off {wait} restarting failed container={container} pod={name}_{namespace}({uid})")
 }
+
+/// The expected values are what a kubelet of Kubernetes 1.34.3 wrote, with containerd 1.6.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_failure_has_the_phase_the_conditions_and_the_state_of_a_real_one() {
+        let metadata = json!({"name": "crash", "namespace": "default", "uid": "0717c064"});
+        let pod = json!({"metadata": metadata, "spec": {"containers": [{"name": "app", "image": "app:9"}]}});
+        let since = json!("2027-01-02T11:57:45Z");
+        let waiting = |reason: &str, message: &str| json!({"waiting": {"reason": reason, "message": message}});
+        let crashed = "back-off 20s restarting failed container=app pod=crash_default(0717c064)";
+        let not_pulled = concat!(
+            r#"Back-off pulling image "app:9": ErrImagePull: rpc error: code = NotFound desc = "#,
+            r#"failed to pull and unpack image "app:9": failed to resolve reference "app:9": app:9: not found"#,
+        );
+        let back_off = pull_back_off("app:9");
+        for (doing, phase, has_sandbox, state) in [
+            (Doing::Crashing(2), "Running", "True", waiting("CrashLoopBackOff", crashed)),
+            (Doing::Waiting("ImagePullBackOff", &back_off), "Pending", "True", waiting("ImagePullBackOff", not_pulled)),
+            (Doing::Starting(0), "Running", "True", json!({"running": {"startedAt": since}})),
+            (CREATING, "Pending", "False", json!({"waiting": {"reason": "ContainerCreating"}})),
+        ] {
+            let status = status(&pod, doing, &since);
+            let conditions = status["conditions"].as_array().unwrap();
+            let condition = |kind: &str| conditions.iter().find(|condition| condition["type"] == kind).unwrap();
+            assert_eq!(status["phase"], phase);
+            assert_eq!(status["containerStatuses"][0]["state"], state);
+            assert_eq!(status["containerStatuses"][0]["started"], state["running"].is_object());
+            assert_eq!(condition("PodReadyToStartContainers")["status"], has_sandbox);
+            for unready in ["Ready", "ContainersReady"].map(condition) {
+                assert_eq!(unready["status"], "False");
+                assert_eq!(unready["reason"], "ContainersNotReady");
+                assert_eq!(unready["message"], "containers with unready status: [app]");
+            }
+        }
+    }
+}
