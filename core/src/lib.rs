@@ -34,5 +34,6 @@ pub use capacity::estimate::{NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};
 pub use finding::{Code, Finding, Outcome, Rule, counted, shown};
 pub use planner::{Request, Verdict};
+pub use rules::choice::{Restraint, Symptom};
 pub use settings::{InvalidSettings, Settings};
 pub use workload::strategy::Pace;

@@ -41,8 +41,9 @@ fn daemon(like: &Value) -> Value {
     merged(other_pod(like, 0), json!({"metadata": {"ownerReferences": [owner]}}))
 }
 
+/// Its strategy shows whether room is disproven, since its only pod may be stopped for that.
 fn big() -> Value {
-    app(1).needs("cpu", "5")
+    app(1).needs("cpu", "5").annotated("rollout-guard/allow-downtime", "true")
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -30,7 +30,7 @@ fn other_pods_take_room() {
         ("their anti-affinity", on_spare(&app(1).one_per(HOSTNAME)), big.clone(), "0/1", "1 node ruled out by affinity"),
         ("it stops at their namespace", seen(4).with([elsewhere(other_pod(&app(1).one_per(HOSTNAME), 3))]), big.clone(), "25%/0", ""),
         ("by a key of their own", seen(5).node(3, rack.clone()).node(4, rack).with([other_pod(&app(1).one_per("rack"), 3)]), big, "0/1", "2 nodes ruled out"),
-        ("affinity holds the pod to one node", on_spare(&app(1)), app(1).needs("cpu", "5").pod(near_other), "0/1", "3 nodes ruled out"),
+        ("affinity holds the pod to one node", on_spare(&app(1)), app(1).needs("cpu", "5").pod(near_other), "25%/25%", "3 nodes ruled out"),
     ]);
 }
 

@@ -47,26 +47,31 @@ fn a_fresh_lease_stands_in_for_proof_and_takes_one_cached_get() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn what_is_likely_to_stick_or_cannot_be_undone_gets_the_same_answer_as_with_no_lease() {
+fn with_a_fresh_lease_no_strategy_takes_a_list_and_none_stops_a_pod() {
     let queued = merged(large(), json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "a"}}}));
     let pinned =
         large().spec(json!({"template": {"metadata": {"annotations": {"cni.projectcalico.org/ipAddrs": "10.0.0.1"}}}}));
-    let explicit = [rolling(1, 1), rolling(0, 1), recreate()].map(|it| large().strategy(it));
-    let exclusive = [
-        gpu(4),
-        app(4).host_port(),
-        app(4).one_per(HOSTNAME),
-        app(1).claim(),
-        queued,
-        pinned,
-        large().pod(json!({"nodeName": "n0"})),
-        large().labelled(),
-    ];
-    for object in exclusive.into_iter().chain(explicit) {
-        let world = || gpus(4).with([claim("ReadWriteOnce")]);
-        let [with, without] = [leased(world(), "a", NOW), world().defaults()].map(|it| it.roll(&object));
-        assert!(with.object == without.object && with.strategy() != "25%/0", "{object}: {}", with.text());
+    for (name, object, strategy) in [
+        ("a device each", gpu(4), "25%/0"),
+        ("one replica with a device", gpu(1), "25%/0"),
+        ("a host port", app(4).host_port(), "25%/0"),
+        ("anti-affinity", app(4).one_per(HOSTNAME), "25%/0"),
+        ("a claim", app(1).claim(), "25%/0"),
+        ("a queue", queued, "25%/25%"),
+        ("pinned addresses", pinned, "25%/25%"),
+        ("a node name", large().pod(json!({"nodeName": "n0"})), "25%/25%"),
+        ("the author's value", large().strategy(rolling(1, 1)), "1/1"),
+        ("the author's stop-first", large().strategy(rolling(0, 1)), "0/1"),
+        ("the author's Recreate", gpu(1).strategy(recreate()), "Recreate"),
+    ] {
+        let reply = leased(gpus(4).with([claim("ReadWriteOnce")]), "a", NOW).roll(&object);
+        assert_eq!((&*reply.strategy(), reply.listed()), (strategy, vec![]), "{name}: {}", reply.text());
     }
+    assert_eq!(
+        leased(nodes(4), "a", NOW).roll(&large().labelled()).strategy(),
+        "25%/25%",
+        "the spread's lists show no room"
+    );
     assert_eq!(leased(nodes(3), "a", NOW).create(&app(4).labelled()).strategy(), "rejected");
     assert!(leased(nodes(4), "a", NOW).lookups(&[]).roll(&large()).calls.is_empty());
 }

@@ -37,7 +37,7 @@ fn room_is_looked_for_unless_the_lookups_say_otherwise() {
 
 #[wasm_bindgen_test(unsupported = test)]
 #[rustfmt::skip]
-fn a_gpu_pod_is_stopped_first_only_where_nothing_shows_a_spare_device() {
+fn a_gpu_pod_is_stopped_first_only_where_no_other_device_is_to_be_had() {
     let world = |count| gpus(count).defaults();
     let host_path = |object: Value| object.pod(json!({"volumes": [{"name": "db", "hostPath": {}}]})).container(json!({"volumeMounts": [{"name": "db"}]}));
     let volcano = |object: Value| object.pod(json!({"schedulerName": "volcano"}));
@@ -49,9 +49,11 @@ fn a_gpu_pod_is_stopped_first_only_where_nothing_shows_a_spare_device() {
         ("a spare, and a doubt about something else", world(2), host_path(gpu(1)), "25%/25%", "hostPath"),
         ("that doubt, and no spare", world(1), host_path(gpu(1)), "Recreate", ""),
         ("a spare under another scheduler", world(4), volcano(gpu(3)), "25%/25%", ""),
-        ("none under another scheduler", world(3), volcano(gpu(3)), "0/1", "no free nvidia.com/gpu is known"),
+        ("none under another scheduler", world(3), volcano(gpu(3)), "0/1", "an extra pod lacks nvidia.com/gpu"),
         ("a node may be added", world(1).with([pool_at_zero]), gpu(1), "25%/25%", "autoscaler"),
-        ("nothing can be seen", world(2).failing("timeout"), gpu(1), "Recreate", "no free nvidia.com/gpu is known"),
+        ("every lookup fails", world(2).failing("timeout"), gpu(1), "25%/25%", "[lookup-unavailable]"),
+        ("no lookup is granted", world(2).failing("Policy has not been granted access to Kubernetes v1/Node"), gpu(1), "Recreate", "no free nvidia.com/gpu is known"),
+        ("no lookup is listed", world(2).lookups(&[]), gpu(1), "Recreate", "no free nvidia.com/gpu is known"),
         ("a spare, and a volume for one node", world(2).with([claim("ReadWriteOnce")]), gpu(1).claim(), "Recreate", "[volume-recreate]"),
         ("asked for", world(4), gpu(3).annotated("rollout-guard/gpu-strategy", "Recreate"), "Recreate", "asked for"),
     ]);

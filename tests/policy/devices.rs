@@ -60,15 +60,15 @@ fn adaptive_surges_where_a_device_is_known_to_be_free() {
         ("of another type", spare(json!({"devices": [{"name": "d0", "attributes": {"type": {"string": "mig"}}}]})), "0/1", ""),
         ("in a pool that is not all there", spare(json!({"pool": {"resourceSliceCount": 2}})), "0/1", ""),
         ("of an older generation", spare(json!({})).with([slice(2, json!({"pool": {"generation": 2}, "devices": []}))]), "0/1", ""),
-        ("tainted", spare(json!({"devices": [{"name": "d0", "attributes": {"type": {"string": "gpu"}}, "taints": [{}]}]})), "0/1", "cannot be counted"),
-        ("tainted by a rule", spare(json!({})).with([rule(json!({"pool": "n2"}), "NoSchedule")]), "0/1", "tainted"),
-        ("by one for all devices", spare(json!({})).with([rule(json!({}), "NoExecute")]), "0/1", "tainted"),
+        ("tainted", spare(json!({"devices": [{"name": "d0", "attributes": {"type": {"string": "gpu"}}, "taints": [{}]}]})), "25%/25%", "cannot be counted"),
+        ("tainted by a rule", spare(json!({})).with([rule(json!({"pool": "n2"}), "NoSchedule")]), "25%/25%", "tainted"),
+        ("by one for all devices", spare(json!({})).with([rule(json!({}), "NoExecute")]), "25%/25%", "tainted"),
         ("by one that only informs", spare(json!({})).with([rule(json!({}), "None")]), "25%/0", ""),
         ("by another driver's", spare(json!({})).with([rule(json!({"driver": "nic.example.com"}), "NoSchedule")]), "25%/0", ""),
         ("by one with no selector", spare(json!({})).with([rule(Value::Null, "NoSchedule")]), "25%/0", ""),
-        ("a class with other CEL", world(json!({}), "device.capacity['x'].y > 1").with([slice(2, json!({}))]), "0/1", "too complex"),
-        ("all of a node's", asking(json!({"exactly": {"allocationMode": "All"}})), "0/1", "cannot be counted"),
-        ("alternatives", asking(json!({"exactly": null, "firstAvailable": []})), "0/1", "alternatives"),
+        ("a class with other CEL", world(json!({}), "device.capacity['x'].y > 1").with([slice(2, json!({}))]), "25%/25%", "too complex"),
+        ("all of a node's", asking(json!({"exactly": {"allocationMode": "All"}})), "25%/25%", "cannot be counted"),
+        ("alternatives", asking(json!({"exactly": null, "firstAvailable": []})), "25%/25%", "alternatives"),
     ] {
         let reply = world.roll(&dra(2));
         assert_eq!(reply.strategy(), strategy, "{name}: {}", reply.text());
@@ -100,7 +100,10 @@ fn a_device_that_dra_has_free_beside_a_device_plugin_stops_no_pod() {
     let surging = gpu(1).strategy(rolling(1, 0));
     assert_eq!(mixed(GPU).roll(&surging).strategy(), "1/0");
     assert_eq!(mixed(GPU).roll(&gpu(1)).strategy(), "25%/25%");
-    assert_eq!(mixed(GPU).with([allocated(1, json!({}))]).roll(&gpu(1)).strategy(), "Recreate");
+    assert_eq!(
+        mixed(GPU).with([allocated(1, json!({}))]).roll(&gpu(1)).says("DRA supplies them").strategy(),
+        "25%/25%"
+    );
     assert_eq!(mixed("example.com/nic").roll(&surging).strategy(), "Recreate");
 }
 
@@ -110,6 +113,6 @@ fn of_the_autoscalers_only_karpenter_is_not_counted_on_for_a_pod_that_claims_a_d
         world(json!({}), "device.driver == 'gpu.example.com'").each(json!({"metadata": {"labels": {label: "web"}}}))
     };
     let reply = member("karpenter.sh/nodepool").with([object("NodePool", "web", json!({}))]).roll(&dra(2));
-    assert_eq!(reply.says("may or may not add a node").strategy(), "0/1");
+    assert_eq!(reply.says("may or may not add a node").strategy(), "25%/25%");
     assert_eq!(member("eks.amazonaws.com/nodegroup").with([growing_group()]).roll(&dra(2)).strategy(), "25%/0");
 }

@@ -73,7 +73,8 @@ fn nodes_out_for_now_count_towards_the_bound_but_offer_no_room() {
         [cordoned(), json!({"spec": {"unschedulable": true}}), not_ready, tainted("node.kubernetes.io/disk-pressure")]
     {
         assert!(nodes(3).node(2, state.clone()).create(&app(3)).accepted, "{state}");
-        assert_eq!(nodes(3).node(2, state.clone()).create(&app(2).host_port()).strategy(), "0/1", "{state}");
+        let reply = nodes(3).node(2, state.clone()).create(&app(2).host_port());
+        assert_eq!(reply.says("[waits-for-room]").strategy(), "25%/25%", "{state}");
     }
 }
 

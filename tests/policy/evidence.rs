@@ -28,7 +28,7 @@ fn recreate_is_not_chosen_while_a_pod_would_not_go_away() {
     assert_eq!(reply.says("[recreate-waits]").strategy(), "Recreate");
 
     let disk = app(1).claim();
-    let world = nodes(2).shipped().node(1, dead()).with([claim("ReadWriteOnce"), terminating(own_pod(&disk, 1))]);
+    let world = nodes(3).shipped().node(1, dead()).with([claim("ReadWriteOnce"), terminating(own_pod(&disk, 1))]);
     assert_eq!(world.running(&disk, [0]).roll(&disk).strategy(), "0/1", "a volume's Recreate waits just the same");
 }
 
@@ -58,12 +58,16 @@ fn unblock_replaces_an_authors_value_only_where_it_sticks() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn pods_that_are_down_already_use_up_max_unavailable() {
+fn no_pod_is_stopped_for_a_rollout_that_cannot_finish_until_a_node_is_back() {
     let old = app(3).pod(json!({"hostNetwork": true})).container(json!({"ports": [{"containerPort": 53}]}));
     let stored = merged(old.clone().ready(), json!({"status": {"availableReplicas": 2}}));
     for world in [nodes(3), nodes(3).shipped().running(&old, 0..3)] {
-        assert_eq!(world.node(2, dead()).update(&stored, &old.clone().image(2)).strategy(), "0/2");
+        let reply = world.node(2, dead()).update(&stored, &old.clone().image(2));
+        assert_eq!(reply.says("only 2 of 3 pods fit until a node is back").strategy(), "25%/25%");
     }
+    let drained = nodes(3).defaults().node(2, cordoned()).running(&old, 0..2);
+    let allowed = old.clone().image(2).annotated("rollout-guard/allow-downtime", "true");
+    assert_eq!(drained.update(&stored, &allowed).strategy(), "25%/25%");
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -18,6 +18,7 @@ mod evidence;
 mod extremes;
 mod gpu;
 mod kept_count;
+mod last_pod;
 mod lookups;
 mod modes;
 mod priority;

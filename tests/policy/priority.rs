@@ -58,8 +58,8 @@ fn stop_first_is_taken_back_where_a_pending_pod_would_get_the_freed_room() {
 fn of_two_pods_that_differ_only_in_their_metadata_the_terminating_one_may_go() {
     let leaving = merged(other_pod(&big(1, ""), 1), json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
     let beside = |pod: Value| nodes(3).shipped().with([other_pod(&big(1, ""), 0), pod]).create(&big(1, ""));
-    assert_eq!(beside(other_pod(&big(1, ""), 1)).strategy(), "0/1");
-    assert_eq!(beside(leaving).strategy(), "25%/25%");
+    beside(other_pod(&big(1, ""), 1)).says("[waits-for-room]");
+    assert!(!beside(leaving).text().contains("[waits-for-room]"));
 }
 
 #[wasm_bindgen_test(unsupported = test)]

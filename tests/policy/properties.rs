@@ -163,7 +163,7 @@ fn no_settings_and_the_default_profile_give_the_same_answer() {
         assert!(others.iter().all(|other| *other == bare), "{request}");
         codes.extend(bare.audit.as_object().into_iter().flatten().map(|(code, _)| code.clone()));
     });
-    let met = ["gpu-recreate", "stop-first", "surge-first", "spread-added", "replicas-exceeded", "replicas-auto"];
+    let met = ["waits-for-room", "stop-first", "surge-first", "spread-added", "replicas-exceeded", "replicas-auto"];
     assert!(met.iter().all(|code| codes.contains(*code)), "{codes:?}");
 }
 

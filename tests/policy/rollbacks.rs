@@ -72,5 +72,5 @@ fn the_device_that_a_broken_pod_holds_is_free_for_the_fix() {
         let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False", "reason": reason}]}});
         assert_eq!(fix(merged(broken.clone(), unready)).strategy(), "25%/0");
     }
-    assert_eq!(fix(broken).strategy(), "Recreate");
+    assert_eq!(fix(broken).says("[waits-for-room]").strategy(), "25%/25%");
 }

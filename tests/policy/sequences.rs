@@ -196,6 +196,7 @@ fn every_promise_holds_after_each_write_of_a_sequence() {
         cluster.nodes = vec![Node::default(); (replicas + rng.i64(0..2)) as usize];
         let manifest = shape(rng, replicas).strategy(strategy(rng));
         let manifest = if rng.u8(..4) > 0 { manifest.labelled() } else { manifest };
+        let manifest = manifest.annotated("rollout-guard/allow-downtime", &(seed % 2 == 0).to_string());
         let mut stored = cluster.world().stored(&manifest.clone().annotated(LAST_APPLIED, &manifest.to_string()));
         assert!(cluster.settle(&mut stored).finished, "seed {seed}");
         let story = format!("seed {seed}: {}\n=> {}", summary(&manifest), summary(&stored));

@@ -103,12 +103,14 @@ fn a_resize_reserves_the_larger_size_unless_it_is_infeasible() {
         let held = json!({"name": "app", "resources": {"requests": {"cpu": "1"}}});
         let condition = json!({"type": "PodResizePending", "status": "True", "reason": reason});
         let status = json!({"status": {"conditions": [condition], "containerStatuses": [held]}});
-        let old = app(1).container(json!({"resources": {"requests": {"cpu": "5"}}}));
+        let old = app(1)
+            .container(json!({"resources": {"requests": {"cpu": "5"}}}))
+            .annotated("rollout-guard/allow-downtime", "true");
         nodes(2).defaults().running(&old, [0]).with([merged(other_pod(&old, 1), status)]).roll(&old).strategy()
     };
     assert_eq!((&*strategy("Infeasible"), &*strategy("Deferred")), ("25%/0", "0/1"));
 
-    let old = app(1).needs("cpu", "5");
+    let old = app(1).needs("cpu", "5").annotated("rollout-guard/allow-downtime", "true");
     let sized = |cpu: &str| json!({"resources": {"requests": {"cpu": cpu}}});
     let shrinking = merged(other_pod(&app(1), 1), json!({"spec": sized("1"), "status": sized("5")}));
     assert_eq!(nodes(2).defaults().running(&old, [0]).with([shrinking]).roll(&old).strategy(), "0/1");

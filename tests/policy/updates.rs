@@ -128,7 +128,7 @@ fn only_the_stored_record_is_trusted() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_change_is_withdrawn_once_its_reason_is_known_to_be_gone() {
+fn a_change_is_withdrawn_unless_its_reason_is_proven_again() {
     let stored = gpus(4).stored(&gpu(4));
     assert_eq!(
         gpus(4).lookups(&[]).update(&stored, &without_gpu(&stored)).says("[strategy-restored]").strategy(),
@@ -137,15 +137,14 @@ fn a_change_is_withdrawn_once_its_reason_is_known_to_be_gone() {
 
     let world = gpus(4).lookups(&ALL_LOOKUPS).with([claim("ReadWriteMany")]);
     let stored = world.stored(&gpu(4).claim());
-    assert_eq!(world.update(&stored, &without_gpu(&stored)).strategy(), "Recreate");
-    assert_eq!(world.update(&stored, &app(4).claim()).says("writable claim").strategy(), "Recreate");
+    assert_eq!(world.update(&stored, &app(4).claim()).strategy(), "25%/0");
     assert_eq!(world.update(&stored, &app(4)).strategy(), "25%/0");
 
     for manifest in [app(3).needs("cpu", "5"), app(3).host_port()] {
         let stored = nodes(3).stored(&manifest);
         for next in [stored.clone().image(2), manifest.image(2)] {
             assert_eq!(nodes(4).update(&stored, &next).strategy(), "25%/0");
-            assert_eq!(nodes(4).failing("timeout").update(&stored, &next).strategy(), "0/1");
+            assert_eq!(nodes(4).failing("timeout").update(&stored, &next).strategy(), "25%/25%");
         }
     }
 
@@ -166,14 +165,8 @@ fn the_running_pods_block_too() {
             assert_eq!(world.update(&unsettled, &unsettled.clone().image(2)).strategy(), strategy);
         }
         assert_eq!(world.update(&freed.object, &freed.object.clone().image(2)).strategy(), "25%/0");
-        assert_eq!(world.lookups(&[]).update(&stored, &app(replicas as i64)).strategy(), strategy);
+        assert_eq!(world.lookups(&[]).update(&stored, &app(replicas as i64)).strategy(), "25%/25%");
     }
-}
-
-#[wasm_bindgen_test(unsupported = test)]
-fn an_unfinished_rollout_keeps_its_recreate_against_an_equal_outage() {
-    let stored = gpus(1).stored(&gpu(1)).rolling_out();
-    assert_eq!(gpus(1).update(&stored, &app(1).one_per(HOSTNAME)).strategy(), "Recreate");
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -34,7 +34,7 @@ fn a_volume_keeps_the_pod_to_the_nodes_that_reach_it() {
     let past_the_bound = zonal.create(&big(3));
     assert!(past_the_bound.text().contains("eligible; 2 nodes out of reach"), "{}", past_the_bound.text());
     assert_eq!(zonal.create(&big(1)).strategy(), "25%/0");
-    assert_eq!(world(HOSTNAME, "n1", "ReadWriteOnce").create(&big(1)).strategy(), "0/1");
+    assert_eq!(world(HOSTNAME, "n1", "ReadWriteOnce").create(&big(1)).says("[waits-for-room]").strategy(), "25%/25%");
 }
 
 #[wasm_bindgen_test(unsupported = test)]
@@ -111,10 +111,10 @@ fn adaptive_stops_no_pod_for_an_unmade_volume_where_a_device_is_free() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_recreate_that_is_kept_still_warns_of_replicas_that_cannot_mount_the_volume() {
+fn no_pod_is_stopped_for_more_replicas_than_can_mount_the_volume() {
     let world = four().with(bound("ReadWriteOncePod", json!({})));
     let stored = world.stored(&app(1).claim()).ready();
     let reply = world.update(&stored, &app(2).claim().image(2));
-    assert_eq!(reply.says("[pods-do-not-fit] only 1 of 2 pods fit").strategy(), "Recreate");
+    assert_eq!(reply.says("[pods-do-not-fit] only 1 of 2 pods fit").strategy(), "25%/25%");
     assert!(!world.update(&stored, &app(1).claim().image(2)).text().contains("pods-do-not-fit"));
 }

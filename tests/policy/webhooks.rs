@@ -79,7 +79,7 @@ fn what_a_webhook_does_to_placement_is_carried_over() {
     assert_eq!(roll(app(4).hard_spread(HOSTNAME, json!({}))).says("webhooks").strategy(), "25%/25%");
     assert_eq!(roll(app(4).pod(json!({"schedulerName": "volcano"}))).says("custom schedulers").strategy(), "25%/25%");
 
-    let old = app(1).needs("cpu", "3");
+    let old = app(1).needs("cpu", "3").annotated("rollout-guard/allow-downtime", "true");
     let beside_work = |pods: Value| nodes(1).shipped().with([other_pod(&old, 0)]).running(&pods, [0]).roll(&old);
     assert_eq!(beside_work(old.clone()).strategy(), "0/1");
     assert_eq!(beside_work(old.clone().pod(json!({"priority": 1000}))).strategy(), "25%/25%");

@@ -85,9 +85,11 @@ impl Report<'_> {
         let healthy = self.count(|entry| !self.lists_all && entry.issues.is_empty() && entry.loss.is_none());
         let is_unlisted = |entry: &Entry| !self.lists_all && self.shown(entry).next().is_none();
         let chosen = self.count(|it| is_unlisted(it) && matches!(it.loss, Some(Loss::Chosen | Loss::Needed)));
+        let by_policy = self.count(|entry| is_unlisted(entry) && entry.loss == Some(Loss::Policy));
         let unlisted = [
             (healthy, "healthy Deployment", ""),
             (chosen, "Deployment", " whose author chose to lose Ready pods"),
+            (by_policy, "Deployment", " in which rollout-guard stops pods first"),
             (folded, "finding", " with no effect at today's replica count"),
             (suppressed(Suppression::Baseline), "problem", " in the baseline"),
             (suppressed(Suppression::Ignore), "ignored problem", ""),

@@ -11,7 +11,7 @@ use super::Status;
 use crate::{
     arguments::Kubeconfig,
     source::{
-        cluster::{self, EVENT, REPLICA_SET, SNAPSHOT},
+        cluster::{self, EVENT, REPLICA_SET, SNAPSHOT, WEBHOOK_CONFIGURATIONS},
         live::Live,
     },
     terminal::{self, say},
@@ -22,7 +22,7 @@ pub fn run(arguments: &Kubeconfig) -> Result<Status> {
     let (live, now) = (Live::connect(&arguments.connection())?, Timestamp::now());
     let mut objects = io::BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
     let (mut listed, mut forbidden) = (Vec::new(), Vec::new());
-    for kind in cluster::kinds().chain([REPLICA_SET, EVENT]) {
+    for kind in cluster::kinds().chain([REPLICA_SET, EVENT]).chain(WEBHOOK_CONFIGURATIONS) {
         let read = cluster::each(&live, kind, None, &mut |mut object| {
             (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
             if ![DEPLOYMENT, REPLICA_SET].contains(&kind) {

@@ -32,6 +32,8 @@ pub struct Memory {
     /// The last correction that was tried, with the revision that it was for.
     pub tried: String,
     pub was_made: bool,
+    /// When it was last seen outside of what the settings cover, in seconds since 1970.
+    pub uncovered_at: i64,
     pub redo: BackOff,
     pub nudge: BackOff,
     /// The names of the Events that it has.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use k8s_openapi::jiff::Timestamp;
 use rollout_guard_core::{Action, Duty, Manifest, Settings, Snapshot};
 use serde_json::Value;
 use tracing::warn;
@@ -78,6 +79,7 @@ impl Look<'_> {
         }
         let manifest = &Manifest::read(json, &self.key.0).map_err(|bad| anyhow!("{bad}"))?;
         if !policy.sees(manifest, &controller.cluster.read().cluster) {
+            self.memory.uncovered_at = Timestamp::now().as_second();
             return Ok(Some(Sight::default()));
         }
         if leads && manifest.follows_nodes(&policy.settings) && self.follow_nodes(manifest, &policy.settings)? {
@@ -117,7 +119,19 @@ impl Look<'_> {
         let progress = format!("{revision} {:?} {}", pods.new_ready, self.deployment["spec"]["paused"]);
         let seen = self.memory.progress.age(progress.clone());
 
-        let wanted = correction(cause.help, room.as_ref(), manifest).filter(|_| pods.old > 0);
+        let mut wanted = correction(cause.help, room.as_ref(), manifest).filter(|_| pods.old > 0);
+        // Installing or enforcing must stop no pod. Only what the policy itself tightened is still taken back.
+        let enforcing_since = match self.controller.role() {
+            Role::Leader { enforcing_since, .. } => enforcing_since.max(self.memory.uncovered_at),
+            _ => 0,
+        };
+        let is_inherited = rollout.last_progress().is_some_and(|stalled| stalled < enforcing_since)
+            && wanted.as_ref().is_some_and(|(correction, _)| correction.action != Action::TakeBack)
+            && !manifest.asks_for_downtime(&policy.settings);
+        let inherited = is_inherited.then(|| wanted.take()).flatten().map(|(correction, _)| correction);
+        if is_inherited {
+            wanted = manifest.take_back().map(|correction| (correction, cause.help));
+        }
         let coming = room.as_ref().filter(|_| wanted.is_some()).and_then(|room| {
             let other = board
                 .ahead_of(self.key, room, &requests)
@@ -151,6 +165,13 @@ impl Look<'_> {
         self.again_in(if sight.is_moving { SETTLE * 5 } else { SETTLE }.max(age / 4).min(SLOWEST));
         if is_sure && sight.stuck.is_some_and(|it| it != Code::Paused) {
             self.tell(Reason::RolloutStuck, &format!("{revision} {}", cause.code.name()), &why);
+        }
+        if let Some(correction) = inherited.filter(|_| is_sure && wanted.is_none()) {
+            let message = format!(
+                "would {}, but the rollout had stalled before today's settings were enforced; the next rollout is corrected: {why}",
+                correction.words
+            );
+            self.tell(Reason::CorrectionWithheld, revision, &message);
         }
         match wanted.filter(|_| is_sure).map(|(correction, _)| correction) {
             Some(it) if left > 0 => {

@@ -78,7 +78,7 @@ impl Controller {
         }
         let now = self.role();
         for (name, is) in [
-            ("leader", matches!(now, Role::Leader(_))),
+            ("leader", matches!(now, Role::Leader { .. })),
             ("reporter", now == Role::Reporter),
             ("standby", now == Role::Standby),
         ] {

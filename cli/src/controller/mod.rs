@@ -11,6 +11,7 @@ mod joining;
 mod lease;
 mod look;
 mod metrics;
+mod refusal;
 mod watches;
 mod writes;
 
@@ -28,6 +29,7 @@ use board::Board;
 use joining::Joining;
 use lease::Role;
 use metrics::Metrics;
+use refusal::Refusal;
 use watches::Freshness;
 
 /// They mostly wait for the API server.
@@ -50,6 +52,7 @@ pub struct Controller {
     joining: Joining,
     board: Board,
     role: Mutex<Role>,
+    refusal: Refusal,
     metrics: Metrics,
 }
 
@@ -70,6 +73,7 @@ pub fn run(
         joining: Joining::default(),
         board: Board::default(),
         role: Role::Standby.into(),
+        refusal: Refusal::default(),
         metrics: Metrics::new(),
     });
     watches::start(&controller, settings);

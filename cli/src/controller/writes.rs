@@ -38,6 +38,7 @@ impl Look<'_> {
         (self.memory.tried, self.memory.was_made) = (tried.clone(), written.is_ok());
         match written.as_ref().err() {
             Some(cause) if Live::is_refusal(cause) => {
+                self.controller.refusal.note(self.key, correction);
                 self.tell(Reason::CorrectionFailed, &tried, &format!("cannot {words}: {}", cause.root_cause()))
             }
             Some(_) => self.memory.redo = BackOff::default(),

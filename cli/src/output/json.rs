@@ -38,6 +38,7 @@ fn entry(entry: &Entry) -> Value {
             Loss::Unasked => "unasked",
             Loss::Chosen => "chosen",
             Loss::Needed => "needed",
+            Loss::Policy => "policy",
         });
     }
     if let Some(by) = entry.issues.iter().find(|issue| issue.finding().is_none()).and_then(|issue| issue.suppressed) {

@@ -57,7 +57,8 @@ fn write_entry(report: &Report, entry: &Entry, paint: Paint, out: &mut impl Writ
             let why = match entry.loss {
                 Some(Loss::Chosen) => ", as its author chose",
                 Some(Loss::Needed) => ", which it may need to",
-                _ => "",
+                Some(Loss::Policy) => ", under the strategy that rollout-guard set",
+                Some(Loss::Unasked) | None => "",
             };
             format!("finishes, but drops to {fewest_ready} of {replicas} pods Ready{why}")
         }

@@ -14,9 +14,14 @@ use super::{
     object::{items, name},
 };
 
-/// These two are only read to explain a rollout.
+/// These are only read to explain a rollout.
 pub const REPLICA_SET: Kind = &Descriptor::new("apps/v1", "ReplicaSet", "replicasets", &[], &[]);
 pub const EVENT: Kind = &Descriptor::new("v1", "Event", "events", &[], &[]);
+pub const WEBHOOK_CONFIGURATIONS: [Kind; 2] = [
+    &Descriptor::new(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", &[], &[]),
+    &Descriptor::new(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", &[], &[]),
+];
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 /// The kinds that show room.
 pub fn room_kinds() -> impl Iterator<Item = Kind> {

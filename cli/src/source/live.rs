@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use kube::{
     Client, Config,
-    api::{GetParams, ListParams, LogParams, PostParams},
+    api::{GetParams, ListParams, LogParams, Patch, PatchParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::Request,
 };
@@ -193,6 +193,13 @@ impl Live {
         let request = Request::new(path).create(&PostParams::default(), object.to_string().into_bytes())?;
         let answer = self.runtime.block_on(self.client.request(request));
         answer.with_context(|| format!("cannot create the {} at {}", text(&object["kind"]), self.server))
+    }
+
+    /// Fails if the API server would refuse this merge patch.
+    pub fn dry_run_patch(&self, path: &str, name: &str, patch: &Value) -> Result<()> {
+        let parameters = PatchParams { dry_run: true, ..PatchParams::default() };
+        let request = Request::new(path).patch(name, &parameters, &Patch::Merge(patch))?;
+        Ok(self.runtime.block_on(self.client.request_text(request)).map(drop)?)
     }
 
     /// Has the API server judge `object` as a create under `path`.

@@ -1,12 +1,20 @@
 //! The settings to judge by.
 
-use std::path::Path;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::Path,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rollout_guard_core::{Manifest, Settings, Store};
 use serde_json::{Value, json};
 
-use super::{input, installed, live::Live, object::name, repository};
+use super::{
+    input, installed,
+    live::Live,
+    object::{name, text},
+    repository,
+};
 
 pub struct Policy {
     pub settings: Settings,
@@ -15,6 +23,8 @@ pub struct Policy {
     pub origin: String,
     /// Kubewarden drops its answers.
     pub only_monitors: bool,
+    /// Tells these settings from any that were in force before them. It changes with each edit of the resource.
+    pub revision: String,
     /// The selectors of the policy resource, as JSON.
     binding: String,
 }
@@ -30,7 +40,8 @@ impl Policy {
     }
 
     pub fn installed(policy: &Value) -> Result<Self> {
-        Self::of(&policy["spec"], format!("ClusterAdmissionPolicy {}", name(policy)))
+        let revision = format!("{}.{}", text(&policy["metadata"]["uid"]), policy["metadata"]["generation"]);
+        Ok(Self { revision, ..Self::of(&policy["spec"], format!("ClusterAdmissionPolicy {}", name(policy)))? })
     }
 
     /// The same as [`Self::load`]. What has no namespace selector gets that of the default install.
@@ -51,7 +62,9 @@ impl Policy {
         // Kubewarden drops the `matchLabels` of a namespace selector.
         let namespaces = json!({"matchExpressions": spec["namespaceSelector"]["matchExpressions"]});
         let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": namespaces});
-        Ok(Self { settings, written, origin, only_monitors: spec["mode"] == "monitor", binding: binding.to_string() })
+        let (only_monitors, binding) = (spec["mode"] == "monitor", binding.to_string());
+        let revision = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(spec.to_string()));
+        Ok(Self { settings, written, origin, only_monitors, revision, binding })
     }
 
     /// Whether the API server would send this Deployment to the policy at all.

@@ -14,7 +14,7 @@ use rollout_guard_core::{DEPLOYMENT, Kind, NODE, POD, Store};
 use serde_json::Value;
 
 use super::{
-    cluster::{self, REPLICA_SET, SNAPSHOT},
+    cluster::{self, REPLICA_SET, SNAPSHOT, WEBHOOK_CONFIGURATIONS},
     live::{Filter, Live},
     object::{controller, items, latest_time, name, namespace, text},
     rollout::{Clock, Rollout},
@@ -72,7 +72,9 @@ impl Source {
                 objects.entry((text(listed).to_owned(), String::new())).or_default();
             }
             let is_in_scope = wanted.as_deref().is_none_or(|it| it == namespace(object));
-            if is_in_scope && ["Deployment", "ReplicaSet", "Pod", "Event"].contains(&kind) {
+            if WEBHOOK_CONFIGURATIONS.iter().any(|configuration| configuration.name == kind) {
+                objects.entry((kind.to_owned(), String::new())).or_default().push(object.clone());
+            } else if is_in_scope && ["Deployment", "ReplicaSet", "Pod", "Event", "Service"].contains(&kind) {
                 objects.entry((kind.to_owned(), namespace(object).to_owned())).or_default().push(object.clone());
             }
         })?;
@@ -180,11 +182,11 @@ impl Source {
         Ok(deployments.iter().map(rollout).collect())
     }
 
-    /// Returns whether the kind can be seen. A saved cluster heeds no filter.
+    /// `place` is empty for a cluster-scoped kind. Returns whether the kind can be seen. A saved cluster heeds no filter.
     pub fn each(&self, kind: Kind, place: &str, filter: Filter, see: &mut dyn FnMut(&Value)) -> Result<bool> {
         let is_seen = match &self.origin {
             Origin::Live(live) => {
-                let path = Live::path(kind.api_version, Some(place), kind.plural)?;
+                let path = Live::path(kind.api_version, Some(place).filter(|place| !place.is_empty()), kind.plural)?;
                 Live::if_allowed(live.list_matching(&path, kind.plural, filter, &mut |it| see(&it)))?.is_some()
             }
             Origin::Saved(objects, _) => {

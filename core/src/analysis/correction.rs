@@ -10,7 +10,10 @@ use crate::{
     history::{ANNOTATION, Derived, Reason, Record, StrategyNote, stamp},
     json::Edit,
     planner,
-    rules::{replicas, scope::Scope},
+    rules::{
+        replicas,
+        scope::{ALLOW_DOWNTIME, Scope},
+    },
     settings::{Mode, Settings},
     workload::{accelerator, requests, strategy::Strategy},
 };
@@ -24,6 +27,8 @@ pub struct Correction {
     pub action: Action,
     /// As in `set maxUnavailable: 25%`.
     pub words: String,
+    /// Whether it lets the last Ready pod stop.
+    pub is_downtime: bool,
     /// The fields to set.
     pub edits: Vec<Edit>,
 }
@@ -63,6 +68,11 @@ impl Manifest<'_> {
             Mode::Mutate => Duty::Correct,
             _ => Duty::Report,
         }
+    }
+
+    /// Whether its author has said, on the Deployment itself, that pods may be stopped to free its rollouts.
+    pub fn asks_for_downtime(&self, settings: &Settings) -> bool {
+        self.0.annotation(ALLOW_DOWNTIME).is_some() && Scope::of(&self.0, settings).allows_downtime
     }
 
     /// What one pod requests of each resource.
@@ -114,7 +124,14 @@ impl Manifest<'_> {
         let note = StrategyNote { author, set: target, reason: Reason::Corrected, before: None };
         let mut edits = workload.strategy.edits(target);
         edits.push(self.record(Record { strategy: Some(note), ..Record::of(workload) }));
-        Some(Correction { action, words: target.describe_edit(workload.strategy.resolved()), edits })
+        let is_downtime = action == Action::StopFirst && then.unavailable >= workload.replicas.into();
+        let cost = if is_downtime { " (downtime until a new pod is Ready)" } else { "" };
+        Some(Correction {
+            action,
+            words: target.describe_edit(workload.strategy.resolved()) + cost,
+            is_downtime,
+            edits,
+        })
     }
 
     /// Whether `rollout-guard/replicas: auto` chose its count, and may change it. Zero and a person's own count stay.
@@ -141,7 +158,7 @@ impl Manifest<'_> {
         };
         let record = self.record(Record { replicas: Some(Derived { author: 1, set: count }), ..record.clone() });
         let edits = vec![Edit { path: &["spec", "replicas"], value: Some(count.into()) }, record];
-        Some(Correction { action, words: format!("scale to {}", counted(count, "replica")), edits })
+        Some(Correction { action, words: format!("scale to {}", counted(count, "replica")), is_downtime: false, edits })
     }
 
     fn record(&self, record: Record) -> Edit {

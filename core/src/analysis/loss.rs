@@ -20,6 +20,8 @@ pub enum Loss {
     Chosen,
     /// Its author wrote so, and the planner would ask for no less.
     Needed,
+    /// The policy set the strategy, in place of its author's.
+    Policy,
 }
 
 impl Manifest<'_> {
@@ -27,6 +29,12 @@ impl Manifest<'_> {
     pub fn loss(&self, settings: &Settings, cluster: &Snapshot) -> Loss {
         let applied = self.as_applied(cluster);
         let this = applied.as_ref().unwrap_or(self);
+        if this
+            .note()
+            .is_some_and(|note| note.set.unavailable(this.0.replicas) > note.author.unavailable(this.0.replicas))
+        {
+            return Loss::Policy;
+        }
         let (written, unavailable) = (this.0.strategy, this.pace().unavailable);
         let is_default = written.unavailable.is_none_or(|it| it == IntOrPercent::DEFAULT);
         if !written.resolved().never_surges() && is_default {

@@ -1,5 +1,6 @@
 //! Questions about a Deployment outside admission: what the policy would do, and how its rollout will go.
 
+mod admission;
 mod advice;
 mod applied;
 mod correction;

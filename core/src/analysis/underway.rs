@@ -16,8 +16,14 @@ use crate::{
     facts::{Depth, Facts, Lookups, Question, Stage},
     known::{Answer, Missing, Side},
     planner,
-    rules::{context::Context, scope::Scope, strategy},
+    rules::{
+        choice::{Observation, Restraint, Symptom},
+        context::Context,
+        scope::Scope,
+        strategy,
+    },
     settings::Settings,
+    workload::accelerator,
 };
 
 /// A Deployment between two revisions.
@@ -39,6 +45,8 @@ pub struct Underway<'a> {
     /// The new ReplicaSets, by namespace and name, of other stuck rollouts whose pods are no smaller. If one of their
     /// pods takes the room that this rollout frees, an old one stops and gives as much back.
     pub yielding: &'a [(String, String)],
+    /// What holds the new pods back, going by the scheduler or a kubelet.
+    pub symptom: Symptom,
 }
 
 /// The planner's answer. Its numbers are proven, or else are the best that cannot be ruled out.
@@ -67,6 +75,10 @@ pub struct Remainder {
     pub waits_for_pods: bool,
     /// What the policy would do about it, with these facts.
     pub correction: Option<Correction>,
+    /// What it would do once the rollout has stayed stuck for long.
+    pub late_correction: Option<Correction>,
+    /// Why it would not stop the pods that are in the way.
+    pub restraint: Option<Restraint>,
     /// The nodes, one by one.
     pub nodes: NodeTable,
 }
@@ -96,12 +108,22 @@ impl Underway<'_> {
         // The old pods' anti-affinity goes with them.
         let lasting = blocker.filter(|it| !matches!(it.obstacle, Obstacle::AntiAffinity { among_new: false, .. }));
         let scope = &Scope::of(new, settings);
-        let context = Context { facts: &facts, scope, history: None, accelerator: None, from_autoscaler: false };
+        let device = accelerator(new, &settings.gpu);
+        let context =
+            Context { facts: &facts, scope, history: None, accelerator: device.as_deref(), from_autoscaler: false };
+        let decide = |has_lasted| {
+            let observation = Observation { symptom: self.symptom, has_lasted };
+            strategy::midway(&context, self.new.author(), estimate.clone(), observation)
+        };
+        let (strategy, restraint) = decide(false);
+        let may_change_later = restraint == Some(Restraint::RoomMayCome) || self.symptom == Symptom::NoDevice;
         let (scale_up, is_in_doubt) = (facts.all_scale_up(&state), !estimate.is_stuck(pace));
         Some(Remainder {
             may_grow: is_in_doubt && (scale_up.is_possible() || state.is_elastic() != Answer::No),
             waits_for_pods: is_in_doubt && state.pods.clone().yes().is_some_and(|(_, usage)| usage.has_terminating),
-            correction: self.new.correct_to(strategy::midway(&context, self.new.author(), estimate.clone())),
+            correction: self.new.correct_to(strategy),
+            late_correction: may_change_later.then(|| self.new.correct_to(decide(true).0)).flatten(),
+            restraint,
             stall: match estimate.progress(pace) {
                 Progress::Stuck(stall) => Some(stall),
                 // It has stopped, so the order was an unlucky one.

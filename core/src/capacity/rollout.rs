@@ -29,6 +29,18 @@ pub struct Rollout<'a> {
     pub missing: Option<Missing>,
     /// A volume that has to be made before a new pod can start.
     pub unmade_volume: Option<String>,
+    pub horizon: Horizon,
+}
+
+/// How far ahead a question about room looks. Each horizon includes what the one before it brings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Horizon {
+    /// The cluster is as it is now.
+    Now,
+    /// What passes by itself has passed: Jobs have ended, and absent nodes are back.
+    AfterWaiting,
+    /// Someone has also made room in CPU, memory, pod slots and quota. Only what a pod holds exclusively is still short.
+    AfterMakingRoom,
 }
 
 /// The devices of the one class that the new pod asks for.

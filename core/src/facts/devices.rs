@@ -39,10 +39,8 @@ pub fn behind_extended_resources(scan: &NodeScan, lookups: &Lookups, scale_up: &
     let (unlisted, mut why) = (scan.unlisted_resources(), None);
     let classes = (!unlisted.is_empty()).then(|| lookups.list::<DeviceClass>(DEVICE_CLASS, None).noting(&mut why));
     for class in classes.flatten().iter().flatten().filter(|it| unlisted.contains(&&*it.spec.resource)) {
-        let nodes = stock(class, lookups).yes();
-        let has = |is_it: fn(&Stock) -> bool| nodes.as_ref().is_none_or(|all| all.iter().any(|(_, it)| is_it(it)));
-        scale_up.may_add_node |= has(|it| it.taken < it.all);
-        why = why.or(has(|_| true).then_some(Missing::UncountedDevice("DRA supplies them on some nodes")));
+        let has_devices = stock(class, lookups).yes().is_none_or(|nodes| !nodes.is_empty());
+        why = why.or(has_devices.then_some(Missing::UncountedDevice("DRA supplies them on some nodes")));
     }
     why.into_iter().for_each(|why| scale_up.add_unknown(why));
 }

@@ -19,8 +19,8 @@ use crate::{
         estimate::{Estimate, state::ClusterState},
         limits::volumes::{self, Sharing},
         nodes::{replica_limit::ReplicaLimit, scan::NodeScan, scanner::ScanOptions},
-        pods::lingering::Lingering,
-        rollout::Rollout,
+        pods::{lingering::Lingering, neighbours},
+        rollout::{Horizon, Rollout},
     },
     cluster::Effort,
     history::SpreadKey,
@@ -104,6 +104,7 @@ impl<'a> Facts<'a> {
             devices: None,
             missing: strangers::in_workload(workload),
             unmade_volume: None,
+            horizon: Horizon::Now,
         };
         Self {
             settings,
@@ -168,9 +169,14 @@ impl<'a> Facts<'a> {
     }
 
     fn pod_scan(&self) -> Known<&PodScan<'a>> {
-        let (is_pinned, rollout) = (matches!(self.sharing(), Sharing::OneNode { .. }), self.admitted());
-        let take = |()| PodScan::take(rollout, self.workload, self.settings, &self.lookups, &self.options(is_pinned));
-        self.pod_scan.get_or_init(|| self.lookups.may_list_pods().and_then(take)).as_ref()
+        let rollout = self.admitted();
+        self.pod_scan.get_or_init(|| self.scan_pods(rollout)).as_ref()
+    }
+
+    fn scan_pods(&self, rollout: &Rollout<'a>) -> Known<PodScan<'a>> {
+        let options = self.options(matches!(self.sharing(), Sharing::OneNode { .. }));
+        let take = |()| PodScan::take(rollout, self.workload, self.settings, &self.lookups, &options);
+        self.lookups.may_list_pods().and_then(take)
     }
 
     fn scale_up(&self, scan: &NodeScan, rollout: &Rollout, is_urgent: bool) -> ScaleUp {
@@ -186,12 +192,22 @@ impl<'a> Facts<'a> {
 
     /// All but the quotas.
     pub fn state(&self, depth: Depth) -> ClusterState<'_> {
-        let (sharing, admitted) = (self.sharing(), self.admitted());
+        self.state_of(self.admitted(), depth, || self.pod_scan())
+    }
+
+    /// `pod_scan` gives the pods as they bear on `admitted`. It is called only if `depth` asks for them.
+    fn state_of<'s>(
+        &'s self,
+        admitted: &'s Rollout<'a>,
+        depth: Depth,
+        pod_scan: impl FnOnce() -> Known<&'s PodScan<'a>>,
+    ) -> ClusterState<'s> {
+        let sharing = self.sharing();
         let (elastic, is_pinned) = (self.settings.cluster.elastic, matches!(sharing, Sharing::OneNode { .. }));
         let needs_no_node = elastic && !is_pinned && !admitted.new.names_its_nodes() && admitted.repels_only_by_node();
         let pod_scan = match depth {
             _ if !self.lookups.is_enabled(POD) => Known::Disabled,
-            Depth::Pods => self.pod_scan(),
+            Depth::Pods => pod_scan(),
             Depth::Nodes if self.lookups.is_enabled(NODE) => Known::Failed(Missing::PodsNotListed),
             Depth::Nodes => Known::Disabled,
         };
@@ -222,7 +238,17 @@ impl<'a> Facts<'a> {
     }
 
     pub fn estimate(&self, replicas: i32, depth: Depth) -> Estimate {
-        let state = self.state(depth);
+        self.estimate_in(self.state(depth), replicas)
+    }
+
+    /// The room that there will be at a later horizon.
+    pub fn estimate_at(&self, horizon: Horizon, replicas: i32, depth: Depth) -> Estimate {
+        let (rollout, pod_scan) = (Rollout { horizon, ..self.admitted().clone() }, OnceCell::new());
+        let state = self.state_of(&rollout, depth, || pod_scan.get_or_init(|| self.scan_pods(&rollout)).as_ref());
+        self.estimate_in(state, replicas)
+    }
+
+    fn estimate_in(&self, state: ClusterState, replicas: i32) -> Estimate {
         let quotas: Known<Vec<Quota>> = self.lookups.list(QUOTA, Some(self.written.new.namespace));
         let state = ClusterState { quotas: quotas.as_ref().map(Vec::as_slice), ..state };
         let estimate = Estimate::of(&state, replicas);
@@ -254,6 +280,17 @@ impl<'a> Facts<'a> {
         }
         let per_pod = (scan.per_pod == Answer::Perhaps).then_some(Missing::Autoscaler);
         Some(ReplicaLimit { doubt: bound.doubt.clone().or(scale_up.open_ended).or(per_pod), ..bound })
+    }
+
+    /// Whether the policy or the command was set up to run without the nodes, as opposed to a lookup of them that fails.
+    pub fn has_no_node_lookup(&self) -> bool {
+        matches!(self.scan(false), Known::Disabled | Known::Failed(Missing::Ungranted(_) | Missing::Hidden(_)))
+    }
+
+    /// The name of another workload's pod that mounts `claim`.
+    pub fn holder_of(&self, claim: &str) -> Known<Option<String>> {
+        let index = self.lookups.may_list_pods().and_then(|()| self.lookups.ask(POD, |cluster| cluster.pods()));
+        index.map(|index| neighbours::holder_of(claim, index, &self.written.new, self.workload))
     }
 
     /// A pod of the workload's that `Recreate` would wait for.

@@ -21,6 +21,41 @@ pub struct Choice {
     pub details: Vec<String>,
     pub from_cluster: bool,
     pub notes: Vec<Finding>,
+    /// Why no pod is stopped, although that would free the rollout.
+    pub restraint: Option<Restraint>,
+}
+
+/// Why no more pods are stopped than the author's strategy allows, although the rollout is stuck.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Restraint {
+    /// The end of a Job, or the return of an absent node, would free the rollout.
+    RoomMayCome,
+    /// The pod is the last one, so to stop it is downtime, and it holds nothing that only it could free.
+    LastPod {
+        /// Whether the end of a Job, or the return of an absent node, would free the rollout.
+        room_may_come: bool,
+    },
+    /// The pod of this name, which is another workload's, would keep the volume attached to its node.
+    VolumeHeld(String),
+}
+
+/// What the scheduler or a kubelet has said of a new pod of a rollout that is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    /// No node or quota has room for the pod.
+    NoRoom,
+    /// No node has a free device for the pod.
+    NoDevice,
+    /// The pod has a node, but its volume is attached to another.
+    VolumeInUse,
+}
+
+/// What the controller has seen of a rollout that is stuck.
+#[derive(Clone, Copy)]
+pub struct Observation {
+    pub symptom: Symptom,
+    /// Whether the rollout has stayed stuck for so long that room is no longer expected to come by itself.
+    pub has_lasted: bool,
 }
 
 impl Choice {
@@ -33,6 +68,7 @@ impl Choice {
             details: Vec::new(),
             from_cluster: false,
             notes: Vec::new(),
+            restraint: None,
         }
     }
 
@@ -59,21 +95,35 @@ pub struct Case<'c, 'a> {
     pub context: &'c Context<'c, 'a>,
     pub author: Strategy,
     pub replicas: i32,
+    /// `None` at admission.
+    pub observation: Option<Observation>,
     estimate: OnceCell<Estimate>,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
     pub fn new(context: &'c Context<'c, 'a>, author: Strategy, replicas: i32) -> Self {
-        Self { context, author, replicas, estimate: OnceCell::new() }
+        Self { context, author, replicas, observation: None, estimate: OnceCell::new() }
     }
 
-    pub fn given(context: &'c Context<'c, 'a>, author: Strategy, estimate: Estimate) -> Self {
-        Self { context, author, replicas: context.facts.workload.replicas, estimate: estimate.into() }
+    /// For a rollout that is under way. `estimate` is of the pods that have yet to be replaced.
+    pub fn observed(
+        context: &'c Context<'c, 'a>,
+        author: Strategy,
+        estimate: Estimate,
+        observation: Observation,
+    ) -> Self {
+        let replicas = context.facts.workload.replicas;
+        Self { context, author, replicas, observation: Some(observation), estimate: estimate.into() }
     }
 
     /// Looked up on first use.
     pub fn estimate(&self) -> &Estimate {
         self.estimate.get_or_init(|| evidence::estimate(self.context.facts, self.replicas))
+    }
+
+    /// Whether `strategy` lets every pod stop before a new one is Ready.
+    pub fn is_downtime(&self, strategy: Strategy) -> bool {
+        strategy.unavailable(self.replicas) >= self.replicas.into()
     }
 
     pub fn is_stuck(&self, strategy: Strategy) -> bool {

@@ -5,9 +5,11 @@ use crate::{
         blocker::{Blocker, Obstacle},
         estimate::Estimate,
         nodes::scan::NodeScan,
+        rollout::Horizon,
     },
     cluster::Effort,
     facts::{Depth, Facts},
+    workload::strategy::Pace,
 };
 
 pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
@@ -15,6 +17,12 @@ pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
     let first =
         (facts.lookups.fetch.effort == Effort::Least && may_list()).then(|| facts.estimate(replicas, Depth::Nodes));
     first.filter(|first| is_enough(facts, first)).unwrap_or_else(|| facts.estimate(replicas, Depth::Pods))
+}
+
+/// Whether a rollout at `pace` will still be stuck at `horizon`. Other pods only take room, so they are listed only if
+/// the nodes alone leave that open.
+pub fn stays_stuck(facts: &Facts, replicas: i32, pace: Pace, horizon: Horizon) -> bool {
+    [Depth::Nodes, Depth::Pods].into_iter().any(|depth| facts.estimate_at(horizon, replicas, depth).is_stuck(pace))
 }
 
 /// Whether no pod could change the strategy that follows from an estimate made without them.
@@ -30,9 +38,10 @@ fn is_enough(facts: &Facts, estimate: &Estimate) -> bool {
         }) => absent.unavailable == 0 && has_no_tainted_node(),
         _ => false,
     };
-    // Each new pod is sure to fit where an old one was, unless that node takes none for now.
+    // Each new pod is sure to fit where an old one was, unless that node takes none for now. A last pod is stopped only
+    // after a look for Pending pods that would take its place.
     let one_by_one = || {
-        estimate.may_fit()
+        (estimate.may_fit() && estimate.replicas > 1)
             && (most.needed, most.opening) == (1, 1)
             && facts.workload.takes_the_place_of(facts.old)
             && (facts.settings.cluster.elastic

@@ -1,12 +1,13 @@
 //! The `gpu` rule: an old pod must give up its device before the new one can start.
 
 use super::{
-    choice::{Case, Choice},
+    choice::{Case, Choice, Observation, Symptom},
     surge,
 };
 use crate::{
     finding::{Code, Finding},
     history::Reason,
+    known::Missing,
     settings::GpuStrategy,
     workload::strategy::Strategy,
 };
@@ -38,31 +39,50 @@ fn recreate(case: &Case, device: &str) -> Choice {
     Choice::new(Strategy::Recreate, Reason::Accelerator, Code::GpuRecreate, problem).noting(downtime)
 }
 
+/// Stops a pod for its device only where no other device is to be had.
 fn adapt(case: &Case, device: &str) -> Choice {
     let estimate = case.estimate();
-    let mut problem = format!("no free {device} is known");
-    let note = match estimate.fit.at_most.blocker.as_ref() {
-        _ if estimate.has_room_to_surge() || estimate.has_spare_device => return surge::choose(case),
-        _ if !estimate.may_fit() => surge::do_not_fit(estimate).filter(|_| case.context.facts.workload.replicas > 0),
-        _ if estimate.may_lose_room() && case.replicas > 1 => {
-            return case.leave().noting(Some(surge::unknown(case, &estimate.missing)));
-        }
-        Some(blocker) if estimate.has_no_room_to_surge() => {
-            problem = blocker.brief();
-            surge::blocked(estimate)
-        }
-        _ if let Some(choice) = surge::free_the_volume(case) => return choice,
-        _ => Some(surge::unknown(case, &estimate.missing)),
-    };
-    if case.replicas > 1 && estimate.may_fit() && estimate.fit.at_most.needed > 1 {
-        return match surge::stop_first(case) {
-            choice if choice.code == Code::StopFirst => Choice { reason: Reason::Accelerator, ..choice },
-            left => left,
-        };
+    if must_guess(case) {
+        let choice = Choice::new(
+            Strategy::stop_first(1),
+            Reason::Accelerator,
+            Code::StopFirst,
+            format!("no free {device} is known"),
+        );
+        return recreate_single_replica(
+            case,
+            choice.resting_on_cluster().noting(Some(surge::unknown(case, &estimate.missing))),
+        );
     }
-    let (strategy, code) = match case.replicas == 1 && !case.context.facts.workload.applies_no_strategy_type() {
-        true => (Strategy::Recreate, Code::GpuRecreate),
-        false => (Strategy::stop_first(1), Code::StopFirst),
-    };
-    Choice::new(strategy, Reason::Accelerator, code, problem).resting_on_cluster().noting(note)
+    // With no device to spare, an extra pod only waits, so one pod at a time costs the least.
+    let is_gentler = estimate.may_fit()
+        && estimate.has_no_room_to_surge()
+        && estimate.fit.at_most.needed <= case.author.unavailable(case.replicas);
+    match if is_gentler { surge::stop_first(case) } else { surge::choose(case) } {
+        choice if choice.code == Code::StopFirst => {
+            recreate_single_replica(case, Choice { reason: Reason::Accelerator, ..choice })
+        }
+        choice => choice,
+    }
+}
+
+/// Whether the fix applies as written, because nothing can count the devices. That is so for a policy without the
+/// nodes, and for devices that only the scheduler counts, once it has kept saying that none is free.
+fn must_guess(case: &Case) -> bool {
+    let (facts, estimate) = (case.context.facts, case.estimate());
+    match case.observation {
+        None => !facts.settings.cluster.elastic && facts.has_no_node_lookup(),
+        Some(Observation { symptom, has_lasted }) => {
+            let is_uncounted = matches!(estimate.missing, Missing::UncountedDevice(_) | Missing::CustomScheduler);
+            symptom == Symptom::NoDevice && has_lasted && is_uncounted && !estimate.has_no_room_to_surge()
+        }
+    }
+}
+
+/// For one replica, `Recreate` is the usual way to write that the old pod stops first.
+fn recreate_single_replica(case: &Case, stop_first: Choice) -> Choice {
+    match case.replicas == 1 && !case.context.facts.workload.applies_no_strategy_type() {
+        true => Choice { strategy: Strategy::Recreate, code: Code::GpuRecreate, ..stop_first },
+        false => stop_first,
+    }
 }

@@ -7,7 +7,10 @@ pub mod context;
 mod evidence;
 
 pub mod autoscaled;
-mod choice;
+pub mod choice;
+
+pub mod restraint;
+mod volume;
 
 pub mod surge;
 

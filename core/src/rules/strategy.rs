@@ -1,21 +1,17 @@
 //! The strategy: what comes before and after the `gpu` and `surge` rules, for both alike.
 
 use super::{
-    choice::{Case, Choice},
+    choice::{Case, Choice, Observation, Restraint},
     context::{Context, Decision},
-    gpu, surge,
+    gpu,
+    scope::Scope,
+    surge,
 };
 use crate::{
-    capacity::{
-        blocker::Blocker,
-        estimate::{Estimate, Progress},
-        limits::volumes::Sharing,
-        rollout::Rollout,
-    },
+    capacity::{blocker::Blocker, estimate::Estimate},
     finding::{Code, Demand, Finding, Rule, counted},
     history::{Change, History, Reason, Standing, StrategyNote},
-    known::Missing,
-    settings::{ExplicitStrategy, GpuStrategy},
+    settings::{ExplicitStrategy, GpuStrategy, Mode},
     workload::strategy::{IntOrPercent, Strategy},
 };
 
@@ -33,6 +29,7 @@ pub fn decide(context: &Context, replicas: i32) -> Decided {
     match history.change {
         // The record keeps the author's earlier value, as this may be only the policy's own output again.
         Change::Adopted(note) => Decision { value: note.set, memory: Some(note), findings: Vec::new() },
+        Change::Reapply if active && frees_a_waiting_rollout(context, history) => planned(&case),
         Change::Reapply
             if is_valid && !written.is(history.old.strategy.resolved()) && (!active || is_idle_fight(&case)) =>
         {
@@ -43,8 +40,16 @@ pub fn decide(context: &Context, replicas: i32) -> Decided {
         Change::Rescue if active => rescue(&case, history, is_valid),
         _ if active => planned(&case),
         _ if history.record.strategy.is_none() => as_written(),
-        _ => conclude(&case, keep_recreate(&case).unwrap_or(Choice::authors(history.author))),
+        _ => conclude(&case, Choice::authors(history.author)),
     }
+}
+
+/// Whether this write allows downtime for a rollout that is under way. In `validate` it must still pass.
+fn frees_a_waiting_rollout(context: &Context, history: &History) -> bool {
+    let settings = context.facts.settings;
+    (context.scope.allows_downtime && history.old.is_replacing_pods())
+        && settings.reach(context.strategy_rule()).mode == Mode::Mutate
+        && !Scope::of(history.old, settings).allows_downtime
 }
 
 /// An operator writes back a `maxUnavailable` that comes to the same 0 as the policy's.
@@ -94,52 +99,65 @@ fn keep_manifest_valid(case: &Case, choice: Choice) -> Choice {
 
 /// The table of strategies. The first row that matches wins.
 fn choose(case: &Case) -> Choice {
+    let Context { facts, scope, accelerator, history, .. } = *case.context;
     // Locks and licences do not show in a spec.
     if case.author.never_surges() || case.author.chose_to_stop(case.replicas.into(), case.replicas) {
-        let is_at_risk = case.author == Strategy::Recreate && case.context.accelerator.is_some();
-        let lingering = is_at_risk.then(|| case.context.facts.lingering()).flatten();
-        let note = lingering.map(|it| Finding::note(Code::RecreateWaits, it.problem(), it.remedy()));
+        let is_at_risk = case.author == Strategy::Recreate && accelerator.is_some();
+        let lingering =
+            (is_at_risk && !facts.lookups.has_controller(facts.settings)).then(|| facts.lingering()).flatten();
+        let note =
+            lingering.map(|lingering| Finding::note(Code::RecreateWaits, lingering.problem(), lingering.remedy()));
         return Choice::authors(case.author).noting(note);
     }
-    if can_be_undone(case) {
-        return surge::tighten(case);
+    let asks_for_recreate = accelerator.is_some() && scope.gpu_strategy == GpuStrategy::Recreate;
+    if !asks_for_recreate && facts.lookups.has_controller(facts.settings) {
+        return leave_to_the_controller(case);
     }
     if let Some(choice) = keep_serving(case) {
         return choice;
     }
-    let shortfall = || replacement(case).and_then(|_| surge::do_not_fit(case.estimate()));
-    let choice = keep_recreate(case).map(|kept| kept.noting(shortfall())).unwrap_or_else(|| {
-        let choice = case.context.accelerator.map_or_else(|| surge::choose(case), |device| gpu::choose(case, device));
-        match case.context.history {
-            Some(history) => respect_the_past(case, history, choice),
-            None => choice,
-        }
-    });
+    let choice = by_its_rule(case);
+    match history {
+        Some(history) => allow_for_earlier_pods(case, history, choice),
+        None => choice,
+    }
+}
+
+/// What the `gpu` rule or the `surge` rule chooses, whichever the workload falls under.
+fn by_its_rule(case: &Case) -> Choice {
+    let choice = match case.context.accelerator {
+        Some(device) => gpu::choose(case, device),
+        None => surge::choose(case),
+    };
     if choice.strategy == Strategy::Recreate { wait_for_no_pod(case, choice) } else { choice }
 }
 
-/// Whether `maxUnavailable: 0` needs no proof, as the controller will take it back if it sticks. A pod that holds
-/// something exclusive or waits in a known queue is likely to stick, and a hard spread needs the proof anyway.
-fn can_be_undone(case: &Case) -> bool {
-    let Context { facts, scope, accelerator, .. } = case.context;
-    let Rollout { new, old, missing, .. } = &facts.written;
+/// With a live controller the policy stops no pod, and `maxUnavailable: 0` needs no proof of room: the controller will
+/// see what the scheduler says. The author's strategy stays where the controller would have little to go by.
+fn leave_to_the_controller(case: &Case) -> Choice {
+    let Context { facts, scope, .. } = case.context;
     let may_replace = facts.settings.explicit_strategy == ExplicitStrategy::Replace;
-    (may_replace || !case.author.has_choice_lost_in(case.author.surge_first()))
-        && facts.lookups.has_controller(facts.settings)
-        && (accelerator.is_none() && missing.is_none() && new.spec.resource_claims.is_empty() && new.is_scheduled())
-        && new.exclusive(old).or_else(|| new.may_be_exclusive()).is_none()
-        && *facts.sharing() == Sharing::Free
-        && keep_recreate(case).is_none()
-        && !(scope.has(Rule::Spread) && case.estimate().has_no_room_to_surge())
+    let is_authors_choice = !may_replace && case.author.has_choice_lost_in(case.author.surge_first());
+    let (pod, is_queued) = (&facts.written.new, facts.written.missing.is_some());
+    let escapes_the_scheduler = is_queued || !pod.is_scheduled() || pod.may_be_exclusive().is_some();
+    // The spread is planned for this strategy, and takes the lists anyway.
+    let is_known_to_stick = || scope.has(Rule::Spread) && case.estimate().has_no_room_to_surge();
+    if is_authors_choice || escapes_the_scheduler || is_known_to_stick() { case.leave() } else { surge::tighten(case) }
 }
 
-/// What the `surge` rule makes of `estimate`, which is of the rest of a rollout that is under way.
-pub fn midway(context: &Context, author: Strategy, estimate: Estimate) -> Strategy {
-    let case = &Case::given(context, author, estimate);
-    match author.never_surges() {
-        true => author,
-        false => spare_explicit_values(case, keep_manifest_valid(case, surge::choose(case))).strategy,
+/// The strategy for the rest of a rollout that is stuck, and why it stops no more pods if that would free it.
+pub fn midway(
+    context: &Context,
+    author: Strategy,
+    estimate: Estimate,
+    observation: Observation,
+) -> (Strategy, Option<Restraint>) {
+    if author.never_surges() {
+        return (author, None);
     }
+    let case = &Case::observed(context, author, estimate, observation);
+    let choice = spare_explicit_values(case, keep_manifest_valid(case, by_its_rule(case)));
+    (choice.strategy, choice.restraint)
 }
 
 /// The history, if this write replaces pods that run.
@@ -156,7 +174,9 @@ fn keep_serving(case: &Case) -> Option<Choice> {
     let is_held = history.record.strategy.is_some_and(|note| note.reason == Reason::KeepServing);
     let running = if old.has_status() { old.status.available } else { old.replicas * i32::from(is_held) };
     let serving = most.old.max(running.into()).min(old.replicas.min(case.replicas).into());
-    let (strategy, outcome) = match estimate.loses_pods(serving) {
+    // In a rollback, the pods on nodes that are out may be of this very template, and so need no new place.
+    let may_roll_back = old.is_replacing_pods() && estimate.may_fit();
+    let (strategy, outcome) = match estimate.loses_pods(serving) && !may_roll_back {
         true => (case.author.surge_first(), "so the old ones keep serving"),
         // Stopping more pods gains nothing now, and stopping fewer could block the rollout once the node is back.
         false if estimate.waits_for_a_node(serving) => (case.author, "so the rollout waits for a node"),
@@ -169,16 +189,6 @@ fn keep_serving(case: &Case) -> Option<Choice> {
     Some(Choice::new(strategy, Reason::KeepServing, Code::KeepServing, problem).resting_on_cluster().noting(note))
 }
 
-/// Data written under the policy's Recreate may not survive two writers. `Adaptive` never promised one writer.
-fn keep_recreate(case: &Case) -> Option<Choice> {
-    let standing = case.context.history?.standing();
-    let is_adaptive =
-        |reason| reason == Reason::Accelerator && case.context.scope.gpu_strategy == GpuStrategy::Adaptive;
-    let ours = standing.strategy == Strategy::Recreate && standing.reason.is_some_and(|reason| !is_adaptive(reason));
-    (ours && case.context.facts.written.new.has_writable_claim())
-        .then(|| Choice::keeping(standing, "a writable claim is still mounted"))
-}
-
 /// Stop-first frees a device or a volume just as `Recreate` does, and waits for no pod to go away.
 fn wait_for_no_pod(case: &Case, recreate: Choice) -> Choice {
     let Some(lingering) = case.context.facts.lingering() else { return recreate };
@@ -186,40 +196,27 @@ fn wait_for_no_pod(case: &Case, recreate: Choice) -> Choice {
     Choice::new(Strategy::stop_first(pods), recreate.reason, Code::StopFirst, lingering.problem()).resting_on_cluster()
 }
 
-/// Lets fewer pods go than before only once the reason for letting them go is known to be gone.
-fn respect_the_past(case: &Case, history: &History, choice: Choice) -> Choice {
-    let standing = history.standing();
+/// The pods of an unfinished rollout keep the constraints of their own template. Where they cannot be seen, the strategy
+/// lets no fewer of them go than before, unless that was the last pod.
+fn allow_for_earlier_pods(case: &Case, history: &History, choice: Choice) -> Choice {
+    let (standing, old) = (history.standing(), history.old);
     let lets_go = |strategy: Strategy| strategy.unavailable(case.replicas);
-    let is_as_safe = lets_go(choice.strategy) == lets_go(standing.strategy) && !standing.strategy.never_surges();
-    if lets_go(choice.strategy) > lets_go(standing.strategy) || is_as_safe || choice.strategy == Strategy::Recreate {
+    if lets_go(choice.strategy) >= lets_go(standing.strategy) || !old.may_run_earlier_pods() || case.estimate().saw_pods
+    {
         return choice;
     }
-    let estimate = case.estimate();
     let earlier = "pods of an earlier template may still block";
     match standing.reason {
         // The author's strategy may have been left alone for a blocker that is no longer in any template.
-        None if history.old.may_run_earlier_pods() && !estimate.saw_pods && choice.reason == Reason::Surge => {
+        None if choice.reason == Reason::Surge => {
             let note = Finding::tip(Code::StrategyKept, format!("the strategy is left as it is, as {earlier}"), "");
             Choice::authors(case.author).noting((choice.strategy != case.author).then_some(note))
         }
-        None | Some(Reason::Surge | Reason::Rescue | Reason::Corrected | Reason::KeepServing) => choice,
-        Some(_) if (history.old.paused || history.old.is_rolling_out()) && !estimate.saw_pods => {
+        Some(Reason::NoRoom | Reason::Accelerator) if !case.is_downtime(standing.strategy) => {
             Choice::keeping(standing, earlier)
         }
-        Some(Reason::NoRoom | Reason::Volume)
-            if !choice.strategy.never_surges() && is_in_doubt(case, choice.strategy) =>
-        {
-            Choice { notes: choice.notes, ..Choice::keeping(standing, "no room to surge is known") }
-        }
-        Some(_) => choice,
+        _ => choice,
     }
-}
-
-/// Unknown never means that a reason is gone. But it is where the scheduler will evict for a surge, and where stopping
-/// a pod may free nothing for the next.
-fn is_in_doubt(case: &Case, strategy: Strategy) -> bool {
-    !case.estimate().may_lose_room()
-        && !matches!(case.progress(strategy), Progress::Finishes | Progress::Unknown(Missing::LowerPriority))
 }
 
 /// `explicitStrategy`.
@@ -227,6 +224,7 @@ fn spare_explicit_values(case: &Case, choice: Choice) -> Choice {
     let would_stick = || {
         matches!(choice.code, Code::KeepServing | Code::VolumeRecreate | Code::StrategyKept)
             || choice.reason == Reason::Volume
+            || (choice.reason == Reason::Accelerator && case.observation.is_some())
             || case.is_stuck(case.author)
     };
     let setting = match case.context.facts.settings.explicit_strategy {
@@ -254,10 +252,20 @@ fn price(case: &Case, strategy: Strategy, reason: Reason) -> Option<String> {
     (waves > usual && reason != Reason::KeepServing).then(|| format!("{waves} waves, not {usual}"))
 }
 
+/// Each rollout in which the policy's strategy stops the last pod gets this note, whether or not the strategy is new.
+fn downtime(case: &Case, strategy: Strategy, reason: Reason) -> Option<Finding> {
+    let history = case.context.history?;
+    let replaces_pods = history.template.starts_rollout() || history.old.is_replacing_pods();
+    let is_our_doing = reason != Reason::Rescue && !case.is_downtime(case.author);
+    let has_pods = history.old.replicas > 0 && case.context.facts.workload.replicas > 0;
+    (replaces_pods && has_pods && is_our_doing && case.is_downtime(strategy))
+        .then(|| Finding::note(Code::Downtime, "this strategy means downtime until a new pod is Ready", ""))
+}
+
 /// Turns a choice into the strategy to write, the note to keep and the findings.
 fn conclude(case: &Case, choice: Choice) -> Decided {
     let (Case { context, author, .. }, written) = (case, case.context.facts.workload.strategy);
-    let Choice { strategy, reason, mut code, mut problem, details, from_cluster, notes: mut findings } = choice;
+    let Choice { strategy, reason, mut code, mut problem, details, from_cluster, notes: mut findings, .. } = choice;
     let stored = context
         .history
         .and_then(|history| history.record.strategy)
@@ -281,7 +289,7 @@ fn conclude(case: &Case, choice: Choice) -> Decided {
             withdrawn && reason != Reason::Rescue && context.history.is_some_and(|it| !it.author_changed());
         is_restored.then(|| Finding::note(Code::StrategyRestored, "the strategy is the author's again", ""))
     };
-    findings.splice(..0, first);
+    findings.splice(..0, first.into_iter().chain(downtime(case, strategy, reason)));
     let before = context.history.filter(|_| reason == Reason::KeepServing).map(History::standing);
     let note = (strategy != *author || before.is_some()).then_some(StrategyNote {
         author: *author,

@@ -3,28 +3,30 @@
 use super::{
     choice::{Case, Choice},
     context::Context,
+    restraint, volume,
 };
 use crate::{
     api::Kind,
     capacity::{
         blocker::Blocker,
         estimate::{Estimate, Progress},
-        limits::volumes::Sharing,
     },
-    finding::{Code, Finding, counted, shown},
+    finding::{Code, Finding, counted},
     history::Reason,
     known::{Missing, how_to_look_up},
     workload::strategy::{IntOrPercent, Strategy},
 };
 
 pub(super) fn choose(case: &Case) -> Choice {
-    if let Some(choice) = free_the_volume(case) {
+    if let Some(choice) = volume::choose(case) {
         return choice;
     }
     let estimate = case.estimate();
     let already_surges = case.author.unavailable(case.replicas) == 0;
     let written = &case.context.facts.written;
-    let is_exclusive = estimate.missing.is_exclusive() || written.new.exclusive(&written.old).is_some();
+    let is_exclusive = case.context.accelerator.is_some()
+        || estimate.missing.is_exclusive()
+        || written.new.exclusive(&written.old).is_some();
     if !estimate.may_fit() {
         // No strategy finishes. Where no pod runs at all, there is nothing to go by but the pod itself.
         let is_plain = estimate.fit.at_most.fit == 0 && !is_exclusive;
@@ -45,19 +47,6 @@ pub(super) fn choose(case: &Case) -> Choice {
         _ if estimate.has_no_room_to_surge() => Choice::authors(case.author).noting(blocked(estimate)),
         _ => case.leave().noting((is_exclusive || !already_surges).then(|| unknown(case, &estimate.missing))),
     }
-}
-
-/// Two pods can mount a ReadWriteOnce volume on one node, so a volume that is tied to one is no proof of a deadlock.
-pub(super) fn free_the_volume(case: &Case) -> Option<Choice> {
-    let facts = case.context.facts;
-    let volume = match facts.sharing() {
-        _ if case.replicas > 1 => return None,
-        Sharing::OneNode { volume, .. } if !facts.admitted().new.is_tied_to_a_node() => volume,
-        Sharing::OnePod { volume } => volume,
-        _ => return None,
-    };
-    let problem = format!("a second pod could not mount volume {}", shown(volume));
-    Some(Choice::new(Strategy::Recreate, Reason::Volume, Code::VolumeRecreate, problem).resting_on_cluster())
 }
 
 /// `maxUnavailable: 0`, with no more surge than the quotas allow.
@@ -98,17 +87,27 @@ pub(super) fn within_quota(case: &Case, strategy: Strategy, limit: i64) -> Optio
     Some(Choice::new(strategy, Reason::Surge, Code::SurgeFirst, problem).resting_on_cluster())
 }
 
-/// Stops as few pods at a time as will finish, or says why that would be the author's call.
+/// Stops as few pods at a time as will finish, or says why the rollout is left to wait.
 ///
 /// One is nearly always enough. More are stopped where pods that are down already use it up, or where one might finish
 /// only by luck. Where not even that could work, the policy does not decide on a larger outage.
 pub(super) fn stop_first(case: &Case) -> Choice {
     let (replicas, estimate) = (case.replicas, case.estimate());
     let most = &estimate.fit.at_most;
+    if most.fit_today < estimate.replicas.into() {
+        let problem = format!(
+            "only {} of {} fit until a node is back, so no pod is stopped",
+            most.fit_today,
+            counted(estimate.replicas, "pod")
+        );
+        let details = most.blocker.as_ref().map(|blocker| blocker.words().clauses()).unwrap_or_default();
+        let note = Finding::note(Code::PodsDoNotFit, problem, "bring the node back, and deploy again");
+        return case.leave().noting(Some(note.with_details(details)));
+    }
     let needed = i32::try_from(most.needed).unwrap_or(replicas).max(1);
     let usual = Strategy::DEFAULT.unavailable(replicas).max(case.author.unavailable(replicas)).max(1);
     let words = most.blocker.as_ref().map(Blocker::words);
-    let down_already = most.stranded.max(i64::from(estimate.replicas) - most.old);
+    let down_already = (i64::from(estimate.replicas) - most.old).max(0);
     if needed > 1 && (most.opening - down_already > usual || most.opening >= replicas.into()) {
         let problem = format!(
             "no new pod fits until {} have stopped, so the rollout will stall",
@@ -116,7 +115,6 @@ pub(super) fn stop_first(case: &Case) -> Choice {
         );
         let fix = match needed < replicas {
             true => format!("set maxUnavailable: {needed} or strategy Recreate, if you accept that outage"),
-            false if most.stranded > 0 => format!("set maxUnavailable: {needed}, if you accept that outage"),
             false => "set strategy Recreate, if you accept that outage".into(),
         };
         let note = Finding::note(Code::NeedsRecreate, problem, fix)
@@ -128,7 +126,12 @@ pub(super) fn stop_first(case: &Case) -> Choice {
     }
     let problem = most.blocker.as_ref().map_or("an extra pod may have no room".into(), Blocker::brief);
     let strategy = Strategy::stop_first(needed.min(replicas - 1).max(1));
-    Choice::new(strategy, Reason::NoRoom, Code::StopFirst, problem).resting_on_cluster().noting(blocked(estimate))
+    match restraint::against(case, strategy) {
+        Some(restraint) => restraint::wait(case, restraint),
+        None => Choice::new(strategy, Reason::NoRoom, Code::StopFirst, problem)
+            .resting_on_cluster()
+            .noting(blocked(estimate)),
+    }
 }
 
 pub(super) fn blocked(estimate: &Estimate) -> Option<Finding> {

@@ -219,10 +219,6 @@ impl<'a> PodInfo<'a> {
         !self.affinity().is_empty() || self.anti_affinity().iter().any(|term| term.topology_key != HOSTNAME_LABEL)
     }
 
-    pub fn has_writable_claim(&self) -> bool {
-        self.spec.volumes.iter().any(|volume| volume.claim.is_some() && self.spec.writes_to(volume))
-    }
-
     /// Something that the scheduler lets two pods share, though their programs may not.
     pub fn may_be_exclusive(&self) -> Option<String> {
         let spec = &self.spec;

@@ -79,9 +79,12 @@ pub fn explain(rollout: &Rollout, Context { source, policy, connection }: Contex
         managers.look_up(source)?;
     }
     let case = Case { rollout, manifest, pace, managers, source, policy, connection, yielding };
-    let (cause, mut advice) = (!is_over).then(|| case.diagnose()).transpose()?.unzip();
+    let (mut cause, mut advice) = (!is_over).then(|| case.diagnose()).transpose()?.unzip();
     if let Some((cause, advice)) = cause.as_ref().zip(advice.as_mut()).filter(|(_, it)| advises && it.goes_back) {
         case.go_back(cause, advice)?;
+    }
+    if let Some((cause, advice)) = cause.as_mut().zip(advice.as_mut()) {
+        case.spare_own_webhook(cause, advice)?;
     }
     let state = match &cause {
         None => State::Finished,
@@ -177,7 +180,7 @@ impl Case<'_> {
         let Fault { cause, pod, container, fix } = fault;
         let holder = self.rollout.old_pods.iter().any(|old| node(old).is_some() && node(old) != node(pod));
         if holder && !is_paused && cause.details.iter().any(|it| it.contains("Multi-Attach")) {
-            return Ok(room::volume_in_use(self, cause));
+            return room::volume_in_use(self, cause);
         }
         let target = word(&format!("pod/{}", name(pod)));
         let previous = if cause.code == Code::CrashLoop { " --previous" } else { "" };

@@ -63,6 +63,9 @@ pub struct Cause {
     /// It is proven that no old pod is in the way.
     #[serde(skip)]
     pub is_own: bool,
+    /// Why rollout-guard stops no pod for it, and how to have it do so. The details say this too.
+    #[serde(skip)]
+    pub restraint: Option<String>,
 }
 
 /// Whether it may go away while nobody acts.
@@ -128,6 +131,7 @@ impl Cause {
             help: Help::No,
             chance: Chance::Open,
             is_own: false,
+            restraint: None,
         }
     }
 
@@ -152,6 +156,10 @@ impl Cause {
     pub fn with(mut self, details: impl IntoIterator<Item = String>) -> Self {
         self.details.extend(details.into_iter().filter(|it| !it.is_empty()));
         self
+    }
+
+    pub fn restrained(self, restraint: Option<String>) -> Self {
+        Self { restraint: restraint.clone(), ..self.with(restraint) }
     }
 
     pub fn since(self, since: Option<i64>) -> Self {
@@ -185,9 +193,12 @@ impl Advice {
 }
 
 /// What the controller needs to know of a rollout that waits for room.
+#[derive(Default)]
 pub struct Room {
     /// For [`Help::Yes`].
     pub correction: Option<Correction>,
+    /// The correction for a rollout that has stayed stuck, and how long that must be for.
+    pub late_correction: Option<(Correction, Help)>,
     /// Those that its pods use, or may.
     pub nodes: HashSet<String>,
     /// Another rollout on them could free what it lacks.
@@ -252,10 +263,11 @@ impl Way {
 
 /// The correction that the controller would make, if there is one.
 pub fn correction(help: Help, room: Option<&Room>, manifest: &Manifest) -> Option<(Correction, Help)> {
-    match (help, room.and_then(|it| it.correction.clone())) {
+    let late = || room.and_then(|room| room.late_correction.clone());
+    match (help, room.and_then(|room| room.correction.clone())) {
         (Help::No, _) => None,
         (Help::Yes, Some(proven)) => Some((proven, Help::Yes)),
-        (Help::Yes, None) => manifest.take_back().map(|it| (it, Help::Perhaps)),
-        _ => manifest.take_back().map(|it| (it, help)),
+        (Help::NotYet, _) => manifest.take_back().or_else(|| Some(late()?.0)).map(|correction| (correction, help)),
+        _ => manifest.take_back().map(|correction| (correction, Help::Perhaps)).or_else(late),
     }
 }

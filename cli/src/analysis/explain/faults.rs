@@ -168,7 +168,7 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
         let placed = time(&condition(pod, "PodScheduled")["lastTransitionTime"]);
         let is_late = rollout.has_lasted(placed, patience.min(GRACE));
         let mounts = |volume: &Value| {
-            ["secret", "configMap", "projected"].iter().any(|it| volume[it].is_object())
+            ["secret", "configMap", "projected", "persistentVolumeClaim"].iter().any(|it| volume[it].is_object())
                 && !text(&volume["name"]).starts_with("kube-api-access")
         };
         if !(is_late || (items(&pod["spec"]["volumes"]).iter().any(mounts) && rollout.has_lasted(placed, MOUNTING))) {
@@ -178,7 +178,11 @@ fn overdue<'p>(pod: &'p Value, rollout: &Rollout, source: &Source, patience: i64
         // No old pod holds a Secret or a ConfigMap that does not exist.
         let chance = warning.as_deref().and_then(chance_of_config);
         let is_own = chance.is_some();
-        let is_stuck = is_own || (is_late && warning.is_some()) || rollout.has_lasted(placed, SETTING_UP);
+        let is_attached_elsewhere = warning.as_ref().is_some_and(|warning| warning.contains("Multi-Attach"))
+            && rollout.terminating.is_empty()
+            && rollout.old_pods.iter().any(|old| node(old).is_some_and(|other| Some(other) != node(pod)));
+        let is_stuck =
+            is_own || is_attached_elsewhere || (is_late && warning.is_some()) || rollout.has_lasted(placed, SETTING_UP);
         let container = statuses(pod).find(|it| started(it).is_some()).map(|it| text(&it["name"]));
         let step = container.map(|it| format!("init container {it} is still running"));
         let summary = format!("pod {} does not start on node {}", name(pod), node(pod).unwrap_or_default());

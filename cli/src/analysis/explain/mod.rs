@@ -9,3 +9,4 @@ mod revisions;
 mod rollback;
 mod room;
 mod ways;
+mod webhook;

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use anyhow::{Result, anyhow};
-use rollout_guard_core::{Manifest, NodeTable, POD, QUOTA, Remainder, Snapshot, Stall, Underway, counted};
+use rollout_guard_core::{
+    Duty, Manifest, NodeTable, POD, QUOTA, Remainder, Restraint, Snapshot, Stall, Symptom, Underway, counted,
+};
 use serde_json::Value;
 
 use super::{
@@ -13,6 +15,7 @@ use super::{
 use crate::source::{
     object::{condition, name, namespace, text},
     rollout::{hash, node},
+    rollouts::Surroundings,
 };
 
 const MOST_ROWS: usize = 8;
@@ -50,11 +53,9 @@ struct Shortage<'s> {
     verdict: Option<&'s str>,
 }
 
-pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
-    let (rollout, surroundings) = (case.rollout, case.source.surroundings()?);
-    if rollout.has_moved {
-        return Ok(waiting("its pods changed while the cluster was being read"));
-    }
+/// What the planner makes of the rest of the rollout. `None` for a pod that is past its limits.
+fn plan(case: &Case, surroundings: &Surroundings, symptom: Symptom) -> Result<Option<Remainder>> {
+    let rollout = case.rollout;
     let serving = rollout.serving();
     let old = serving.first().map(|(set, _)| (name(set), set.to_string()));
     let old = match &old {
@@ -73,11 +74,40 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
         others: (rollout.places().len() - placed).try_into()?,
         sees_all: surroundings.lacks.is_empty(),
         yielding: case.yielding,
+        symptom,
     };
+    Ok(underway.remainder(&case.policy.settings, &Snapshot::of(&surroundings.cluster)))
+}
+
+/// Whether a quota or the scheduler refuses the new pod for something that an old pod can hold.
+fn is_held(verdict: Option<&str>, is_over_quota: bool) -> bool {
+    is_over_quota || verdict.is_some_and(|verdict| HELD.iter().any(|words| verdict.contains(words)))
+}
+
+/// Whether the scheduler's words name an extended resource, or a DRA claim.
+fn lacks_a_device(verdict: &str) -> bool {
+    let mut resources = verdict.split("Insufficient ").skip(1).filter_map(|rest| rest.split([',', ' ']).next());
+    resources.any(|resource| resource.contains('/')) || verdict.contains("cannot allocate all claims")
+}
+
+/// Why the policy and the controller stop no pod, where the settings leave this Deployment to them.
+fn restraint_in_words(case: &Case, restraint: &Restraint) -> Option<String> {
+    let settings = &case.policy.settings;
+    (case.manifest.duty(settings) != Duty::None)
+        .then(|| format!("{}; {}", restraint.reason(), restraint.remedy(settings)))
+}
+
+pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
+    let (rollout, surroundings) = (case.rollout, case.source.surroundings()?);
+    if rollout.has_moved {
+        return Ok(waiting("its pods changed while the cluster was being read"));
+    }
     let verdict = rollout.unschedulable().map(|pod| text(&condition(pod, "PodScheduled")["message"]));
     // What follows is about taking room from others, which a Deployment's own pods are safe from.
     let verdict = verdict.and_then(|it| it.split(" preemption:").next()?.split(" no new claims to deallocate").next());
-    let plan = underway.remainder(&case.policy.settings, &Snapshot::of(&surroundings.cluster));
+    let symptom = if verdict.is_some_and(lacks_a_device) { Symptom::NoDevice } else { Symptom::NoRoom };
+    let plan = plan(case, &surroundings, symptom)?;
+    let restraint = plan.as_ref().and_then(|plan| plan.restraint.clone());
     let sees_quotas = surroundings.cluster.knows(QUOTA);
     let (cause, mut advice) = match plan.as_ref().filter(|_| rollout.sees_pods) {
         Some(plan) => {
@@ -106,19 +136,22 @@ pub fn diagnose(case: &Case, is_over_quota: bool) -> Result<Diagnosis> {
     let is_blind = if is_over_quota { !sees_quotas || !rollout.sees_pods } else { !surroundings.lacks.is_empty() };
     let chance = match cause.code {
         Code::Waiting | Code::BackingOff | Code::NodesOut | Code::OldPodLingers => Chance::Open,
-        _ if help == Help::NotYet => Chance::Open,
+        _ if help == Help::NotYet || restraint.as_ref().is_some_and(Restraint::may_pass) => Chance::Open,
         _ if is_blind => Chance::Slim,
         _ if plan.as_ref().is_some_and(is_blocked) => Chance::None,
         _ => Chance::Open,
     };
-    if let Some(Remainder { nodes, correction, .. }) = plan {
+    if let Some(Remainder { nodes, correction, late_correction, may_grow, .. }) = plan {
+        let wait = if may_grow || restraint.is_some() { Help::NotYet } else { Help::Perhaps };
+        let late_correction = late_correction.filter(|_| is_held(verdict, is_over_quota)).map(|late| (late, wait));
         let is_shared = verdict.is_some_and(|it| SHARED.iter().any(|words| it.contains(words)));
         let names = nodes.rows.iter().map(|it| it.name.clone()).collect();
-        advice.room = Some(Room { correction, nodes: names, is_shared, is_over_quota });
+        advice.room = Some(Room { correction, late_correction, nodes: names, is_shared, is_over_quota });
         (advice.nodes, advice.other_nodes) = verdict.map(|_| table(case, nodes)).unwrap_or_default();
     }
     let refusal = is_over_quota.then(|| format!("the API server says: {}", text(&rollout.refusal()["message"])));
     let cause = cause.helped(help).own(is_own).chance(chance);
+    let cause = cause.restrained(restraint.and_then(|restraint| restraint_in_words(case, &restraint)));
     Ok((cause.with(verdict.map(|it| format!("the scheduler says: {it}"))).with(refusal), advice))
 }
 
@@ -126,7 +159,7 @@ impl Shortage<'_> {
     fn diagnose(&self) -> Diagnosis {
         let (Self { case, plan, .. }, rollout) = (self, self.case.rollout);
         let (replicas, allowed) = (rollout.replicas(), case.pace.unavailable);
-        let is_held = self.is_over_quota || self.verdict.is_some_and(|it| HELD.iter().any(|words| it.contains(words)));
+        let is_held = is_held(self.verdict, self.is_over_quota);
         let may_be_growing = !rollout.has_lasted(rollout.last_progress(), SCALE_UP) && !rollout.is_past_deadline();
         if plan.can_grow && !self.is_over_quota && plan.fit >= replicas && may_be_growing {
             let cause = Cause::new(Code::Waiting, "a new pod waits for an autoscaler to add a node");
@@ -243,14 +276,26 @@ impl Shortage<'_> {
 }
 
 /// A new pod has a node, but not the volume that old pods have attached to another.
-pub fn volume_in_use(case: &Case, fault: Cause) -> Diagnosis {
-    let summary = "a new pod waits for a volume that stays attached to another node until the old pods stop";
+pub fn volume_in_use(case: &Case, fault: Cause) -> Result<Diagnosis> {
+    let plan = plan(case, &*case.source.surroundings()?, Symptom::VolumeInUse)?;
+    let (correction, restraint) = plan.map(|plan| (plan.correction, plan.restraint)).unwrap_or_default();
+    let chance = if case.rollout.terminating.is_empty() { Chance::Slim } else { Chance::Open };
+    let cause = Cause { code: Code::VolumeInUse, chance, ..fault };
+    if let Some(held @ Restraint::VolumeHeld(_)) = restraint {
+        let summary = "a new pod waits for a volume that another workload keeps attached to another node".into();
+        let cause = Cause { summary, ..cause }.with([held.reason()]).helped(Help::No).own(true);
+        return Ok((cause, Advice::going_back([held.remedy(&case.policy.settings)])));
+    }
+    let summary = "a new pod waits for a volume that stays attached to another node until the old pods stop".into();
     let mut way = case.change_strategy(None, case.rollout.replicas(), false);
     way.doubt = (case.rollout.replicas() > 1).then(|| "the new pods must all be on one node".into());
     let lasting_fix = vec![format!("{}, or use ReadWriteMany", case.stop_all_for_good())];
-    let chance = if case.rollout.terminating.is_empty() { Chance::Slim } else { Chance::Open };
-    let cause = Cause { code: Code::VolumeInUse, summary: summary.into(), chance, ..fault };
-    (cause, Advice { way_out: Some(way), lasting_fix, ..Advice::default() })
+    let help = if correction.is_some() { Help::Yes } else { cause.help };
+    let room = Room { correction, ..Room::default() };
+    Ok((
+        Cause { summary, help, ..cause },
+        Advice { way_out: Some(way), lasting_fix, room: Some(room), ..Advice::default() },
+    ))
 }
 
 /// The nodes with the workload's pods come first, and then those with the least in the way.

@@ -85,8 +85,9 @@ impl Target {
         let generation = &rollout.deployment["metadata"]["generation"];
         let age = self.cause.age(format!("{} {:?} {:?} {generation}", cause.code.name(), cause.chance, pods.new_ready));
         let is_stuck = cause.code != Code::Waiting;
-        self.obstacle =
-            (is_stuck || cause.help == Help::NotYet).then(|| format!("{} [{}]", cause.summary, cause.code.name()));
+        let restraint = cause.restraint.as_ref().map(|words| format!("; {words}")).unwrap_or_default();
+        self.obstacle = (is_stuck || cause.help == Help::NotYet)
+            .then(|| format!("{} [{}]{restraint}", cause.summary, cause.code.name()));
         let is_due = match cause.chance {
             Chance::None => true,
             Chance::Slim => *seconds >= Some(context.policy.settings.patience()),

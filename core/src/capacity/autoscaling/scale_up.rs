@@ -31,8 +31,6 @@ pub struct ScaleUp {
     pub can_grow: bool,
     /// One is adding a node now.
     pub is_growing: bool,
-    /// An autoscaler that would act on the pod has a pool that may suit it.
-    pub may_add_node: bool,
 }
 
 impl ScaleUp {
@@ -68,7 +66,6 @@ impl ScaleUp {
         if !rollout.new.spec.resource_claims.is_empty() {
             return;
         }
-        self.may_add_node = true;
         let shapes = members(scan, id(&pool.metadata.name)).filter_map(|it| it.best.as_ref());
         let shapes: Vec<_> = shapes.filter(|shape| karpenter::still_makes(pool, &shape.labels)).collect();
         let spare = |Shape { node, capacity, .. }: &&Shape| {
@@ -89,9 +86,8 @@ impl ScaleUp {
         match members(scan, group.id).next() {
             _ if group.spare == 0 && !group.is_growing => {}
             Some(_) if shapes.is_empty() => {}
-            member if member.is_none() || !is_sure => self.add_unseen_pool(),
+            member if member.is_none() || !is_sure => self.add_unknown(Missing::Autoscaler),
             _ => {
-                self.may_add_node = true;
                 self.can_grow |= group.spare > 0;
                 self.is_growing |= group.is_growing;
                 // The cloud chooses the zone of the next node, which may then be like one that does not suit.
@@ -117,13 +113,8 @@ impl ScaleUp {
             || terms.flat_map(|it| &it.expressions).any(|it| it.key == COMPUTE_CLASS);
         let suits_none = || !scan.nodes.iter().any(|node| node.suits(&scan.needs, false));
         if names_a_class || scan.makes_pools == Answer::Yes || (scan.makes_pools == Answer::Perhaps && suits_none()) {
-            self.add_unseen_pool();
+            self.add_unknown(Missing::Autoscaler);
         }
-    }
-
-    fn add_unseen_pool(&mut self) {
-        self.may_add_node = true;
-        self.add_unknown(Missing::Autoscaler);
     }
 
     fn add_copies(&mut self, shapes: &[&Shape], spare: i64, scan: &NodeScan, rollout: &Rollout) {

@@ -13,13 +13,14 @@ use super::{
     arithmetic::room::Room,
     blocker::{Blocker, Obstacle, Words},
     limits::{
-        quota::{self, Charged},
+        quota::{self, Charged, Ending},
         volumes::Sharing,
     },
+    rollout::Horizon,
 };
 use crate::{
     api::{Kind, NODE, POD, QUOTA},
-    known::{Answer, Bounds, Missing, Side},
+    known::{Answer, Bounds, Known, Missing, Side},
     workload::PodInfo,
 };
 use free::FreeCapacity;
@@ -38,8 +39,6 @@ pub struct Estimate {
     /// The kinds that were taken to hold nothing in the way, as they are not among the lookups.
     pub unchecked: Vec<Kind>,
     pub saw_pods: bool,
-    /// Room to surge is unknown, and not for the lack of a device.
-    pub has_spare_device: bool,
     /// The old pods have a hard spread, which may have stranded some that were counted as running.
     old_may_be_stranded: bool,
 }
@@ -64,9 +63,7 @@ impl Estimate {
             (POD, needs_nodes && state.pods.is_disabled()),
             (QUOTA, state.quotas.is_disabled()),
         ];
-        let is_unknown = fit.at_most.can_surge(count) && !fit.at_least.can_surge(count);
         Self {
-            has_spare_device: state.needs_device && is_unknown && state.shows_a_spare_device(count),
             replicas,
             fit,
             missing: doubt.unwrap_or_else(|| state.gap()),
@@ -160,11 +157,17 @@ fn narrow_beyond_nodes(room: &mut FreeCapacity, state: &ClusterState, count: i64
     let rollout = state.rollout;
     let seen =
         state.pods.clone().yes().map(|(it, _)| it.own.iter().map(|pod| i64::from(!pod.is_finished())).sum::<i64>());
+    let ending = match &state.pods {
+        Known::Yes((related, _)) => Ending::Pods(&related.ending),
+        Known::Failed(_) if rollout.horizon > Horizon::Now => Ending::Unknown,
+        _ => Ending::Pods(&[]),
+    };
     let own = Charged {
         pods: seen.filter(|pods| *pods > 0).unwrap_or(rollout.running.pods),
         unseen: state.pods.failure().is_some(),
     };
-    for allowance in quota::allowances(state.quotas.clone().yes().unwrap_or_default(), rollout, own, side) {
+    let quotas = state.quotas.clone().yes().filter(|_| rollout.horizon < Horizon::AfterMakingRoom);
+    for allowance in quota::allowances(quotas.unwrap_or_default(), rollout, own, ending, side) {
         let quota = allowance.room(count);
         room.narrow(quota, count, &|| allowance.obstacle(count).into());
         if quota.now < count {

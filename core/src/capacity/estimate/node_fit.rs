@@ -20,7 +20,7 @@ use crate::{
             related::RelatedPods,
             usage::{NodeUsage, Usage},
         },
-        rollout::Rollout,
+        rollout::{Horizon, Rollout},
     },
     known::Side,
     predicates::{
@@ -238,10 +238,26 @@ impl<'t> NodeFit<'t> {
             return if host.open { PLENTY } else { 0 };
         }
         let ports = if needs_port { self.has_port(host, gone).into() } else { PLENTY };
-        let needs = self.scan.needs.iter().enumerate();
-        needs
-            .filter_map(|(at, need)| self.free(host, at, need, gone).checked_div(*need.new.on(self.side)))
-            .fold(ports, i64::min)
+        let room_for = |(at, need): (usize, &Need)| {
+            let request = *need.new.on(self.side);
+            let is_made_room_for = self.rollout.horizon == Horizon::AfterMakingRoom && !need.is_device();
+            match host.node.allocatable.get(at) {
+                Some(allocatable) if is_made_room_for && *allocatable >= request => None,
+                _ => self.free(host, at, need, gone).checked_div(request),
+            }
+        };
+        self.scan.needs.iter().enumerate().filter_map(room_for).fold(ports, i64::min)
+    }
+
+    /// For each node that would take one more new pod while the old ones stay: its id, and whether an old pod is there.
+    pub(super) fn nodes_with_room(&self) -> Vec<(Id, bool)> {
+        let (nothing, needs_port) = (NodeUsage::default(), self.rollout.new.has_host_port());
+        let hosts = self.hosts(&nothing);
+        hosts
+            .iter()
+            .filter(|host| self.fit(host, 0, needs_port) > 0)
+            .map(|host| (host.node.id, host.old() > 0))
+            .collect()
     }
 
     /// The topology keys that limit the new pods, finest first.

@@ -14,7 +14,7 @@ use crate::{
             scan::NodeScan,
         },
         pods::{related::RelatedPods, usage::Usage},
-        rollout::Rollout,
+        rollout::{Horizon, Rollout},
     },
     finding::shown,
     known::{Answer, Known, Missing, Side},
@@ -108,8 +108,10 @@ impl ClusterState<'_> {
         }
         // Even so, a selector or a size that no node matches any longer is the update's own doing.
         let suits = |old: bool| scan.nodes.iter().any(|node| node.suits(&scan.needs, old));
+        // Another scheduler may evict any pod, but no kubelet hands out a device that its node lacks.
+        let is_custom = side == Side::AtMost && rollout.new.spec.has_custom_scheduler();
         let is_beyond_the_model = scan.is_contradicted
-            || rollout.new.spec.has_custom_scheduler()
+            || (is_custom && rollout.new.scarce_resource().is_none())
             || rollout.new.outranks(rollout.old.spec.priority);
         if side == Side::AtMost
             && (scan.exclusions.unreadable > 0 || (is_beyond_the_model && (suits(false) || !suits(true))))
@@ -121,9 +123,21 @@ impl ClusterState<'_> {
             (_, true) => Supply::OnlyFuture,
             _ => Supply::All,
         };
-        let (Assume { with_spread, with_all_back, .. }, daemon_share) = (assume, if is_first_look { 4 } else { 10 });
+        let with_spread = assume.with_spread;
+        let with_all_back = assume.with_all_back || rollout.horizon > Horizon::Now;
+        let daemon_share = if is_first_look { 4 } else { 10 };
         let fit = self.todays_nodes(scan, replicas, side);
-        NodeFit { future, with_spread, with_all_back, supply, daemon_share, pin, ..fit }.run()
+        NodeFit {
+            pods: fit.pods.filter(|_| !is_custom),
+            future,
+            with_spread,
+            with_all_back,
+            supply,
+            daemon_share,
+            pin,
+            ..fit
+        }
+        .run()
     }
 
     /// The question about the nodes as they are.
@@ -145,17 +159,16 @@ impl ClusterState<'_> {
         }
     }
 
-    /// Whether a lookup shows a device that an extra pod could have, or a node that may be added for it.
-    pub fn shows_a_spare_device(&self, replicas: i64) -> bool {
-        let Rollout { new, devices, .. } = self.rollout;
-        let may_add_node = self.scale_up.may_add_node || self.is_elastic() != Answer::No;
-        let is_counted = !new.has_device_slice() && (new.spec.resource_claims.is_empty() || devices.is_some());
-        // A pod can take for ever to terminate.
-        let is_seen = self.pods.clone().yes().is_some_and(|(_, usage)| usage.doubt != Some(Missing::TerminatingPods));
-        let has_room = |scan: &NodeScan| {
-            scan.plentiful || self.todays_nodes(scan, replicas, Side::AtMost).run().can_surge(replicas)
-        };
-        may_add_node || (is_counted && is_seen && self.scan().is_some_and(has_room))
+    /// Whether the scheduler could put the new pod on another node than the one that the old pod's ReadWriteOnce volume
+    /// is attached to. Where the nodes are not among the lookups, there is taken to be another.
+    pub fn may_land_elsewhere(&self) -> bool {
+        let Some(scan) = self.scan() else { return self.nodes.is_disabled() };
+        let with_room = NodeFit { pin: None, ..self.todays_nodes(scan, 1, Side::AtMost) }.nodes_with_room();
+        if with_room.is_empty() {
+            return self.scale_up.is_possible() || self.is_elastic() != Answer::No;
+        }
+        let attached_to = self.pin();
+        with_room.iter().any(|(node, has_old_pod)| attached_to.map_or(!has_old_pod, |attached| attached != *node))
     }
 
     /// The nodes that the new pod may use, and that are dead.

@@ -1,7 +1,7 @@
 //! ResourceQuota.
 
 use crate::{
-    api::{EphemeralSpec, Quantity, Quota, Resources},
+    api::{EphemeralSpec, Pod, Quantity, Quota, Resources},
     capacity::{
         arithmetic::room::{PLENTY, Room},
         blocker::Obstacle,
@@ -10,7 +10,10 @@ use crate::{
     json::{Pairs, TextSet},
     known::Side,
     predicates::{labels, pod_affinity},
-    workload::{Addition, PodInfo, Refusal, requests::PODS},
+    workload::{
+        Addition, PodInfo, Refusal,
+        requests::{self, PODS},
+    },
 };
 
 /// What follows a class's name in an entry for its DRA devices, and for its volume claims.
@@ -36,8 +39,31 @@ pub struct Charged {
     pub unseen: bool,
 }
 
+/// The other workloads' pods that will have left the quotas by the rollout's horizon.
+#[derive(Clone, Copy)]
+pub enum Ending<'p> {
+    Pods(&'p [Pod<'p>]),
+    /// The pods could not be listed, so any of them may be a Job's.
+    Unknown,
+}
+
+impl Ending<'_> {
+    /// The most that they give back of a quota's entry.
+    fn given_back(self, entry: &str) -> i64 {
+        let Self::Pods(pods) = self else { return i64::MAX };
+        let charge = if entry.starts_with("limits.") { requests::limit } else { requests::request };
+        pods.iter().map(|pod| charge(&pod.spec, resource(entry))).fold(0, i64::saturating_add)
+    }
+}
+
 /// The entries that bind the new pod. `quotas` are the namespace's.
-pub fn allowances<'q>(quotas: &'q [Quota], rollout: &Rollout, own: Charged, side: Side) -> Vec<Allowance<'q>> {
+pub fn allowances<'q>(
+    quotas: &'q [Quota],
+    rollout: &Rollout,
+    own: Charged,
+    ending: Ending,
+    side: Side,
+) -> Vec<Allowance<'q>> {
     let mut found = Vec::new();
     for quota in quotas.iter().filter(|quota| covers(quota, &rollout.new, side)) {
         for (entry, hard) in limits(quota).iter() {
@@ -53,7 +79,8 @@ pub fn allowances<'q>(quotas: &'q [Quota], rollout: &Rollout, own: Charged, side
             let over =
                 over.map_or(0, |share| if side == Side::AtLeast { (share - old).max(0) } else { (share - old).min(0) });
             let (new, old) = (new.saturating_add(over).max(0), old + over);
-            let budget = (hard - (used - own.pods.saturating_mul(old)).max(0)).max(0);
+            let used_by_others = (used - own.pods.saturating_mul(old)).max(0);
+            let budget = (hard - (used_by_others - ending.given_back(entry)).max(0)).max(0);
             found.push(Allowance { quota: &quota.metadata.name, entry, hard, budget, new, old });
         }
     }

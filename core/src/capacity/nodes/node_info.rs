@@ -8,7 +8,7 @@ use crate::{
         node_affinity::{self, NodeFilter},
         taints,
     },
-    workload::PodInfo,
+    workload::{DRA_DEVICE, PodInfo},
 };
 
 /// A resource that either revision needs, and how much of it one pod takes.
@@ -18,6 +18,13 @@ pub struct Need {
     pub id: Id,
     pub new: Bounds<i64>,
     pub old: Bounds<i64>,
+}
+
+impl Need {
+    /// Whether it is an extended resource or a DRA device, as opposed to CPU, memory, storage or pod slots.
+    pub fn is_device(&self) -> bool {
+        self.resource.contains('/') || self.resource == DRA_DEVICE
+    }
 }
 
 #[derive(Clone)]
@@ -108,7 +115,7 @@ impl NodeInfo {
     /// Whether the `old` pod, or else the new, selects the node and is no larger than it. Every kubelet checks that.
     pub fn suits(&self, needs: &[Need], old: bool) -> bool {
         let size = |need: &Need| {
-            if need.resource.contains(['/', ' ']) {
+            if need.is_device() {
                 0
             } else if old {
                 need.old.at_most

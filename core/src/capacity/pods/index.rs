@@ -38,11 +38,12 @@ pub struct Requested {
 pub struct Tier {
     pub priority: i32,
     pub terminating: bool,
+    pub is_batch: bool,
 }
 
 impl Tier {
     pub fn of(pod: &Pod) -> Self {
-        Self { priority: pod.spec.priority, terminating: pod.is_terminating() }
+        Self { priority: pod.spec.priority, terminating: pod.is_terminating(), is_batch: pod.is_batch() }
     }
 }
 

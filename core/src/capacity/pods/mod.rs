@@ -2,5 +2,6 @@
 
 pub mod index;
 pub mod lingering;
+pub mod neighbours;
 pub mod related;
 pub mod usage;

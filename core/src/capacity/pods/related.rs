@@ -1,15 +1,18 @@
 //! The pods that matter to a rollout as more than a sum of requests: its own, and those that it must meet or avoid.
 
-use super::index::{self, PodIndex, Tier};
+use super::{
+    index::{self, PodIndex, Tier},
+    neighbours::{self, is_own},
+};
 use crate::{
     api::{Namespace, Pod, REVISION_LABEL, controller},
-    capacity::rollout::Rollout,
+    capacity::rollout::{Horizon, Rollout},
     known::Answer,
     predicates::{
-        Id, id, labels,
+        Id, id,
         pod_affinity::{self, Identity, matching_keys},
     },
-    workload::{PodInfo, Workload},
+    workload::Workload,
 };
 
 /// Each key is kept for every node, and any tenant can make up keys.
@@ -29,6 +32,8 @@ pub struct RelatedPods<'a> {
     pub counted: Vec<(Id, usize)>,
     /// Other workloads' Pending pods that would keep any room that they got.
     pub pending: Vec<Pod<'a>>,
+    /// The namespace's pods that will have ended by the rollout's horizon, and so have left its quotas.
+    pub ending: Vec<Pod<'a>>,
     pub has_unreadable: bool,
     /// Enough own pods are Ready, so the controller stops the others at no cost, as after a bad image.
     has_spare_pods: bool,
@@ -50,9 +55,10 @@ pub struct AffinityNodes {
     pub has_daemon: bool,
 }
 
-/// Whether pods of this tier make way for `new`. Those of negative priority are placeholders, there to be evicted.
-pub fn makes_way(tier: Tier, new: &PodInfo) -> Answer {
-    match new.outranks(tier.priority) {
+/// Whether pods of this tier make way for the new pod. Those of negative priority are placeholders, there to be evicted.
+pub fn makes_way(tier: Tier, rollout: &Rollout) -> Answer {
+    match rollout.new.outranks(tier.priority) {
+        _ if tier.is_batch && rollout.horizon > Horizon::Now => Answer::Yes,
         true if tier.priority < 0 => Answer::Yes,
         outranked if outranked || tier.terminating => Answer::Perhaps,
         _ => Answer::No,
@@ -85,12 +91,15 @@ impl<'a> RelatedPods<'a> {
         }
         let yields = |pod: &Pod| {
             let set = controller(&pod.metadata.owners).map(|owner| (&*pod.metadata.namespace, &*owner.name));
-            makes_way(Tier::of(pod), new) == Answer::Yes
+            makes_way(Tier::of(pod), rollout) == Answer::Yes
                 || rollout.yielding.iter().any(|it| set == Some((&it.0, &it.1)))
         };
         let competes = |pod: &Pod| pod.wants_a_node() && !yields(pod) && !is_own(pod, workload);
         this.pending =
             index.on_node(id("")).into_iter().filter_map(index::read).filter(competes).take(most + 1).collect();
+        if rollout.horizon > Horizon::Now {
+            this.ending = neighbours::of(index, new).filter(Pod::is_batch).collect();
+        }
         this.counted.sort_unstable();
         for AffinityNodes { by_own, by_others, by_leaving, attracting, .. } in &mut this.marks {
             [by_own, by_others, by_leaving, attracting].into_iter().for_each(|nodes| nodes.sort_unstable());
@@ -113,7 +122,7 @@ impl<'a> RelatedPods<'a> {
             {
                 let Some(marks) = self.marks_of(key) else { continue };
                 marks.has_daemon |= pod.is_daemon();
-                match makes_way(Tier::of(&pod), new) {
+                match makes_way(Tier::of(&pod), rollout) {
                     _ if own => marks.by_own.push((node, 0)),
                     Answer::No => marks.by_others.push((node, 0)),
                     Answer::Perhaps | Answer::Yes => marks.by_leaving.push((node, 0)),
@@ -159,16 +168,4 @@ impl<'a> RelatedPods<'a> {
             |it: &AffinityNodes| !(it.by_others.is_empty() && it.by_leaving.is_empty() && it.attracting.is_empty());
         self.marks.iter().any(is_foreign) || !self.counted.is_empty()
     }
-}
-
-/// Whether the pod is the Deployment's. Another controller's pod may carry the same labels.
-fn is_own(pod: &Pod, workload: &Workload) -> bool {
-    let is_revision = |name: &str| {
-        let hash = name.strip_prefix(&*workload.metadata.name).and_then(|rest| rest.strip_prefix('-'));
-        hash.is_some_and(|hash| !hash.contains('-'))
-    };
-    pod.metadata.namespace == workload.metadata.namespace
-        && !labels::is_empty(&workload.selector)
-        && labels::selects(&workload.selector, &pod.metadata.labels)
-        && controller(&pod.metadata.owners).is_none_or(|owner| owner.kind == "ReplicaSet" && is_revision(&owner.name))
 }

@@ -15,7 +15,7 @@ use crate::{
             node_info::{Access, Need, NodeInfo},
             scan::NodeScan,
         },
-        rollout::Rollout,
+        rollout::{Horizon, Rollout},
     },
     known::{Answer, Bounds, Missing, Side},
     predicates::{Id, id, indices, node_affinity::NodeFilter, ports::HostPorts, taints},
@@ -86,7 +86,7 @@ impl<'m> UsageMeter<'m> {
     fn measure(&self, node: &NodeInfo, needs: &[Need]) -> NodeUsage {
         let stock = self.rollout.devices.as_ref().and_then(|devices| find(&devices.nodes, node.id));
         let requested = self.index.requested(node.id);
-        let stays = |tier: Tier, side: Side| !makes_way(tier, &self.rollout.new).on(side);
+        let stays = |tier: Tier, side: Side| !makes_way(tier, self.rollout).on(side);
         let own =
             || indices(&self.own, node.id).filter_map(|at| self.related.own.get(at)).filter(|it| !it.is_finished());
         let old = || own().filter(|pod| !self.related.is_leaving(pod));
@@ -101,7 +101,9 @@ impl<'m> UsageMeter<'m> {
             usage.others.push(Bounds::of(|side| match requested {
                 Some(requested) if requested.has_unreadable && side == Side::AtLeast => i64::MAX,
                 // The scheduler evicts no pod for its devices.
-                _ if is_device => less_own(stock.map_or(0, |stock| stock.taken), &|_| true),
+                _ if is_device => less_own(stock.map_or(0, |stock| stock.taken), &|_| true)
+                    .saturating_sub(self.devices_given_back(node.id, need))
+                    .max(0),
                 Some(all) => less_own(all.amount(need.id, |tier| stays(tier, side)), &|pod| stays(Tier::of(pod), side)),
                 None => 0,
             }));
@@ -128,6 +130,17 @@ impl<'m> UsageMeter<'m> {
         usage
     }
 
+    /// The DRA devices that Jobs on the node will have given back by the rollout's horizon. Which class a Job's claim
+    /// is of is not known, so each is taken to free enough for a new pod.
+    fn devices_given_back(&self, node: Id, need: &Need) -> i64 {
+        if self.rollout.horizon == Horizon::Now {
+            return 0;
+        }
+        let pods = self.index.on_node(node).into_iter().filter_map(index::read);
+        let jobs = pods.filter(|pod| pod.is_batch() && !pod.is_finished() && !pod.spec.resource_claims.is_empty());
+        jobs.map(|_| need.new.at_most).sum()
+    }
+
     /// `hosts` has, for each Pending pod, the nodes that it may run on.
     pub fn usage(&self, scan: &NodeScan, hosts: &[Vec<Id>]) -> Usage {
         let is_used =
@@ -145,7 +158,7 @@ impl<'m> UsageMeter<'m> {
             let nodes = scan.nodes.iter().filter(|node| is_used(node));
             nodes.filter_map(|node| self.index.requested(node.id)).flat_map(|it| &it.tiers).map(|(tier, _)| *tier)
         };
-        let mut leaving = tiers().filter(|tier| makes_way(*tier, &self.rollout.new) == Answer::Perhaps).peekable();
+        let mut leaving = tiers().filter(|tier| makes_way(*tier, self.rollout) == Answer::Perhaps).peekable();
         usage.doubt = leaving.peek().map(|_| Missing::TerminatingPods);
         if leaving.any(|tier| !tier.terminating) {
             usage.doubt = Some(Missing::LowerPriority);
