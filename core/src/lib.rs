@@ -30,7 +30,7 @@ pub use api::{
     LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE, SERVICE,
     STATEFUL_SET, STOCK_ACCOUNT, is_held,
 };
-pub use capacity::estimate::{NodeTable, Stall};
+pub use capacity::estimate::{NodeRow, NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};
 pub use finding::{Code, Finding, Outcome, Rule, counted, shown};
 pub use planner::{Request, Verdict};

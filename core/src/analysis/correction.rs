@@ -75,9 +75,10 @@ impl Manifest<'_> {
         self.0.annotation(ALLOW_DOWNTIME).is_some() && Scope::of(&self.0, settings).allows_downtime
     }
 
-    /// What one pod requests of each resource.
+    /// What one pod requests of each resource. Its slot on a node counts as 1 of `pods`.
     pub fn requests(&self) -> BTreeMap<String, i64> {
-        requests::mentioned(&self.0.pod).map(|name| (name.into(), requests::request(&self.0.pod, name))).collect()
+        let resources = requests::mentioned(&self.0.pod).chain([requests::PODS]);
+        resources.map(|name| (name.into(), requests::request(&self.0.pod, name))).collect()
     }
 
     pub(super) fn note(&self) -> Option<StrategyNote> {

@@ -34,7 +34,12 @@ impl Manifest<'_> {
             Edit { path: &["spec", "replicas"], value: Some(count.into()) },
             Edit { path: RECORD, value: record.text(Some(&stamp(workload))).map(Into::into) },
         ];
-        Some(Correction { action: Action::ScaleDown, words: format!("scale to {}", counted(count, "replica")), edits })
+        Some(Correction {
+            action: Action::ScaleDown,
+            words: format!("scale to {}", counted(count, "replica")),
+            is_downtime: false,
+            edits,
+        })
     }
 
     /// When a manifest last wrote the count. `None` if someone has scaled the Deployment since.

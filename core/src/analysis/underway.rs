@@ -79,6 +79,8 @@ pub struct Remainder {
     pub late_correction: Option<Correction>,
     /// Why it would not stop the pods that are in the way.
     pub restraint: Option<Restraint>,
+    /// The resource of which a quota has too little, if that is what is in the way.
+    pub short_in_quota: Option<String>,
     /// The nodes, one by one.
     pub nodes: NodeTable,
 }
@@ -138,6 +140,10 @@ impl Underway<'_> {
             problem: blocker.map(|it| it.words().clauses()).unwrap_or_default(),
             remedy: lasting.map(|it| it.words().remedy),
             can_grow: settings.cluster.elastic || scale_up.can_grow || scale_up.is_growing,
+            short_in_quota: blocker.and_then(|blocker| match &blocker.obstacle {
+                Obstacle::Quota { resource, .. } => Some(resource.clone()),
+                _ => None,
+            }),
             nodes: NodeTable::of(&state, side, |visit| {
                 facts.lookups.each_node(&mut |node| {
                     visit(node);

@@ -6,7 +6,7 @@ mod node_table;
 mod progress;
 pub mod state;
 
-pub use node_table::NodeTable;
+pub use node_table::{NodeRow, NodeTable};
 pub use progress::{Progress, Stall};
 
 use super::{

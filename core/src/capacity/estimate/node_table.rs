@@ -24,14 +24,28 @@ pub struct NodeTable {
     pub has_room: bool,
 }
 
+/// One node, as the next new pod finds it.
 pub struct NodeRow {
+    /// The node's name.
     pub name: String,
     /// What is free of each resource that the pod asks for.
     pub free: Vec<(String, String)>,
     /// What keeps the next pod off. Empty if nothing does.
     pub obstacles: Vec<String>,
+    /// How much more of each resource the next pod needs here, in the units of [`crate::Manifest::requests`]. It is
+    /// `None` if something other than a resource keeps the pod off too.
+    pub shortfall: Option<Vec<(String, i64)>>,
     /// The pod may use it, but for a cordon.
     pub is_cordoned: bool,
+}
+
+impl NodeRow {
+    /// Whether the next pod would fit here if other pods gave back what `freed` says of each resource.
+    pub fn would_fit_with(&self, freed: impl Fn(&str) -> i64) -> bool {
+        self.shortfall
+            .as_ref()
+            .is_some_and(|shortfall| shortfall.iter().all(|(resource, amount)| freed(resource) >= *amount))
+    }
 }
 
 impl NodeTable {
@@ -51,6 +65,7 @@ impl NodeTable {
             if !scan.plentiful && (host.usage.own > 0 || host.node.for_new.access(side) != Access::Closed) {
                 let row = rows.push_mut(row(&fit, host, node));
                 row.obstacles.extend(closed.iter().filter_map(|level| level.get(at)?.clone()));
+                row.shortfall.take_if(|shortfall| shortfall.len() < row.obstacles.len());
             }
         });
         let has_room = scan.plentiful || rows.iter().any(|row| row.obstacles.is_empty());
@@ -60,7 +75,7 @@ impl NodeTable {
 
 fn row(fit: &NodeFit, host: &Host, node: &Node) -> NodeRow {
     let (pod, side, info, it) = (&fit.rollout.new, fit.side, host.node, host.node.for_new);
-    let (mut free, mut obstacles) = (Vec::new(), Vec::new());
+    let (mut free, mut obstacles, mut shortfall) = (Vec::new(), Vec::new(), Vec::new());
     let mut say = |applies: bool, words: &str| obstacles.extend(applies.then(|| words.to_owned()));
     say(!it.selected.on(side), "the pod does not select it");
     if let Some(taint) = taints::lasting(&node.spec.taints, &pod.spec).next() {
@@ -73,6 +88,7 @@ fn row(fit: &NodeFit, host: &Host, node: &Node) -> NodeRow {
     for (at, need) in fit.scan.needs.iter().enumerate() {
         let (left, wanted) = (fit.free(host, at, need, 0), *need.new.on(side));
         let amount = |amount| Quantity::display(&need.resource, amount);
+        shortfall.extend((left < wanted).then(|| (need.resource.clone(), wanted - left)));
         if need.resource == PODS {
             say(left < wanted, "no pod slot");
         } else if wanted > 0 {
@@ -82,5 +98,5 @@ fn row(fit: &NodeFit, host: &Host, node: &Node) -> NodeRow {
     }
     say(!fit.has_port(host, 0), &format!("{} is taken", ports::describe(&pod.spec)));
     say(*host.usage.ruled_out.on(side), "affinity or anti-affinity with a pod that stays");
-    NodeRow { name: node.metadata.name.to_string(), free, obstacles, is_cordoned }
+    NodeRow { name: node.metadata.name.to_string(), free, obstacles, shortfall: Some(shortfall), is_cordoned }
 }
