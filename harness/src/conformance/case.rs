@@ -37,9 +37,8 @@ pub struct Case {
     /// Every rollout that was run. Those without the policy's constraints are the references.
     pub runs: Vec<Ran>,
     pub references: Vec<Ran>,
-    /// The rollout finishes without the policy once the nodes that are out have come back. It is tried only where
-    /// that could excuse the policy.
-    pub finishes_with_nodes_back: bool,
+    /// Whether [`Scenario::at_its_best`] finishes without the policy. It is run only where that could excuse the policy.
+    pub finishes_at_its_best: Option<bool>,
 }
 
 impl Outcome {
@@ -71,8 +70,9 @@ impl Case {
         if case.scenario.broken_image.is_none() {
             case.run_references(rig)?;
         }
-        if let Some(scenario) = case.scenario.with_nodes_back().filter(|_| case.is_unfinished(Variant::Policy)) {
-            case.finishes_with_nodes_back = case.run_afresh(rig, &scenario, None)?.finished();
+        let may_wait_for_node = case.scenario.has_node_out() && case.is_unfinished(Variant::Policy);
+        if may_wait_for_node || case.verdict(Variant::Policy) == Verdict::Worse(Harm::NotBroughtBack) {
+            case.finishes_at_its_best = Some(case.run_afresh(rig, &case.scenario.at_its_best(), None)?.finished());
         }
         if rig.patience.is_some() && case.measured(Variant::Policy).is_some() {
             let outcome = case.run_afresh(rig, &case.scenario, Some(WATCHED))?;
@@ -89,7 +89,7 @@ impl Case {
             outcomes: Vec::new(),
             runs: Vec::new(),
             references: Vec::new(),
-            finishes_with_nodes_back: false,
+            finishes_at_its_best: None,
         }
     }
 
@@ -172,12 +172,13 @@ impl Case {
         scenario.allows_downtime || self.placement.iter().any(|host| scenario.last_pod_blocks_replacement(*host))
     }
 
-    fn terms(&self) -> Terms {
+    fn terms(&self, variant: Variant) -> Terms {
         Terms {
             may_stop_last_pod: self.may_stop_last_pod(),
             // The new pod starts only if the scheduler happens to put it beside the volume.
             finishes_only_by_luck: self.scenario.volume == Some(Volume::Held),
             has_broken_image: self.scenario.broken_image.is_some(),
+            may_leave_some_stopped: variant == Variant::Policy && self.finishes_at_its_best == Some(false),
         }
     }
 
@@ -204,7 +205,7 @@ impl Case {
     /// How it fared beside no policy. A variant that was not run did no harm.
     pub fn verdict(&self, variant: Variant) -> Verdict {
         match (self.measured(Variant::NoPolicy), self.outcomes.get(variant as usize)) {
-            (Some(without), Some(Outcome::Ran(with))) => compare(without, &with.measured, self.terms()),
+            (Some(without), Some(Outcome::Ran(with))) => compare(without, &with.measured, self.terms(variant)),
             (Some(_), Some(_)) if !self.is_rightly_rejected(variant) => Verdict::Worse(Harm::KeptFromRunning),
             _ => Verdict::NoWorse,
         }
@@ -213,9 +214,9 @@ impl Case {
     /// Whether it waits and serves as the promises demand, although a reference finished.
     pub fn waits_rightly(&self, variant: Variant) -> bool {
         let waits = self.measured(variant).is_some_and(|measured| !measured.finished && !measured.ended_down());
-        let terms = self.terms();
+        let terms = self.terms(variant);
         let needs_last_pod = self.scenario.after.replicas == 1 && !self.is_solvable_without_downtime();
-        let must_wait = if needs_last_pod { !terms.may_stop_last_pod } else { self.finishes_with_nodes_back };
+        let must_wait = if needs_last_pod { !terms.may_stop_last_pod } else { self.finishes_at_its_best == Some(true) };
         self.is_solvable() && waits && (must_wait || terms.finishes_only_by_luck)
     }
 
@@ -241,7 +242,7 @@ impl Case {
         let (Some(alone), Some(both)) = (self.measured(Variant::Policy), self.measured(Variant::Both)) else {
             return false;
         };
-        let verdict = compare(alone, both, self.terms());
+        let verdict = compare(alone, both, self.terms(Variant::Both));
         alone.finished && verdict.is_worse()
     }
 

@@ -15,6 +15,8 @@ pub struct Terms {
     /// The rollout must wait unless it is lucky, so that a finish with no policy binds nobody.
     pub finishes_only_by_luck: bool,
     pub has_broken_image: bool,
+    /// The rollout would stick for good even with a working image, and no controller is there to undo a stop.
+    pub may_leave_some_stopped: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +26,8 @@ pub enum Verdict {
     PlannedStop,
     /// The same, but the image was broken, and so the service ended with fewer Ready pods.
     PlannedStopLeftDown,
+    /// Some pods, but not the last, were stopped on proof. The image was broken, and nobody could bring them back.
+    StoppedOnProof,
     Worse(Harm),
 }
 
@@ -69,7 +73,9 @@ pub fn compare(without: &Measurement, with: &Measurement, terms: Terms) -> Verdi
             Verdict::Worse(Harm::FewerReadyAtEnd)
         };
     }
-    if ends_with_fewer {
+    if ends_with_fewer && terms.has_broken_image && terms.may_leave_some_stopped {
+        Verdict::StoppedOnProof
+    } else if ends_with_fewer {
         Verdict::Worse(if terms.has_broken_image { Harm::NotBroughtBack } else { Harm::FewerReadyAtEnd })
     } else if without.finished && !with.finished && !terms.finishes_only_by_luck {
         Verdict::Worse(Harm::Unfinished)
@@ -114,6 +120,7 @@ mod tests {
         let may_stop = Terms { may_stop_last_pod: true, ..strict };
         let broken = Terms { has_broken_image: true, ..strict };
         let may_stop_broken = Terms { has_broken_image: true, ..may_stop };
+        let proven = Terms { may_leave_some_stopped: true, ..broken };
         let lucky = Terms { finishes_only_by_luck: true, ..strict };
         for (name, without, with, terms, verdict) in [
             ("both wait", stuck(3), stuck(3), strict, NoWorse),
@@ -131,6 +138,8 @@ mod tests {
             ("both stay down", down_for(15, stuck(0)), down_for(90, stuck(0)), strict, NoWorse),
             ("stuck with fewer", stuck(3), stuck(2), strict, Worse(FewerReadyAtEnd)),
             ("one of several stopped for a broken image", stuck(3), stuck(2), broken, Worse(NotBroughtBack)),
+            ("the same on proof", stuck(3), stuck(2), proven, StoppedOnProof),
+            ("proof excuses no outage", stuck(3), stuck(0), proven, Worse(Outage)),
             ("held up", finished(2), stuck(3), strict, Worse(Unfinished)),
             ("out of luck", finished(3), stuck(3), lucky, NoWorse),
             ("a deeper dip", finished(3), finished(2), strict, Worse(FewerReady)),

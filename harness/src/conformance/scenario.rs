@@ -233,10 +233,14 @@ impl Scenario {
         self.cordon == Some(node) || (self.has(Twist::PassingTaint) && node + 1 == self.nodes.len())
     }
 
-    /// The same scenario once every node that is out has come back, if any is out.
-    pub fn with_nodes_back(&self) -> Option<Self> {
+    pub fn has_node_out(&self) -> bool {
+        (0..self.nodes.len()).any(|node| self.is_out(node))
+    }
+
+    /// The same scenario with a working image, once every node that is out has come back.
+    pub fn at_its_best(&self) -> Self {
         let twists = self.twists.iter().copied().filter(|twist| *twist != Twist::PassingTaint).collect();
-        (0..self.nodes.len()).any(|node| self.is_out(node)).then(|| Self { cordon: None, twists, ..self.clone() })
+        Self { cordon: None, twists, broken_image: None, ..self.clone() }
     }
 
     /// Whether the author wrote a strategy that lets Ready pods go, which the policy respects while it finishes.
