@@ -5,17 +5,18 @@ TARGET_DIR ?= $(or $(CARGO_TARGET_DIR),target)
 PROGRAMS := $(TARGET_DIR)/debug
 COMMAND := $(TARGET_DIR)/release/rollout-guard
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+LINUX := $(filter Linux,$(shell uname -s))
 KWCTL ?= $(shell command -v kwctl)
 # What goes into the image. Set it to nothing to push no image.
-CONTROLLER ?= $(if $(filter Linux,$(shell uname -s)),$(COMMAND))
+CONTROLLER ?= $(if $(LINUX),$(COMMAND))
 KUBERNETES_VERSIONS ?= 1.29.4 1.32.3 1.34.3
 SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Cargo.lock Makefile scripts/wasm-cargo
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: all command programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
-	argo-tests version-tests conformance rescues waits bench bench-module bench-load bench-command bench-controller surprises \
-	push supply-chain version clean
+	node-tests releases demo-cluster argo-tests version-tests conformance rescues waits surprises \
+	bench bench-module bench-load bench-command bench-controller push supply-chain version clean
 
 all: annotated-policy.wasm
 
@@ -51,7 +52,11 @@ demo:
 demo-module: programs annotated-policy.wasm
 	@$(PROGRAMS)/demo-module
 
-test: lint supply-chain unit-tests wasm-tests e2e-tests integration-tests
+demo-cluster: programs annotated-policy.wasm
+	scripts/install-tools nodes
+	@$(PROGRAMS)/demo-cluster
+
+test: lint supply-chain unit-tests wasm-tests e2e-tests integration-tests $(if $(LINUX),node-tests)
 
 lint:
 	scripts/install-tools shellcheck
@@ -59,7 +64,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir $(TARGET_DIR) --no-default-features -- -D warnings
-	shellcheck .ci/run scripts/* e2e.bats
+	shellcheck .ci/run scripts/* harness/src/nodes/*.sh e2e.bats
 
 unit-tests: programs
 	cargo test --locked --workspace --lib --bins --test policy --test command --test explain
@@ -78,6 +83,15 @@ integration-tests: programs annotated-policy.wasm
 	scripts/install-tools control-plane helm oras docker-registry prometheus
 	cargo test --locked --workspace --no-fail-fast --test module --test stored --test packaging --test install \
 		--test control_plane --test controller --test incident --test wait --test tools -- --test-threads=6
+
+# Linux only, as are `releases` and `demo-cluster`. Real nodes need user namespaces, and all but root need newuidmap.
+node-tests: programs annotated-policy.wasm
+	scripts/install-tools nodes
+	cargo test --locked --workspace --test nodes -- --test-threads=8 $(ARGS)
+
+releases: programs annotated-policy.wasm
+	scripts/install-tools nodes
+	$(PROGRAMS)/releases $(ARGS)
 
 # Linux only. In a network of its own, because Argo CD's controller listens on every interface that it has.
 argo-tests: programs annotated-policy.wasm

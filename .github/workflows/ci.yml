@@ -29,6 +29,7 @@ jobs:
           rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
           rustup default 1.95.0
           sudo apt-get update
-      - name: Let the tests of the image and of Argo CD have namespaces of their own
+          sudo apt-get install --yes uidmap
+      - name: Let the tests of the image, of real nodes and of Argo CD have namespaces of their own
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ${{ matrix.command }}

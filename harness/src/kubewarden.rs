@@ -14,7 +14,10 @@ use serde_json::{Map, Value, json};
 use crate::{
     api,
     objects::{create_request, merged},
-    plane::{Plane, PolicyServer, process::eventually},
+    plane::{
+        Plane, PolicyServer,
+        process::{eventually, free_port},
+    },
     project, registry,
 };
 
@@ -70,27 +73,47 @@ impl<'p> Kubewarden<'p> {
 
     /// Installs or upgrades the project's chart with the built module and more of Helm's `options`, and reconciles.
     pub fn install_chart(&mut self, options: &[&str]) -> Result<()> {
+        self.install_release("rollout-guard", options)?;
+        self.reconcile()
+    }
+
+    /// Installs or upgrades the chart under any name. Its policy is not active yet.
+    pub fn install_release(&self, release: &str, options: &[&str]) -> Result<()> {
         let chart = project::path("charts/rollout-guard").display().to_string();
         let module = format!("--set=module=file://{}", project::module()?.display());
-        let output = self.helm(&[&["upgrade", "--install", "rollout-guard", &chart, &module], options].concat())?;
+        let output = self.helm(&[&["upgrade", "--install", release, &chart, &module], options].concat())?;
         ensure!(output.status.success(), "helm: {}", String::from_utf8_lossy(&output.stderr));
-        self.reconcile()
+        Ok(())
     }
 
     /// Restarts the policy server, with cold caches, on the policies as they are now, and makes them active.
     pub fn reconcile(&mut self) -> Result<()> {
-        let Plane { api, credentials, .. } = self.plane;
+        let api = &self.plane.api;
         let mut policies = api.list(POLICIES)?;
         policies.retain(|policy| policy["spec"]["policyServer"] == "default");
-        let entry = |policy: &Value| Ok((id(&api::key(policy).1), self.entry(policy)?));
-        let entries = policies.iter().map(entry).collect::<Result<Map<_, _>>>()?;
-        let server = match entries.is_empty() {
-            true => None,
-            false => Some(PolicyServer::start(credentials, &self.kubeconfig()?, entries, true)?),
-        };
+        let server = if policies.is_empty() { None } else { Some(self.start_server(&policies)?) };
         webhooks::replace(self.plane, self.namespace, server.as_ref().map_or(0, |it| it.port), &policies)?;
         self.server = server;
-        for policy in &policies {
+        self.mark_active(&policies)
+    }
+
+    /// Makes one policy active, in a policy server of its own, and disturbs no other.
+    pub fn activate(&self, policy: &str) -> Result<PolicyServer> {
+        let policies = [self.plane.api.get(&format!("{POLICIES}/{policy}"))?];
+        let server = self.start_server(&policies)?;
+        webhooks::add(self.plane, self.namespace, server.port, &policies)?;
+        self.mark_active(&policies).map(|()| server)
+    }
+
+    fn start_server(&self, policies: &[Value]) -> Result<PolicyServer> {
+        let entry = |policy: &Value| Ok((id(&api::key(policy).1), self.entry(policy)?));
+        let entries = policies.iter().map(entry).collect::<Result<Map<_, _>>>()?;
+        PolicyServer::start(&self.plane.credentials, &self.kubeconfig()?, entries, true)
+    }
+
+    fn mark_active(&self, policies: &[Value]) -> Result<()> {
+        let api = &self.plane.api;
+        for policy in policies {
             let since = &policy["metadata"]["creationTimestamp"];
             let conditions = ["PolicyActive", "PolicyServerConfigurationUpToDate", "PolicyUniquelyReachable"]
                 .map(|name| json!({"type": name, "status": "True", "reason": name, "message": "", "lastTransitionTime": since}));
@@ -119,7 +142,8 @@ impl<'p> Kubewarden<'p> {
         let account = server["spec"]["serviceAccountName"].as_str().unwrap_or("default");
         let path = format!("/api/v1/namespaces/{}/serviceaccounts/{account}/token", self.namespace);
         let issued = api.send("POST", &path, Some(&json!({"spec": {}})))?;
-        credentials.kubeconfig_with_token(url, account, issued["status"]["token"].as_str().context("no token")?)
+        let name = format!("{account}-{}", free_port()?);
+        credentials.kubeconfig_with_token(url, &name, issued["status"]["token"].as_str().context("no token")?)
     }
 
     /// A policy's part of the server's configuration.

@@ -8,6 +8,7 @@ pub mod conformance;
 pub mod crd;
 pub mod host;
 pub mod kubewarden;
+pub mod nodes;
 pub mod objects;
 pub mod plane;
 pub mod project;

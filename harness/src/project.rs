@@ -15,8 +15,12 @@ use crate::objects::merged;
 /// The programs that `scripts/install-tools control-plane` installs.
 pub const CONTROL_PLANE: &[&str] = &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
+/// The variable that names a copy of the project's files, for a process that cannot reach the checkout.
+pub const COPY: &str = "ROLLOUT_GUARD_COPY";
+
 pub fn path(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the harness is in the workspace").join(relative)
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the harness is in the workspace");
+    env::var_os(COPY).map_or_else(|| checkout.into(), PathBuf::from).join(relative)
 }
 
 pub fn module() -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! A real OCI registry on loopback, and `make push` to it.
 
-use std::{fs, process::Command};
+use std::{fs, net::Ipv4Addr, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -24,8 +24,13 @@ pub struct Registry {
 
 impl Registry {
     pub fn start() -> Result<Self> {
+        Self::start_on(Ipv4Addr::LOCALHOST)
+    }
+
+    /// Real nodes pull from one on their bridge.
+    pub(crate) fn start_on(host: Ipv4Addr) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let address = format!("127.0.0.1:{}", free_port()?);
+        let address = format!("{host}:{}", free_port()?);
         let storage = json!({"filesystem": {"rootdirectory": folder.path()}});
         let config = folder.path().join("config.yml");
         fs::write(&config, json!({"version": "0.1", "http": {"addr": address}, "storage": storage}).to_string())?;

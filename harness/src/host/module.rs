@@ -18,13 +18,16 @@ pub struct Module {
 }
 
 impl Module {
+    /// The project's folder for compiled modules.
+    pub const CACHE: &str = "target/wasmtime-cache";
+
     pub fn load(file: &Path) -> Result<Self> {
         Self::from_bytes(&fs::read(file).with_context(|| format!("cannot read {}", file.display()))?)
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut cache = wasmtime::CacheConfig::new();
-        cache.with_directory(project::path("target/wasmtime-cache"));
+        cache.with_directory(project::path(Self::CACHE));
         let mut config = wasmtime::Config::new();
         config.epoch_interruption(true).cache(wasmtime::Cache::new(cache).ok());
         let engine = wasmtime::Engine::new(&config).map_err(|error| anyhow!("{error}"))?;

@@ -23,6 +23,11 @@ pub fn replace(plane: &Plane, namespace: &str, port: u16, policies: &[Value]) ->
         let ours = format!("{}?labelSelector={PART_OF}%3Dkubewarden", api::collection(VERSION, kind, None));
         plane.api.send("DELETE", &ours, None)?;
     }
+    add(plane, namespace, port, policies)
+}
+
+/// The same, beside the webhooks that are there.
+pub fn add(plane: &Plane, namespace: &str, port: u16, policies: &[Value]) -> Result<()> {
     for policy in policies {
         plane.api.create(&configuration(plane, namespace, port, policy))?;
     }

@@ -8,6 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::process::Process;
+use crate::nodes::network;
 
 /// The policy server's account in a default Kubewarden install.
 pub const POLICY_SERVER: &str = "system:serviceaccount:kubewarden:policy-server";
@@ -34,7 +35,8 @@ impl Credentials {
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
         let key = KeyPair::generate()?;
         let names = ["127.0.0.1", "kubernetes.default.svc", "*.kubewarden.svc", "*.cattle-kubewarden-system.svc"];
-        let names = names.map(String::from);
+        let mut names = Vec::from(names.map(String::from));
+        names.extend([network::BRIDGE, network::API_SERVICE].map(|address| address.to_string()));
         let certificate = CertificateParams::new(names)?.signed_by(&key, &authority)?;
         let secret =
             key.serialize_der().iter().fold(0_u128, |sum, byte| sum.wrapping_mul(257).wrapping_add((*byte).into()));

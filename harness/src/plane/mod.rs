@@ -1,4 +1,4 @@
-//! A real Kubernetes control plane on loopback. Only the kubelets are simulated.
+//! A real Kubernetes control plane. It runs on loopback with simulated kubelets, or serves [`crate::nodes`].
 
 pub mod controller;
 pub mod credentials;
@@ -11,6 +11,8 @@ mod server;
 pub mod webhooks;
 
 use std::{
+    net::Ipv4Addr,
+    ops::Deref,
     path::{Path, PathBuf},
     process::Command,
     sync::{Arc, Mutex},
@@ -20,7 +22,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::{api::Api, project};
+use crate::{api::Api, nodes::network, project};
 use credentials::{ADMIN, COMPONENTS, Credentials};
 pub use kubelets::{Kubelets, UNATTENDED};
 use process::{Process, free_port};
@@ -33,10 +35,28 @@ pub const SCHEDULER_BACK_OFF: Duration = Duration::from_secs(11);
 
 pub const DRA: &str = "resource.k8s.io/v1";
 
+/// What runs a plane's pods.
+#[derive(Clone, Copy)]
+enum Nodes {
+    Simulated,
+    Real,
+}
+
+/// The simulated kubelets, which a plane for real nodes does not have.
+pub struct SimulatedKubelets(Option<Arc<Kubelets>>);
+
+impl Deref for SimulatedKubelets {
+    type Target = Arc<Kubelets>;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.as_ref().expect("a plane for real nodes has no simulated kubelets")
+    }
+}
+
 pub struct Plane {
     /// As an administrator.
     pub api: Api,
-    pub kubelets: Arc<Kubelets>,
+    pub kubelets: SimulatedKubelets,
     pub url: String,
     pub kubeconfig: PathBuf,
     /// The flag that every component takes, or nothing.
@@ -50,7 +70,18 @@ pub struct Plane {
 
 impl Plane {
     pub fn start() -> Result<Self> {
-        Self::start_with("", "")
+        Self::start_with(Nodes::Simulated, "", "")
+    }
+
+    /// One that real kubelets can join, with the default admission plugins and every controller. It listens on the
+    /// nodes' bridge, which exists only after [`crate::nodes::isolate`].
+    pub(crate) fn start_for_real_nodes() -> Result<Self> {
+        let plane = Self::start_with(Nodes::Real, "", "")?;
+        let files = [
+            plane.credentials.flag("root-ca-file", "ca.crt"),
+            plane.credentials.flag("service-account-private-key-file", "tls.key"),
+        ];
+        plane.launch_controllers(ADMIN, "--use-service-account-credentials", &files)
     }
 
     /// One that does not serve `resource.k8s.io/v1`, as none did before 1.34.
@@ -58,6 +89,7 @@ impl Plane {
         // An older one refuses to hear of that version.
         match has_dra()? {
             true => Self::start_with(
+                Nodes::Simulated,
                 "--feature-gates=DynamicResourceAllocation=false",
                 &format!("--runtime-config={DRA}=false"),
             ),
@@ -65,13 +97,20 @@ impl Plane {
         }
     }
 
-    fn start_with(gates: &'static str, apis: &str) -> Result<Self> {
+    fn start_with(nodes: Nodes, gates: &'static str, apis: &str) -> Result<Self> {
         project::require(project::CONTROL_PLANE)?;
         let _turn = process::take_turn();
         let credentials = Credentials::new()?;
         let (client, peer, secure) = (free_port()?, free_port()?, free_port()?);
         let (etcd, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
-        let url = format!("https://127.0.0.1:{secure}");
+        let (address, for_nodes) = match nodes {
+            Nodes::Simulated => (
+                Ipv4Addr::LOCALHOST,
+                "--endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            ),
+            Nodes::Real => (network::BRIDGE, "--kubelet-preferred-address-types=InternalIP"),
+        };
+        let url = format!("https://{address}:{secure}");
         let kubeconfig = credentials.kubeconfig(&url, ADMIN)?;
         let api = Api::from_kubeconfig(&kubeconfig)?;
         let file = |flag, name| credentials.flag(flag, name);
@@ -82,9 +121,10 @@ impl Plane {
         let store = launch(&credentials, "etcd", &store.join(" "), &[file("data-dir", "etcd")])?;
         let server = [
             &format!("--etcd-servers={etcd} --secure-port={secure} --service-account-issuer={url}"),
-            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none",
-            "--authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --enable-priority-and-fairness=false",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            &format!("--bind-address={address} --advertise-address={address}"),
+            &format!("--service-cluster-ip-range={}", network::SERVICES),
+            "--authorization-mode=RBAC --enable-priority-and-fairness=false",
+            for_nodes,
             "--enable-admission-plugins=ExtendedResourceToleration,PodNodeSelector",
             gates,
             apis,
@@ -96,7 +136,8 @@ impl Plane {
             file("service-account-key-file", "tls.pub"),
             file("service-account-signing-key-file", "tls.key"),
         ];
-        let (server, kubelets) = (Mutex::new((None, server.join(" "), files.into())), Kubelets::start(&api));
+        let server = Mutex::new((None, server.join(" "), files.into()));
+        let kubelets = SimulatedKubelets(matches!(nodes, Nodes::Simulated).then(|| Kubelets::start(&api)));
         let this = Self { api, kubelets, url, kubeconfig, gates, server, processes: vec![store], credentials };
         this.restart_api_server().map(|()| this)
     }
@@ -115,7 +156,7 @@ impl Plane {
     }
 
     /// Those of Deployments and ReplicaSets, and `more`, each after a comma.
-    pub fn with_controllers_and(mut self, more: &str) -> Result<Self> {
+    pub fn with_controllers_and(self, more: &str) -> Result<Self> {
         // They may not write events, which would be most of the API server's work.
         let writable =
             ["pods", "deployments", "replicasets", "persistentvolumes", "persistentvolumeclaims", "resourceclaims"];
@@ -125,7 +166,13 @@ impl Plane {
             {"apiGroups": ["", "apps", "autoscaling", "resource.k8s.io"], "resources": ([&writable[..], &parts].concat()), "verbs": ["*"]},
         ]);
         self.grant(COMPONENTS, rules)?;
-        let kubeconfig = self.credentials.kubeconfig(&self.url, COMPONENTS)?;
+        let claims = if self.serves(DRA) { ",resourceclaim-controller" } else { "" };
+        self.launch_controllers(COMPONENTS, &format!("--controllers=deployment,replicaset{more}{claims}"), &[])
+    }
+
+    /// Starts the scheduler, and the controller manager with more `flags` and `files`. Both act as `user`.
+    fn launch_controllers(mut self, user: &str, flags: &str, files: &[String]) -> Result<Self> {
+        let kubeconfig = self.credentials.kubeconfig(&self.url, user)?;
         let scheduling = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -133,15 +180,11 @@ impl Plane {
             "clientConnection": {"kubeconfig": kubeconfig, "qps": 1000, "burst": 2000},
         });
         std::fs::write(self.credentials.file("scheduler.json"), scheduling.to_string())?;
-        let claims = if self.serves(DRA) { ",resourceclaim-controller" } else { "" };
         let shared = &format!("--secure-port=0 {}", self.gates);
-        let controllers = &format!(
-            "--controllers=deployment,replicaset{more}{claims} \
-             --leader-elect=false --kube-api-qps=1000 --kube-api-burst=2000 {shared}"
-        );
-        let access = format!("--kubeconfig={}", kubeconfig.display());
+        let controllers = &format!("{flags} --leader-elect=false --kube-api-qps=1000 --kube-api-burst=2000 {shared}");
+        let files = [&[format!("--kubeconfig={}", kubeconfig.display())], files].concat();
         let config = self.credentials.flag("config", "scheduler.json");
-        self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &[access])?);
+        self.processes.insert(0, launch(&self.credentials, "kube-controller-manager", controllers, &files)?);
         self.processes.insert(0, launch(&self.credentials, "kube-scheduler", shared, &[config])?);
         Ok(self)
     }
@@ -194,7 +237,8 @@ pub fn minor_version() -> Result<u32> {
     Ok(version.split('.').nth(1).context("kube-apiserver gave no version")?.parse()?)
 }
 
-fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
+/// Starts a Kubernetes program, with its log among the credentials.
+pub(crate) fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
     Process::start(&project::tool(name)?, credentials.file(&format!("{name}.log")), |command| {
         command.args(words.split_whitespace()).args(files).env("GOGC", "300");
     })

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 /// Starts the program, and kills it when standard input closes. The harness holds the other end of that pipe, so
 /// this happens however the harness ends, SIGKILL included.
@@ -67,6 +67,16 @@ impl Drop for Process {
         // This closes the pipe first.
         let _ = self.supervisor.wait();
     }
+}
+
+/// Runs a command to its end, and gives its standard output followed by its standard error. A failure is an error
+/// that holds both.
+pub fn run(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    ensure!(output.status.success(), "{program} failed: {text}");
+    Ok(text)
 }
 
 /// To hold while a server starts. That is all computing, so on a busy machine several at once would all time out.

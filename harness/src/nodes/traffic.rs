@@ -1,0 +1,150 @@
+//! A client that sends a Service 100 requests a second, retries none, and counts those that fail.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    io::{self, ErrorKind, Read, Write},
+    net::{SocketAddr, TcpStream},
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use super::images::BODY;
+
+const INTERVAL: Duration = Duration::from_millis(10);
+/// A request fails if connecting, or the answer, takes longer than this.
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Connections {
+    /// Each request has a connection of its own.
+    New,
+    /// A request takes an idle connection that the server has not closed, as an HTTP library's pool would.
+    KeepAlive,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    pub sent: usize,
+    /// How many failed, by cause.
+    pub failures: BTreeMap<String, usize>,
+}
+
+impl Requests {
+    pub fn failed(&self) -> usize {
+        self.failures.values().sum()
+    }
+}
+
+impl fmt::Display for Requests {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of {} requests failed", self.failed(), self.sent)?;
+        self.failures.iter().try_for_each(|(cause, count)| write!(f, "; {cause}: {count}"))
+    }
+}
+
+/// It sends until it is stopped or dropped.
+pub struct Traffic {
+    client: Arc<Client>,
+    running: mpsc::Sender<()>,
+    sender: JoinHandle<()>,
+}
+
+impl Traffic {
+    pub(super) fn start(address: SocketAddr, connections: Connections) -> Self {
+        let client = Arc::new(Client::new(address, connections));
+        let (running, stopped) = mpsc::channel();
+        let shared = Arc::clone(&client);
+        // Each request has a thread, so that one that hangs holds no other back.
+        let sender = thread::spawn(move || {
+            let mut due = Instant::now();
+            thread::scope(|requests| {
+                while stopped.recv_timeout(due.saturating_duration_since(Instant::now()))
+                    == Err(RecvTimeoutError::Timeout)
+                {
+                    requests.spawn(|| shared.count(shared.request()));
+                    due += INTERVAL;
+                }
+            });
+        });
+        Self { client, running, sender }
+    }
+
+    /// The requests that have ended so far.
+    pub fn so_far(&self) -> Requests {
+        self.client.requests.lock().unwrap().clone()
+    }
+
+    /// Waits for the requests that are under way, and gives them all.
+    pub fn stop(self) -> Requests {
+        drop(self.running);
+        self.sender.join().expect("the client does not panic");
+        self.client.requests.lock().unwrap().clone()
+    }
+}
+
+/// Whether one request succeeds.
+pub(super) fn answers(address: SocketAddr) -> bool {
+    Client::new(address, Connections::New).request().is_ok()
+}
+
+struct Client {
+    address: SocketAddr,
+    connections: Connections,
+    idle: Mutex<Vec<TcpStream>>,
+    requests: Mutex<Requests>,
+}
+
+impl Client {
+    fn new(address: SocketAddr, connections: Connections) -> Self {
+        Self { address, connections, idle: Mutex::default(), requests: Mutex::default() }
+    }
+
+    fn count(&self, outcome: io::Result<()>) {
+        let mut requests = self.requests.lock().unwrap();
+        requests.sent += 1;
+        if let Err(cause) = outcome {
+            *requests.failures.entry(cause.to_string()).or_default() += 1;
+        }
+    }
+
+    fn request(&self) -> io::Result<()> {
+        let reused = std::iter::from_fn(|| self.idle.lock().unwrap().pop()).find(is_open);
+        let mut stream = reused.map_or_else(|| TcpStream::connect_timeout(&self.address, TIMEOUT), Ok)?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        let connection = match self.connections {
+            Connections::New => "close",
+            Connections::KeepAlive => "keep-alive",
+        };
+        stream.write_all(format!("GET / HTTP/1.1\r\nHost: app\r\nConnection: {connection}\r\n\r\n").as_bytes())?;
+        if read_answer(&mut stream)?.contains("Connection: keep-alive") {
+            self.idle.lock().unwrap().push(stream);
+        }
+        Ok(())
+    }
+}
+
+/// Reads the web server's whole answer. Any other is an error.
+fn read_answer(stream: &mut TcpStream) -> io::Result<String> {
+    let (mut answer, mut buffer) = (String::new(), [0; 512]);
+    while !answer.ends_with(BODY) {
+        match stream.read(&mut buffer)? {
+            0 => return Err(io::Error::other("closed before the answer")),
+            length => answer.push_str(&String::from_utf8_lossy(&buffer[..length])),
+        }
+        if let Some((status, _)) = answer.split_once("\r\n").filter(|(status, _)| !status.contains(" 200 ")) {
+            return Err(io::Error::other(status));
+        }
+    }
+    Ok(answer)
+}
+
+/// An idle connection that is open has nothing to read, not even its end.
+fn is_open(stream: &TcpStream) -> bool {
+    let peeked = stream.set_nonblocking(true).and_then(|()| stream.peek(&mut [0]));
+    peeked.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock) && stream.set_nonblocking(false).is_ok()
+}

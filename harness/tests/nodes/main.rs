@@ -1,0 +1,60 @@
+//! What a service's users see, on real kubelets, containerd and kube-proxy, with a client that counts failed requests.
+//!
+//! The tests run side by side in one cluster. Kubewarden is a stand-in, and an extended resource stands in for a GPU.
+
+mod controller;
+mod devices;
+mod room;
+mod support;
+mod volumes;
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use harness::nodes::{
+    self, Cluster,
+    Guard::{self, PolicyAlone, PolicyAndController},
+};
+use libtest_mimic::{Arguments, Trial};
+
+const BOTH: &[Guard] = &[PolicyAlone, PolicyAndController];
+
+/// Each test runs once under each of its guards.
+macro_rules! trials {
+    ($($test:path => $guards:expr,)*) => {
+        [$(trials(stringify!($test), $test, $guards)),*].into_iter().flatten().collect()
+    };
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::from_args();
+    if !arguments.list {
+        nodes::isolate()?;
+    }
+    // The longest come first.
+    let trials = trials![
+        controller::a_rollout_that_stalled_before_the_install_is_only_reported => &[PolicyAndController],
+        controller::the_other_replica_takes_over_when_the_leaders_node_dies => &[PolicyAndController],
+        devices::a_host_port_release_stops_no_pod_while_a_node_is_drained => BOTH,
+        room::the_last_pod_serves_until_a_job_frees_its_room => BOTH,
+        room::the_last_pod_outlasts_a_job_and_a_bad_image => BOTH,
+        room::three_replicas_serve_until_a_job_frees_their_room => BOTH,
+        room::three_replicas_outlast_a_job_and_a_bad_image => BOTH,
+        room::allowing_downtime_frees_the_last_pods_room => BOTH,
+        devices::the_only_gpu_is_freed_by_recreate_and_the_downtime_is_announced => BOTH,
+        devices::a_denied_pod_lookup_stops_no_pod_while_another_gpu_is_free => BOTH,
+        volumes::a_pod_that_must_land_beside_the_old_one_keeps_its_authors_strategy => BOTH,
+    ];
+    libtest_mimic::run(&arguments, trials).exit()
+}
+
+fn trials(name: &str, test: fn(&Cluster, Guard) -> Result<()>, guards: &[Guard]) -> Vec<Trial> {
+    static CLUSTER: LazyLock<Result<Cluster>> = LazyLock::new(Cluster::start);
+    let trial = |&guard: &Guard| {
+        Trial::test(format!("{name} ({guard})"), move || {
+            let cluster = CLUSTER.as_ref().map_err(|cause| format!("the cluster did not start: {cause:#}"))?;
+            Ok(test(cluster, guard).map_err(|cause| format!("{cause:#}"))?)
+        })
+    };
+    guards.iter().map(trial).collect()
+}
