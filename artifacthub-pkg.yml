@@ -43,6 +43,7 @@ annotations:
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
     - {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}
+    - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
     - {apiVersion: coordination.k8s.io/v1, kind: Lease}
   kubewarden/questions-ui: |
@@ -195,6 +196,22 @@ annotations:
         group: Replicas
         type: boolean
         default: true
+      - variable: shutdown.mode
+        label: Mode
+        description: This rule's own mode. Leave it empty to follow the top-level mode.
+        group: Shutdown
+        type: enum
+        options: [mutate, validate, warn, 'off']
+      - variable: shutdown.delaySeconds
+        label: Delay in seconds
+        description: The length of the preStop sleep. The grace period grows by as much. The default is 5.
+        group: Shutdown
+        type: int
+      - variable: shutdown.includeOwned
+        label: Include operators' Deployments
+        description: Also delay the pods of Deployments that an operator controls.
+        group: Shutdown
+        type: boolean
       - variable: cluster.lookups
         label: Lookups
         description: The kinds to look up. Each needs a grant and RBAC. The default is all of them.

@@ -75,6 +75,13 @@ impl<'h> HostLists<'h> {
         name: &str,
         disable_cache: bool,
     ) -> Result<Option<&str>, &str> {
+        match self.get_resource(kind, namespace, name, disable_cache) {
+            Err(error) if is_absent(error) || is_not_served(kind, error) => Ok(None),
+            reply => reply.map(Some),
+        }
+    }
+
+    fn get_resource(&self, kind: Kind, namespace: Option<&str>, name: &str, disable_cache: bool) -> Result<&str, &str> {
         let request = GetResourceRequest {
             api_version: kind.api_version.into(),
             kind: kind.name.into(),
@@ -83,13 +90,7 @@ impl<'h> HostLists<'h> {
             disable_cache,
             field_masks: masks(kind),
         };
-        // An unknown kind also gives "Cannot find", but names nothing.
-        let is_absent =
-            |error: &str| error.contains("Cannot find ") && error.contains(" named '") && !error.contains("Replay");
-        match self.call("get_resource", serde_json::to_vec(&request)) {
-            Err(error) if is_absent(error) || is_not_served(kind, error) => Ok(None),
-            reply => reply.map(Some),
-        }
+        self.call("get_resource", serde_json::to_vec(&request))
     }
 
     pub fn explain(&self, kind: Kind, operation: &str, error: &str) -> Unavailable {
@@ -112,6 +113,11 @@ fn masks(kind: Kind) -> Option<BTreeSet<String>> {
     let mut set = BTreeSet::new();
     set.extend(kind.masks.iter().map(|mask| (*mask).to_owned()));
     Some(set)
+}
+
+/// An unknown kind also gives "Cannot find", but names nothing.
+fn is_absent(error: &str) -> bool {
+    error.contains("Cannot find ") && error.contains(" named '") && !error.contains("Replay")
 }
 
 pub fn is_forbidden(error: &str) -> bool {
@@ -153,6 +159,20 @@ impl Lists for HostLists<'_> {
     fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
         let reply = self.fetch(kind, namespace, name, kind == DEPLOYMENT);
         reply.map_err(|error| self.explain(kind, "get_resource", error))
+    }
+
+    /// The host finds a kind by discovery before it asks for an object. So any answer about the object is proof, even
+    /// a refusal.
+    fn serves(&self, kind: Kind) -> Found<bool> {
+        if self.settings.lookups().is_empty() {
+            return Ok(false);
+        }
+        match self.get_resource(kind, None, kind.only_name.unwrap_or_default(), false) {
+            Ok(_) => Ok(true),
+            Err(error) if is_not_served(kind, error) => Ok(false),
+            Err(error) if is_absent(error) || (is_forbidden(error) && error.contains(kind.plural)) => Ok(true),
+            Err(error) => Err(self.explain(kind, "get_resource", error)),
+        }
     }
 
     fn now(&self) -> Option<i64> {

@@ -311,6 +311,10 @@ pub struct Restore {
     #[arg(long)]
     pub remove_spread: bool,
 
+    /// Also remove the policy's shutdown delays, which restarts those pods
+    #[arg(long)]
+    pub remove_delay: bool,
+
     #[command(flatten)]
     pub kubeconfig: Kubeconfig,
 }

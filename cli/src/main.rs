@@ -15,7 +15,7 @@ mod terminal;
 use std::{env, io::Write, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches};
-use rollout_guard_core::KINDS;
+use rollout_guard_core::{ADMISSION_POLICY, KINDS};
 
 use analysis::rbac;
 use arguments::{Arguments, Check, Command, Fix, Replay};
@@ -44,7 +44,11 @@ fn main() -> ExitCode {
         Command::Controller(arguments) => commands::controller::run(&arguments),
         Command::Restore(arguments) => restore::run(&arguments),
         Command::Grant { user, role } => {
-            let objects = rbac::grant(&role, user.as_deref(), &rbac::needed(&KINDS, Some(&role)));
+            let objects = rbac::grant(
+                &role,
+                user.as_deref(),
+                &rbac::needed(&[&KINDS[..], &[ADMISSION_POLICY]].concat(), Some(&role)),
+            );
             terminal::print(|out| writeln!(out, "{objects:#}")).map(|()| Status::Clean)
         }
         Command::Completions { shell } => {

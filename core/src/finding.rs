@@ -47,6 +47,8 @@ codes! {
     SpreadStrands "spread-strands",
     SpreadMisses "spread-misses",
     EmptySelector "empty-selector",
+    DelayKept "delay-kept",
+    DelayRemoved "delay-removed",
     ReplicasExceeded "replicas-exceeded",
     ReplicasClamped "replicas-clamped",
     ReplicasAuto "replicas-auto",
@@ -64,12 +66,13 @@ codes! {
     BudgetBlocksDrain "budget-blocks-drain",
     NoReadinessProbe "no-readiness-probe",
     NoPreStopDelay "no-prestop-delay",
+    ServiceSelectsVersion "service-selects-version",
     ProbePastDeadline "probe-past-deadline",
     ProbePortUnknown "probe-port-unknown",
     RecreateNeedsPatch "recreate-needs-patch",
 }
 
-/// One of the four rules.
+/// One of the rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     /// The strategy of accelerator workloads.
@@ -80,11 +83,13 @@ pub enum Rule {
     Spread,
     /// The replica count.
     Replicas,
+    /// The delay before a pod's containers are stopped.
+    Shutdown,
 }
 
 impl Rule {
     /// Every one.
-    pub const ALL: [Self; 4] = [Self::Gpu, Self::Surge, Self::Spread, Self::Replicas];
+    pub const ALL: [Self; 5] = [Self::Gpu, Self::Surge, Self::Spread, Self::Replicas, Self::Shutdown];
 
     /// As users see it.
     pub fn name(self) -> &'static str {
@@ -93,6 +98,7 @@ impl Rule {
             Self::Surge => "surge",
             Self::Spread => "spread",
             Self::Replicas => "replicas",
+            Self::Shutdown => "shutdown",
         }
     }
 }

@@ -26,9 +26,9 @@ mod workload;
 
 pub use analysis::{Action, Correction, Duty, Forecast, Loss, Manifest, Remainder, Removal, Underway};
 pub use api::{
-    AUTOSCALER, BUDGET, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS, Kind, LEASE,
-    LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE, SERVICE,
-    STATEFUL_SET, STOCK_ACCOUNT, is_held,
+    ADMISSION_POLICY, AUTOSCALER, BUDGET, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS,
+    Kind, LEASE, LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE,
+    SERVICE, STATEFUL_SET, STOCK_ACCOUNT, is_held,
 };
 pub use capacity::estimate::{NodeRow, NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};

@@ -52,6 +52,7 @@ spec:
     - {apiVersion: resource.k8s.io/v1, kind: DeviceClass}
     - {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule}
     - {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}
+    - {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy}
     - {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   settings:
     cluster:

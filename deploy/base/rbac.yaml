@@ -50,6 +50,11 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceslices, devicetaintrules]
     verbs: [list, watch]
+  # That the API server has this kind shows that it accepts a preStop sleep.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies]
+    resourceNames: [rollout-guard-controller]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

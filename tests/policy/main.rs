@@ -29,6 +29,7 @@ mod rights;
 mod rollbacks;
 mod sequences;
 mod settings;
+mod shutdown;
 mod size;
 mod spread;
 mod strangers;

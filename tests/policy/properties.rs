@@ -53,6 +53,7 @@ fn the_rest(object: &Value, authors: &Value) -> Value {
     json_patch::merge(&mut object, &json!({"metadata": {"annotations": {"rollout-guard/applied": null}}}));
     let spreads = object.pointer(SPREADS).and_then(Value::as_array).into_iter().flatten();
     let spreads: Vec<Value> = spreads.filter(|it| it.get("future") == Some(authors)).cloned().collect();
+    object["spec"]["template"] = undelayed(&object["spec"]["template"]);
     object.pod(json!({"topologySpreadConstraints": spreads}))
 }
 
@@ -101,7 +102,12 @@ fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() 
         let by_auto = request["operation"] == "UPDATE" && reply.text().contains("[replicas-auto]");
         let wakes_a_pool = before == Some(0) && reply.text().contains("[replicas-clamped]");
         if asked > Some(0) && asked >= before && !by_auto && !wakes_a_pool {
-            let unchanged = reply.accepted && reply.object["spec"] == reply.sent["spec"];
+            // The shutdown rule only warns in `validate`.
+            let spec = |object: &Value| merged(object["spec"].clone(), json!({"template": null}));
+            let template = |object: &Value| undelayed(&object["spec"]["template"]);
+            let unchanged = reply.accepted
+                && spec(&reply.object) == spec(&reply.sent)
+                && template(&reply.object) == template(&reply.sent);
             assert_eq!(verdict.accepted, unchanged, "{request} {} {}", world.settings, verdict.text());
             verdicts[usize::from(unchanged)] += 1;
         }

@@ -11,20 +11,43 @@ use crate::{
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const GRACE: &str = "terminationGracePeriodSeconds";
+const SLEEP: &str = "/spec/template/spec/containers/0/lifecycle/preStop/sleep";
 
 fn strategy(rng: &mut Rng) -> Value {
     let only = |name: &str, pods: i64| json!({"rollingUpdate": {name: pods}});
     pick(rng, &[Value::Null, Value::Null, rolling(1, 0), only("maxUnavailable", 0), only("maxSurge", 1)])
 }
 
+/// Most pods serve, and so get the shutdown delay.
 fn shape(rng: &mut Rng, replicas: i64) -> Value {
+    let manifest = size(rng, replicas).pod(json!({GRACE: 30}));
+    if rng.u8(..4) > 0 { manifest.serving() } else { manifest }
+}
+
+fn size(rng: &mut Rng, replicas: i64) -> Value {
     let (small, cpus) = (app(replicas), |cpus| app(replicas).needs("cpu", cpus));
     pick(rng, &[cpus("1"), cpus("3"), cpus("5"), small.clone().host_port(), small.one_per(HOSTNAME), gpu(replicas)])
 }
 
-/// The template without the policy's constraints. The authors here write none.
+/// The template without the policy's additions. The authors here write no constraint, sleep or grace period.
 fn bare(template: &Value) -> Value {
-    merged(template.clone(), json!({"spec": {"topologySpreadConstraints": null}}))
+    merged(undelayed(template), json!({"spec": {"topologySpreadConstraints": null, GRACE: 30}}))
+}
+
+/// The manifest as its author wrote it, without the API server's default.
+fn as_written(manifest: &Value) -> String {
+    manifest.clone().pod(json!({GRACE: null})).to_string()
+}
+
+/// A container has one handler at most, and keeps all 30 s of its grace period. Returns whether it sleeps.
+#[track_caller]
+fn check_delay(stored: &Value, story: &str) -> bool {
+    let pod = &stored["spec"]["template"]["spec"];
+    let handlers = pod["containers"][0]["lifecycle"]["preStop"].as_object().map_or(0, |hook| hook.len());
+    let seconds = stored.pointer(SLEEP).and_then(|sleep| sleep["seconds"].as_i64()).unwrap_or(0);
+    assert!(handlers <= 1 && pod[GRACE] == 30 + seconds, "{pod}: {story}");
+    seconds > 0
 }
 
 fn summary(object: &Value) -> String {
@@ -49,8 +72,12 @@ fn apply(stored: &Value, manifest: &Value) -> Value {
     if named.is_null() && !was_named.is_null() {
         new = new.spec(json!({"strategy": null}));
     }
-    let new = new.pod(json!({"topologySpreadConstraints": stored.pointer(SPREADS)}));
-    create_request(&new.annotated(LAST_APPLIED, &manifest.to_string()))["object"].take()
+    let grace = &stored["spec"]["template"]["spec"][GRACE];
+    let mut new = new.pod(json!({"topologySpreadConstraints": stored.pointer(SPREADS), GRACE: grace}));
+    if let Some(sleep) = stored.pointer(SLEEP) {
+        new = new.container(json!({"lifecycle": {"preStop": {"sleep": sleep}}}));
+    }
+    create_request(&new.annotated(LAST_APPLIED, &as_written(manifest)))["object"].take()
 }
 
 struct Sequence {
@@ -69,6 +96,8 @@ struct Reached {
     finished: u64,
     freed: u64,
     scaled_down: u64,
+    delayed: u64,
+    undelayed: u64,
 }
 
 impl Sequence {
@@ -88,7 +117,7 @@ impl Sequence {
         let (manifest, stored) = (self.manifest.clone(), self.stored.clone());
         let is_paused = stored["spec"]["paused"] == true;
         let earlier = self.revisions.iter().rev().nth(1).filter(|_| !is_paused);
-        self.manifest = match (rng.u8(..14), earlier) {
+        self.manifest = match (rng.u8(..16), earlier) {
             (0, _) => return stored.spec(json!({"paused": !is_paused})),
             (1 | 2, _) if is_paused => return stored.spec(json!({"paused": false})),
             (1, _) => return stored.image(pick(rng, &[BAD, 1, 2])),
@@ -111,12 +140,14 @@ impl Sequence {
                 .labelled()
                 .spec(json!({"template": null}))
                 .spec(json!({"template": bare(&earlier["spec"]["template"])})),
+            (12, _) if manifest.to_string().contains("preStop") => manifest.container(json!({"lifecycle": null})),
+            (12, _) => manifest.container(json!({"lifecycle": {"preStop": {"exec": {"command": ["drain"]}}}})),
             _ => manifest,
         };
         let applied = apply(&stored, &self.manifest);
         let replaced =
             merged(self.manifest.clone(), json!({"status": stored["status"], "spec": {"paused": is_paused}}));
-        if rng.u8(..4) == 0 { replaced.annotated(LAST_APPLIED, &self.manifest.to_string()) } else { applied }
+        if rng.u8(..4) == 0 { replaced.annotated(LAST_APPLIED, &as_written(&self.manifest)) } else { applied }
     }
 
     /// Returns whether the write was admitted.
@@ -140,8 +171,12 @@ impl Sequence {
         );
         let rest = |object: &Value| {
             let object = object.clone().annotated("rollout-guard/applied", "").strategy(Value::Null);
-            object.pod(json!({"topologySpreadConstraints": null}))
+            let template = bare(&object["spec"]["template"]);
+            (object.spec(json!({"template": null})), template)
         };
+        let sleeps = check_delay(&stored, story);
+        reached.delayed += u64::from(sleeps && old.pointer(SLEEP).is_none());
+        reached.undelayed += u64::from(!sleeps && old.pointer(SLEEP).is_some());
         assert_eq!(rest(&stored), rest(&reply.sent), "promise 4: {story}");
         let without_the_policy = apply(&stored, &self.manifest)["spec"]["strategy"].take();
         assert_ne!(without_the_policy, rolling(0, 0), "the manifest is invalid without the policy: {story}");
@@ -197,7 +232,7 @@ fn every_promise_holds_after_each_write_of_a_sequence() {
         let manifest = shape(rng, replicas).strategy(strategy(rng));
         let manifest = if rng.u8(..4) > 0 { manifest.labelled() } else { manifest };
         let manifest = manifest.annotated("rollout-guard/allow-downtime", &(seed % 2 == 0).to_string());
-        let mut stored = cluster.world().stored(&manifest.clone().annotated(LAST_APPLIED, &manifest.to_string()));
+        let mut stored = cluster.world().stored(&manifest.clone().annotated(LAST_APPLIED, &as_written(&manifest)));
         assert!(cluster.settle(&mut stored).finished, "seed {seed}");
         let story = format!("seed {seed}: {}\n=> {}", summary(&manifest), summary(&stored));
         let mut sequence = Sequence { cluster, manifest, revisions: vec![stored.clone()], stored, story };
@@ -209,6 +244,9 @@ fn every_promise_holds_after_each_write_of_a_sequence() {
             }
         }
     }
-    let Reached { rollbacks, finished, freed, scaled_down } = reached;
-    assert!([rollbacks, finished, freed, scaled_down].iter().all(|count| *count > SEEDS / 8), "{reached:?}");
+    let Reached { rollbacks, finished, freed, scaled_down, delayed, undelayed } = reached;
+    assert!(
+        [rollbacks, finished, freed, scaled_down, delayed, undelayed].iter().all(|count| *count > SEEDS / 8),
+        "{reached:?}"
+    );
 }

@@ -342,6 +342,8 @@ pub trait Build {
     fn labelled(self) -> Value;
     fn image(self, tag: u8) -> Value;
     fn host_port(self) -> Value;
+    /// With a readiness probe, and the grace period that the API server fills in.
+    fn serving(self) -> Value;
     fn one_per(self, key: &str) -> Value;
     fn claim(self) -> Value;
     fn hard_spread(self, key: &str, patch: Value) -> Value;
@@ -388,6 +390,11 @@ impl Build for Value {
 
     fn host_port(self) -> Value {
         self.container(json!({"ports": [{"containerPort": 80, "hostPort": 8080}]}))
+    }
+
+    fn serving(self) -> Value {
+        self.container(json!({"readinessProbe": {"tcpSocket": {"port": 80}}}))
+            .pod(json!({"terminationGracePeriodSeconds": 30}))
     }
 
     fn one_per(self, key: &str) -> Value {
@@ -447,6 +454,17 @@ pub fn namespace(metadata: Value) -> Value {
 pub fn with_sidecar(object: &Value, cpu: &str) -> Value {
     let sidecar = json!({"name": "proxy", "restartPolicy": "Always", "resources": {"requests": {"cpu": cpu}}});
     object.clone().pod(json!({"initContainers": [sidecar]}))
+}
+
+/// A pod template without any `preStop` sleep, and without a grace period.
+pub fn undelayed(template: &Value) -> Value {
+    let mut template = merged(template.clone(), json!({"spec": {"terminationGracePeriodSeconds": null}}));
+    for container in template["spec"]["containers"].as_array_mut().into_iter().flatten() {
+        let Some(hook) = container.pointer("/lifecycle/preStop").and_then(Value::as_object) else { continue };
+        let hook = if hook.keys().eq(["sleep"]) { Value::Null } else { json!({"preStop": {"sleep": null}}) };
+        json_patch::merge(container, &json!({"lifecycle": hook}));
+    }
+    template
 }
 
 pub fn dead() -> Value {

@@ -8,7 +8,7 @@ fn named(object: Value, name: &str) -> Value {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn a_change_takes_one_line_that_names_the_deployment() {
-    let world = gpus(3).defaults();
+    let world = gpus(3).defaults().set(json!({"shutdown": {"mode": "off"}}));
     for (object, line) in [
         (app(4), "[surge-first] app: set maxUnavailable: 0 because 1 of 4 Ready pods would stop early; 4 waves, not 2"),
         (gpu(3), "[stop-first] app: set maxSurge: 0, maxUnavailable: 1 because an extra pod lacks nvidia.com/gpu"),
@@ -48,7 +48,7 @@ fn advice_comes_again_only_with_a_write_that_bears_on_it() {
         assert_eq!(world.update(&manifest, &manifest.clone().needs("cpu", "2")).warnings, created.warnings);
     }
     let typo = app(2).annotated("rollout-guard/skip", "surg");
-    assert_eq!(world.update(&app(2), &typo).warnings.len(), 1);
+    assert_eq!(world.update(&app(2), &typo).warnings.len(), 2, "the problem, and the names of the rules");
     assert_eq!(world.update(&typo, &typo.clone().spec(json!({"replicas": 1}))).warnings, [""; 0]);
 }
 

@@ -9,6 +9,10 @@
     {{- $lookups = append $lookups . -}}
   {{- end -}}
 {{- end -}}
+{{- /* With any lookup at all, the shutdown rule asks for this kind to learn whether Kubernetes is 1.30 or later. */ -}}
+{{- if $lookups -}}
+  {{- $lookups = append $lookups (dict "kind" "ValidatingAdmissionPolicy" "apiVersion" "admissionregistration.k8s.io/v1" "resource" "validatingadmissionpolicies" "verbs" (list "get") "name" "rollout-guard-controller") -}}
+{{- end -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

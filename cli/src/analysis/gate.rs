@@ -1,7 +1,7 @@
 //! `--fail-on`.
 
 use clap::ValueEnum;
-use rollout_guard_core::Outcome;
+use rollout_guard_core::{Outcome, Rule};
 
 use super::{
     entry::{Issue, Subject},
@@ -42,6 +42,8 @@ impl Gate {
 
     pub fn stops(self, issue: &Issue) -> bool {
         match (self, &issue.subject) {
+            // The rule goes by the template alone. Where a Service is known to send requests, the advice stands in its place.
+            (_, Subject::Finding(it)) if it.rule == Some(Rule::Shutdown) => false,
             (_, Subject::Finding(it)) if it.outcome == Outcome::Advised => self == Self::Advice,
             (Self::Critical, _) => issue.severity >= Severity::Critical,
             (Self::High, _) => issue.severity >= Severity::High,

@@ -6,8 +6,11 @@ use serde_json::Value;
 use super::entry::forecast_sentence;
 use crate::{
     edit::made,
-    source::{companions::Surroundings, input::Deployment, policy::Policy, repository::Kustomizations},
+    source::{companions::Surroundings, input::Deployment, object::items, policy::Policy, repository::Kustomizations},
 };
+
+const UNKNOWN_VERSION: &str =
+    "it needs Kubernetes 1.30, and no node shows the version; fix --only shutdown writes it all the same";
 
 #[derive(Default)]
 pub struct Remedy {
@@ -32,6 +35,8 @@ impl Advisor<'_, '_> {
         else {
             return Remedy::default();
         };
+        // Someone who chooses the shutdown rule by name vouches for the cluster's version.
+        let may_write_sleep = self.snapshot.store.accepts_sleep().unwrap_or(rules != Rule::ALL);
         let (mut rules, mut withheld) = (rules.to_vec(), Vec::new());
         // Each rule builds on those before it, so the plan is made anew whenever one drops out.
         loop {
@@ -47,6 +52,9 @@ impl Advisor<'_, '_> {
                     "nothing proves that no device is free; a cluster's nodes and pods would".into(),
                 ));
                 Rule::Gpu
+            } else if let Some(delay) = changes_of(Rule::Shutdown).find(|_| !may_write_sleep) {
+                withheld.push((delay.clone(), UNKNOWN_VERSION.into()));
+                Rule::Shutdown
             } else if let Some(harm) = self.harm(deployment, &fix.edits) {
                 let alone = |rule: &Rule| {
                     let fix = manifest.fix(&self.policy.settings, self.snapshot, &[*rule]);
@@ -138,7 +146,16 @@ fn refusal(deployment: &Value) -> Option<&'static str> {
     if strategy["type"] == "Recreate" && !strategy["rollingUpdate"].is_null() {
         return Some("rollingUpdate beside Recreate");
     }
-    let spreads = deployment["spec"]["template"]["spec"]["topologySpreadConstraints"].as_array()?;
+    let pod = &deployment["spec"]["template"]["spec"];
+    for hook in items(&pod["containers"]).iter().filter_map(|container| container["lifecycle"]["preStop"].as_object()) {
+        let sleep = hook.get("sleep").and_then(|sleep| sleep["seconds"].as_i64());
+        if hook.values().filter(|handler| !handler.is_null()).count() > 1 {
+            return Some("two handlers in one preStop hook");
+        } else if pod["terminationGracePeriodSeconds"].as_i64().is_some_and(|grace| sleep > Some(grace)) {
+            return Some("a preStop sleep that is longer than the grace period");
+        }
+    }
+    let spreads = pod["topologySpreadConstraints"].as_array()?;
     let is_twin = |a: &Value, b: &Value| ["topologyKey", "whenUnsatisfiable"].iter().all(|key| a[key] == b[key]);
     let has_twins = spreads.iter().enumerate().any(|(at, a)| spreads[..at].iter().any(|b| is_twin(a, b)));
     has_twins.then_some("two spread constraints on one key")

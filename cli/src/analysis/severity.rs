@@ -73,11 +73,12 @@ impl Severity {
             Code::SurgeFirst | Code::GpuDowntime | Code::AutoscalerPastBound | Code::ReplicasClamped => Self::Medium,
             Code::ProbePortUnknown | Code::ProbePastDeadline => Self::High,
             Code::NoReadinessProbe
+            | Code::ServiceSelectsVersion
             | Code::ReplicasBesideAutoscaler
             | Code::AutoscalerRangeStuck
             | Code::RecreateNeedsPatch
             | Code::BudgetBlocksDrain => Self::Medium,
-            Code::SpreadAdded | Code::ReplicasAuto => Self::Low,
+            Code::SpreadAdded | Code::ReplicasAuto | Code::NoPreStopDelay => Self::Low,
             _ if finding.outcome == Outcome::Changed => Self::Medium,
             // A note that predicts no stall.
             _ => Self::Low,

@@ -82,9 +82,15 @@ fn judge<'d>(
     let manifest = deployment.manifest().map_err(|bad| deployment.problem(&bad.to_string()))?;
     let mut findings =
         if policy.sees(&manifest, snapshot.store) { manifest.review(&policy.settings, snapshot) } else { Vec::new() };
-    if !deployment.is_fragment {
+    if deployment.is_fragment {
+        // The rest of the Deployment may have the probe or the hook.
+        findings.retain(|finding| finding.rule != Some(Rule::Shutdown));
+    } else {
         let others = all.iter().filter(|it| it.namespace == deployment.namespace && it.name != deployment.name);
-        findings.extend(manifest.advice(&policy.settings, snapshot, &mut others.map(|it| &*it.json)));
+        let advice = manifest.advice(&policy.settings, snapshot, &mut others.map(|it| &*it.json));
+        // Where the shutdown rule and the advice say the same, the advice can name the Service.
+        findings.retain(|finding| advice.iter().all(|advised| advised.code != finding.code));
+        findings.extend(advice);
         findings.extend(manifest.patch_first(snapshot, &findings, &connection.patch(deployment)));
     }
     let (forecast, loss) =

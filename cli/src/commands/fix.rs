@@ -133,7 +133,7 @@ fn plan(deployment: &Deployment, advisor: &Advisor, cluster: &Surroundings, argu
 fn describe(finding: &Finding, restarts: bool, severity: Severity) -> String {
     let is_edit = finding.outcome == Outcome::Changed;
     let tags = [
-        (is_edit && restarts && finding.rule == Some(Rule::Spread), " (restarts the pods)"),
+        (is_edit && restarts && matches!(finding.rule, Some(Rule::Spread | Rule::Shutdown)), " (restarts the pods)"),
         (is_edit && finding.from_cluster, " (rests on today's cluster)"),
         (is_edit && severity == Severity::Info, " (no gain at today's replica count)"),
         (finding.outcome == Outcome::Rejected, " (not fixed: the policy would reject this)"),

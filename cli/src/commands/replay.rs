@@ -4,7 +4,7 @@ use std::{cell::RefCell, fs, io::Write};
 
 use anyhow::{Context, Result, bail, ensure};
 use rollout_guard::Host;
-use rollout_guard_core::{DEPLOYMENT, KINDS, Kind, Store};
+use rollout_guard_core::{ADMISSION_POLICY, DEPLOYMENT, KINDS, Kind, Store};
 use serde_json::{Value, json};
 
 use super::Status;
@@ -116,6 +116,13 @@ impl Host for Recorder<'_> {
                 ("get_resource", _) if kind == "ClusterRole" => {
                     let role = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["list", "watch"]}]});
                     ("KubernetesGetResource", query.clone(), Ok(role.to_string()))
+                }
+                ("get_resource", _) if kind == ADMISSION_POLICY.name => {
+                    let reply = match self.cluster.accepts_sleep() {
+                        Some(false) => Err(format!("Cannot find resource {version}/{kind}")),
+                        _ => Ok(json!({"metadata": {"name": name}}).to_string()),
+                    };
+                    ("KubernetesGetResource", query.clone(), reply)
                 }
                 ("get_resource", Some(known)) => {
                     let object = self.cluster.object(known, namespace, name).map(String::from);

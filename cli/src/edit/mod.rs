@@ -19,7 +19,10 @@ use serde_json::{Map, Value};
 use splices::{Splice, Splicer};
 pub use stream::Stream;
 
-use crate::source::input::{Deployment, Part, Problem, documents, parsable};
+use crate::source::{
+    input::{Deployment, Part, Problem, documents, parsable},
+    object::items,
+};
 
 /// A Deployment, and the edits to make in it.
 pub type Change<'c> = (&'c Deployment, &'c [Edit]);
@@ -54,13 +57,27 @@ pub fn made(object: &Value, edits: &[Edit]) -> Value {
     object
 }
 
-/// The JSON merge patch from `before` to `after`.
+/// The strategic merge patch from `before` to `after`. The only list that it merges is that of the containers.
 pub fn difference(before: &Value, after: &Value) -> Value {
     let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return after.clone() };
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    let changed = changed.map(|(key, value)| (key.clone(), difference(&before[key], value)));
-    removed.chain(changed).collect::<Map<_, _>>().into()
+    let patch = |key: &str, value| match key {
+        "containers" => container_differences(&before[key], value),
+        _ => difference(&before[key], value),
+    };
+    removed.chain(changed.map(|(key, value)| (key.clone(), patch(key, value)))).collect::<Map<_, _>>().into()
+}
+
+/// No edit adds, removes or moves a container.
+fn container_differences(before: &Value, after: &Value) -> Value {
+    let changed = items(before).iter().zip(items(after)).filter(|(old, new)| old != new);
+    let named = |(old, new): (&Value, &Value)| {
+        let mut patch = difference(old, new);
+        patch["name"] = new["name"].clone();
+        patch
+    };
+    changed.map(named).collect()
 }
 
 const SHARED: &str =
@@ -71,10 +88,10 @@ fn apply_to_document(original: &str, changes: &[Change]) -> Option<Edited> {
     let added_break = if original.ends_with(['\n', '\r']) { "" } else { line_break };
     let text = format!("{original}{added_break}");
     let parsable = parsable(&text);
-    // To the pod's lists for their layout, and else to the members of what is edited.
+    // To the pod's lists for their layout, and else to the members of what is edited. A container's hooks are deepest.
     let levels = |(deployment, edits): &Change| {
         let above = deployment.place.as_ref().map_or(0, |place| 2 * place.items.len());
-        above + edits.iter().map(|edit| edit.path.len() + 2).fold(4, usize::max)
+        above + edits.iter().map(|edit| edit.path.len() + 4).fold(4, usize::max)
     };
     let outline = Part::of(&parsable, changes.iter().map(levels).max()?)?;
     let mut splicer = Splicer::new(&parsable);

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::{source::input::is_plain_text, terminal::is_active};
 
 /// The order in which people write these keys. Others follow alphabetically.
-const ORDER: &[&str] = &["type", "maxSurge", "maxSkew", "topologyKey", "whenUnsatisfiable", "key", "matchLabels"];
+const ORDER: &[&str] =
+    &["name", "type", "maxSurge", "maxSkew", "topologyKey", "whenUnsatisfiable", "key", "matchLabels"];
 
 #[derive(Clone, Copy)]
 pub struct Layout {

@@ -52,24 +52,35 @@ impl<'t> Splicer<'t> {
         let part = &member.value;
         match (before, after) {
             _ if before == after => {}
-            (Value::Object(old), Value::Object(new)) if !old.is_empty() => {
-                for (key, value) in old.iter().filter(|(key, old)| new.get(*key).is_some_and(|new| new != *old)) {
-                    self.visit(part, part.only_member(key)?, value, &new[key])?;
-                }
-                let added: Vec<_> = members(after).into_iter().filter(|(key, _)| !old.contains_key(*key)).collect();
-                let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| part.only_member(key));
-                match (&added[..], &removed.collect::<Option<Vec<_>>>()?[..]) {
-                    ([], []) => {}
-                    (_, []) => self.add_members(part, &added)?,
-                    ([], [gone]) => self.remove(part, gone),
-                    ([(key, value)], [gone]) => self.exchange(part, gone, key, value),
-                    _ => return None,
+            (Value::Object(old), Value::Object(_)) if !old.is_empty() => self.visit_mapping(part, before, after)?,
+            (Value::Array(old), Value::Array(new))
+                if old.len() == new.len() && old.iter().all(|item| item["name"].is_string()) =>
+            {
+                for (at, (before, after)) in old.iter().zip(new).enumerate().filter(|(_, (old, new))| old != new) {
+                    self.visit_mapping(part.items.get(at)?, before, after)?;
                 }
             }
             (Value::Array(old), Value::Array(new)) if !old.is_empty() && new.starts_with(old) => {
                 self.add_items(part, &new[old.len()..])?;
             }
             _ => self.replace(parent, member, after)?,
+        }
+        Some(())
+    }
+
+    fn visit_mapping(&mut self, mapping: &Part, before: &Value, after: &Value) -> Option<()> {
+        let (old, new) = (before.as_object()?, after.as_object()?);
+        for (key, value) in old.iter().filter(|(key, old)| new.get(*key).is_some_and(|new| new != *old)) {
+            self.visit(mapping, mapping.only_member(key)?, value, &new[key])?;
+        }
+        let added: Vec<_> = members(after).into_iter().filter(|(key, _)| !old.contains_key(*key)).collect();
+        let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| mapping.only_member(key));
+        match (&added[..], &removed.collect::<Option<Vec<_>>>()?[..]) {
+            ([], []) => {}
+            (_, []) => self.add_members(mapping, &added)?,
+            ([], [gone]) => self.remove(mapping, gone),
+            ([(key, value)], [gone]) => self.exchange(mapping, gone, key, value),
+            _ => return None,
         }
         Some(())
     }

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use rollout_guard_core::{
-    AUTOSCALER, BUDGET, DEPLOYMENT, Descriptor, KINDS, Kind, POD, RESOURCE_CLAIM, SERVICE, Store,
+    AUTOSCALER, BUDGET, DEPLOYMENT, Descriptor, KINDS, Kind, NODE, POD, RESOURCE_CLAIM, SERVICE, Store,
 };
 use serde_json::Value;
 
 use super::{
     input::{self, documents},
     live::{Filter, Live},
-    object::{items, name},
+    object::{items, name, text},
 };
 
 /// These are only read to explain a rollout.
@@ -99,6 +99,9 @@ pub fn saved(files: &[PathBuf], see: &mut dyn FnMut(&str, &Value)) -> Result<Sto
 }
 
 fn add(store: &mut Store, kind: Kind, mut object: Value, origin: &str) -> Result<()> {
+    if kind == NODE {
+        store.note_kubelet_version(text(&object["status"]["nodeInfo"]["kubeletVersion"]));
+    }
     // An object without a name is still one of its own.
     if name(&object).is_empty() && (object["metadata"].is_object() || object["metadata"].is_null()) {
         object["metadata"]["name"] = origin.into();

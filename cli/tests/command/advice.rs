@@ -79,6 +79,7 @@ fn a_deployment_behind_a_service_needs_a_probe_and_a_delay() {
 #[test]
 fn a_probe_that_cannot_pass_in_time_or_at_all_is_named() {
     let (late, named) = ("readinessProbe: {initialDelaySeconds: 900}", "readinessProbe: {httpGet: {port: http}}");
+    let with_container = |lines: &[&str]| with_container(&[lines, &[PRE_STOP]].concat());
     for (manifest, expected) in [
         (with_container(&[late]), "probe-past-deadline"),
         (with_spec(&with_container(&[late]), "progressDeadlineSeconds: 1500"), ""),

@@ -34,7 +34,17 @@ impl Manifest<'_> {
         let replicas = record.replicas.filter(|it| it.set == self.0.replicas && it.set != it.author);
         let replicas = replicas
             .map(|it| format!("set replicas: {} in place of {}, going by the eligible nodes", it.set, it.author));
-        record.strategy.map(strategy).into_iter().chain(record.spread.iter().map(spread)).chain(replicas).collect()
+        let delay = (!record.delay.containers.is_empty()).then(|| {
+            format!("added a {} s preStop sleep, so that a stopping pod fails no request", record.delay.seconds)
+        });
+        record
+            .strategy
+            .map(strategy)
+            .into_iter()
+            .chain(record.spread.iter().map(spread))
+            .chain(delay)
+            .chain(replicas)
+            .collect()
     }
 }
 

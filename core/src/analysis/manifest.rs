@@ -4,7 +4,7 @@ use crate::{
     api::{LabelSelector, NAMESPACE, Namespace, POD},
     cluster::{Fetch, Snapshot, Store},
     finding::{Code, Finding, Outcome, Rule, shown},
-    history::CONSTRAINTS,
+    history::{CONSTRAINTS, CONTAINERS, GRACE},
     json::{self, Edit, Unreadable, value_at},
     planner::{Scale, Verdict, Write},
     predicates::{
@@ -16,7 +16,7 @@ use crate::{
     workload::{PodInfo, Workload, strategy::Strategy},
 };
 
-const ROLLOUT_RULES: [Rule; 3] = [Rule::Gpu, Rule::Surge, Rule::Spread];
+const ROLLOUT_RULES: [Rule; 4] = [Rule::Gpu, Rule::Surge, Rule::Spread, Rule::Shutdown];
 
 /// A Deployment as someone wrote it.
 pub struct Manifest<'a>(pub(super) Workload<'a>);
@@ -67,6 +67,10 @@ impl<'a> Manifest<'a> {
         let of_autoscaler = self.autoscaler_past_bound(settings, cluster);
         // The count of a Deployment that runs is then its autoscaler's, which is never rejected.
         findings.retain(|it| !(it.code == Code::ReplicasExceeded && of_autoscaler.is_some() && self.0.has_status()));
+        // The `shutdown` rule never rejects, so it fails no pipeline either.
+        let of_shutdown = findings.iter_mut().filter(|finding| finding.rule == Some(Rule::Shutdown));
+        of_shutdown.for_each(|finding| finding.outcome = Outcome::Advised);
+        findings.retain(|finding| finding.outcome != Outcome::Advised || self.0.replicas > 0);
         findings.into_iter().chain(of_autoscaler).collect()
     }
 
@@ -75,10 +79,12 @@ impl<'a> Manifest<'a> {
     pub fn fix(&self, settings: &Settings, cluster: &Snapshot, rules: &[Rule]) -> Verdict {
         let mut settings = only(settings, rules);
         reaches(&mut settings).into_iter().for_each(|reach| reach.mode = Mode::Mutate);
+        settings.shutdown.raises_named_grace = true;
         // No count belongs beside an autoscaler.
         let autoscaler = self.autoscaler(cluster);
         settings.replicas.reach.enabled &= autoscaler.is_none();
         let mut verdict = self.scaled(cluster).as_ref().unwrap_or(self).judge(&settings, cluster);
+        verdict.findings.retain(|finding| finding.code != Code::NoReadinessProbe);
         // In Git, a `Recreate` for today's one replica would stop all that an autoscaler adds later.
         let is_for_one = |it: &&mut Finding| it.code == Code::GpuRecreate && it.is_change() && it.from_cluster;
         let may_grow = autoscaler.is_some_and(|it| it.spec.max_replicas > 1);
@@ -122,9 +128,9 @@ impl<'a> Manifest<'a> {
 }
 
 /// In the order of [`Rule::ALL`].
-fn reaches(settings: &mut Settings) -> [&mut Reach; 4] {
-    let Settings { gpu, surge, spread, replicas, .. } = settings;
-    [&mut gpu.reach, surge, &mut spread.reach, &mut replicas.reach]
+fn reaches(settings: &mut Settings) -> [&mut Reach; 5] {
+    let Settings { gpu, surge, spread, replicas, shutdown, .. } = settings;
+    [&mut gpu.reach, surge, &mut spread.reach, &mut replicas.reach, &mut shutdown.reach]
 }
 
 /// With all other rules off.
@@ -147,6 +153,6 @@ fn fetch(settings: &Settings, cluster: &Snapshot) -> Fetch {
 impl Edit {
     /// Whether the edit changes the pod template, so that applying it starts a rollout.
     pub fn restarts_pods(&self) -> bool {
-        self.path == CONSTRAINTS
+        [CONSTRAINTS, CONTAINERS, GRACE].contains(&self.path)
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{Manifest, correction::RECORD};
 use crate::{
-    history::{ANNOTATION, CONSTRAINTS, Record, constraints_of, is_among},
+    history::{ANNOTATION, Delay, Record, constraints_of, is_among},
     json::Edit,
+    rules::template::set_constraints,
 };
 
 /// Which of the policy's additions to the pod template are to go. Removing any of them restarts the pods.
@@ -11,12 +12,19 @@ use crate::{
 pub struct Removal {
     /// The topology spread.
     pub spread: bool,
+    /// The shutdown delay.
+    pub delay: bool,
 }
 
 impl Manifest<'_> {
     /// Whether the template has constraints of the policy's.
     pub fn has_our_spread(&self) -> bool {
         !Record::of(&self.0).spread.is_empty()
+    }
+
+    /// Whether the template has the policy's shutdown delay.
+    pub fn has_our_delay(&self) -> bool {
+        !Record::of(&self.0).delay.is_empty()
     }
 
     /// Whether pods of an earlier template remain. Another strategy could then stop some of them at once.
@@ -29,12 +37,15 @@ impl Manifest<'_> {
     pub fn restoration(&self, removal: Removal) -> Vec<Edit> {
         let (workload, record) = (&self.0, Record::of(&self.0));
         let mut edits = record.strategy.map(|note| workload.strategy.edits(note.author)).unwrap_or_default();
-        let mut left = Record { spread: record.spread, ..Record::default() };
+        let mut left = Record { spread: record.spread, delay: record.delay, ..Record::default() };
         if removal.spread && !left.spread.is_empty() {
             let mut list = constraints_of(workload);
             list.retain(|constraint| !is_among(constraint, &left.spread));
-            edits.push(Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
+            edits.push(set_constraints(list));
             left.spread.clear();
+        }
+        if removal.delay {
+            edits.extend(std::mem::take(&mut left.delay).edits(&Delay::default(), workload));
         }
         let text = left.text(None);
         if text.as_deref() != workload.annotation(ANNOTATION) {

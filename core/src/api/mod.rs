@@ -1,5 +1,6 @@
 //! The fields of Kubernetes objects that the policy reads, as borrowed views, and how each kind is looked up.
 
+mod admission_policy;
 mod autoscaler;
 mod config_map;
 mod deployment;
@@ -23,6 +24,7 @@ mod tests;
 pub mod time;
 mod volume;
 
+pub use admission_policy::*;
 pub use autoscaler::*;
 pub use config_map::*;
 pub use deployment::*;

@@ -106,6 +106,8 @@ view! {
         "preemptionPolicy" preemption: Text<'a>,
         "runtimeClassName" runtime_class: Text<'a>,
         "schedulingGates" gates: Vec<IgnoredAny>,
+        "readinessGates" readiness_gates: Vec<IgnoredAny>,
+        "terminationGracePeriodSeconds" grace: Option<i64>,
         "schedulingGroup" group: Option<IgnoredAny>,
     }
 
@@ -115,6 +117,24 @@ view! {
         "resources" resources: Resources<'a>,
         "ports" ports: Vec<Port<'a>>,
         "restartPolicy" restart_policy: Text<'a>,
+        "readinessProbe" readiness_probe: Option<IgnoredAny>,
+        "startupProbe" startup_probe: Option<IgnoredAny>,
+        "lifecycle" lifecycle: Lifecycle,
+    }
+
+    struct Lifecycle {
+        "preStop" pre_stop: Option<Hook>,
+    }
+
+    struct Hook {
+        "sleep" sleep: Option<Sleep>,
+        "exec" exec: Option<IgnoredAny>,
+        "httpGet" http_get: Option<IgnoredAny>,
+        "tcpSocket" tcp_socket: Option<IgnoredAny>,
+    }
+
+    struct Sleep {
+        "seconds" seconds: i64,
     }
 
     struct Mount<'a> {
@@ -237,9 +257,45 @@ impl Container<'_> {
     pub fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
+
+    /// The seconds of its `preStop` sleep.
+    pub fn sleep(&self) -> Option<i64> {
+        Some(self.lifecycle.pre_stop.as_ref()?.sleep.as_ref()?.seconds)
+    }
 }
 
+impl Hook {
+    /// Whether it has another handler than a sleep.
+    pub fn has_other_handler(&self) -> bool {
+        self.exec.is_some() || self.http_get.is_some() || self.tcp_socket.is_some()
+    }
+}
+
+/// The `terminationGracePeriodSeconds` that the API server fills in.
+pub const DEFAULT_GRACE: i64 = 30;
+
 impl<'a> PodSpec<'a> {
+    /// The containers that run while the pod is Ready: the ordinary ones, and the native sidecars.
+    fn running_containers(&self) -> impl Iterator<Item = &Container<'a>> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|container| container.is_sidecar()))
+    }
+
+    pub fn declares_a_port(&self) -> bool {
+        self.running_containers().any(|container| !container.ports.is_empty())
+    }
+
+    /// Whether the template shows that the pod takes requests.
+    pub fn serves(&self) -> bool {
+        self.declares_a_port() || self.running_containers().any(|container| container.readiness_probe.is_some())
+    }
+
+    /// Whether anything keeps the pod from being Ready as soon as its containers have started.
+    pub fn has_readiness_check(&self) -> bool {
+        let has_probe =
+            |container: &Container| container.readiness_probe.is_some() || container.startup_probe.is_some();
+        !self.readiness_gates.is_empty() || self.running_containers().any(has_probe)
+    }
+
     pub fn all_containers(&self) -> impl Iterator<Item = &Container<'a>> {
         self.containers.iter().chain(&self.init_containers)
     }

@@ -70,6 +70,7 @@ fn every_name_mask_and_key_is_kubernetes_own() {
     check::<autoscaling::HorizontalPodAutoscaler, Autoscaler>(AUTOSCALER);
     check::<core::Service, Service>(SERVICE);
     check::<k8s_openapi::api::policy::v1::PodDisruptionBudget, Budget>(BUDGET);
+    check::<k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicy, Value>(ADMISSION_POLICY);
     check::<rbac::ClusterRole, ClusterRole>(CLUSTER_ROLE);
 }
 

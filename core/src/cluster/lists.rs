@@ -7,7 +7,7 @@ use super::{
     pod_list::{Listed, PodList},
 };
 use crate::{
-    api::{Kind, LEASE, NODE, PENDING_POD, POD, is_held},
+    api::{ADMISSION_POLICY, Kind, LEASE, NODE, PENDING_POD, POD, is_held},
     capacity::pods::index::PodIndex,
     json::{Cursor, for_each_item, items},
 };
@@ -18,6 +18,8 @@ pub trait Lists {
     fn list(&self, kind: Kind) -> Found<&str>;
     /// `None` if there is no such object.
     fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>>;
+    /// Whether the API server is proven to serve `kind`.
+    fn serves(&self, kind: Kind) -> Found<bool>;
     /// In seconds since 1970, if there is a clock.
     fn now(&self) -> Option<i64>;
 }
@@ -64,6 +66,10 @@ impl Cluster for Listing<'_> {
 
     fn pending_pods(&self) -> Found<Vec<&str>> {
         self.list(PENDING_POD, None)
+    }
+
+    fn accepts_sleep(&self) -> Found<bool> {
+        self.lists.serves(ADMISSION_POLICY)
     }
 
     fn has_controller(&self, namespace: &str, lease: &str) -> bool {

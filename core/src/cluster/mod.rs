@@ -58,6 +58,8 @@ pub trait Cluster {
     fn pods(&self) -> Found<&dyn PodIndex>;
     /// At least those that have no node, for far less than all would cost.
     fn pending_pods(&self) -> Found<Vec<&str>>;
+    /// Whether the API server accepts a `preStop` sleep.
+    fn accepts_sleep(&self) -> Found<bool>;
     /// Whether that Lease is held at this moment. Only admission may rest on it: a manifest outlives the controller.
     fn has_controller(&self, _namespace: &str, _lease: &str) -> bool {
         false

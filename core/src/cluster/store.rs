@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Cluster, Effort, Fetch, Found, Visit, pod_store::PodStore};
 use crate::{
-    api::{self, CONFIG_MAP, HOSTNAME_LABEL, Kind, NODE, NODE_POOL, Node, POD, ZONE_LABEL},
+    api::{self, CONFIG_MAP, FIRST_MINOR_WITH_SLEEP, HOSTNAME_LABEL, Kind, NODE, NODE_POOL, Node, POD, ZONE_LABEL},
     capacity::pods::index::{self, PodIndex},
     json::{self, Cursor, Unreadable},
     predicates::{id, joint_id, taints},
@@ -26,6 +26,8 @@ pub struct Store {
     nodes: BTreeMap<String, StoredNode>,
     pods: PodStore,
     hidden: Vec<Kind>,
+    /// The minor version of Kubernetes that the API server has at least.
+    least_minor: Option<u32>,
 }
 
 impl Store {
@@ -47,6 +49,17 @@ impl Store {
     /// The kinds that were hidden.
     pub fn hidden(&self) -> &[Kind] {
         &self.hidden
+    }
+
+    /// Notes a kubelet's version, such as `v1.34.3`. No kubelet is newer than its API server.
+    pub fn note_kubelet_version(&mut self, version: &str) {
+        let minor = version.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        self.least_minor = self.least_minor.max(minor);
+    }
+
+    /// Whether the cluster is new enough for a `preStop` sleep. `None` if no node has shown its version.
+    pub fn accepts_sleep(&self) -> Option<bool> {
+        self.least_minor.map(|minor| minor >= FIRST_MINOR_WITH_SLEEP)
     }
 
     /// Adds an object, or replaces the one of that name. Only the fields that the planner reads are kept. Returns
@@ -147,6 +160,11 @@ impl Cluster for Snapshot<'_> {
 
     fn has_more_nodes_than(&self, count: usize) -> Found<bool> {
         Ok(self.store.nodes.len() > count)
+    }
+
+    /// Where that is not known, the command still reports the delay. `fix` asks the store before it writes one.
+    fn accepts_sleep(&self) -> Found<bool> {
+        Ok(self.store.accepts_sleep().unwrap_or(true))
     }
 
     fn pending_pods(&self) -> Found<Vec<&str>> {

@@ -96,6 +96,11 @@ impl<'c> Lookups<'c> {
         lease.is_some_and(|(namespace, name)| self.cluster.has_controller(namespace, name))
     }
 
+    /// A failure is not logged, as it must never be a reason to reject.
+    pub fn accepts_sleep(&self) -> Found<bool> {
+        self.cluster.accepts_sleep()
+    }
+
     /// Whether the pods may be listed. It takes the nodes to tell.
     pub fn may_list_pods(&self) -> Known<()> {
         let most = self.fetch.max_nodes_for_pods;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CONSTRAINTS, SpreadKey, StrategyNote};
+use super::{CONSTRAINTS, CONTAINERS, Delay, GRACE, SpreadKey, StrategyNote};
 use crate::{
     json::value_at,
     workload::{
@@ -63,6 +63,24 @@ impl Authorship<'_> {
             || self.applies(CONSTRAINTS, Some(&entry))
     }
 
+    /// As much of `delay` as the author's manifest does not have itself.
+    pub fn unwritten(&self, delay: &Delay) -> Delay {
+        if delay.is_empty() {
+            return Delay::default();
+        }
+        let applied = self.last_applied(CONTAINERS);
+        let wrote_sleep = |name: &str| {
+            let has_it = |container: &Value| {
+                container.get("name").is_some_and(|own| own == name)
+                    && container.pointer("/lifecycle/preStop/sleep").is_some()
+            };
+            let entry = format!(r#"k:{{"name":"{name}"}}"#);
+            applied.as_ref().and_then(Value::as_array).is_some_and(|containers| containers.iter().any(has_it))
+                || self.applies_within(CONTAINERS, &[&entry, "f:lifecycle", "f:preStop", "f:sleep"])
+        };
+        delay.keeping(&|name| !wrote_sleep(name), &|grace| !self.wrote(GRACE, &grace.into()))
+    }
+
     fn wrote(&self, path: &[&str], value: &Value) -> bool {
         self.last_applied(path).as_ref() == Some(value) || self.applies(path, None)
     }
@@ -76,11 +94,31 @@ impl Authorship<'_> {
     /// Owning the field is not enough: a manager that applied 25% still owns it after the policy made it 0, and
     /// that 0 comes back in every other client's patch.
     pub fn applies(&self, path: &[&str], entry: Option<&str>) -> bool {
+        self.applies_within(path, entry.as_slice())
+    }
+
+    /// `below` continues the path with keys as `managedFields` spells them.
+    fn applies_within(&self, path: &[&str], below: &[&str]) -> bool {
         let keys: Vec<String> = path.iter().map(|key| format!("f:{key}")).collect();
-        let keys: Vec<&str> = keys.iter().map(String::as_str).chain(entry).collect();
+        let keys: Vec<&str> = keys.iter().map(String::as_str).chain(below.iter().copied()).collect();
         let before = self.old.appliers(&keys);
         self.new.appliers(&keys).iter().any(|now| {
             now.name == self.manager || !before.iter().any(|then| then.name == now.name && then.time == now.time)
         })
     }
+}
+
+/// Whether the manifest may name a grace period, which the API server's default of 30 s does not show.
+pub fn names_grace(workload: &Workload) -> bool {
+    let last_applied = workload.annotation(LAST_APPLIED);
+    let keys = ["f:spec", "f:template", "f:spec", "f:terminationGracePeriodSeconds"];
+    // With `Replace=true`, Argo CD leaves no trace of what Git says.
+    let is_replaced_by_argo = || {
+        last_applied.is_none()
+            && workload.appliers(&[]).is_empty()
+            && workload.field_managers().iter().any(|manager| manager.name.contains("argocd"))
+    };
+    last_applied.is_some_and(|manifest| value_at(manifest, GRACE).is_some())
+        || !workload.appliers(&keys).is_empty()
+        || is_replaced_by_argo()
 }

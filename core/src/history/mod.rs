@@ -3,15 +3,19 @@
 mod author;
 mod change;
 mod count;
+mod delay;
 mod record;
 mod template;
 mod webhook;
 
-pub use author::{Authorship, LAST_APPLIED};
+pub use author::{Authorship, LAST_APPLIED, names_grace};
 pub use change::Change;
 pub use count::ManifestCount;
-pub use record::{ANNOTATION, CountNote, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote};
-pub use template::{CONSTRAINTS, Template, TemplateChange, constraints_of, fingerprint, is_among};
+pub use delay::{CONTAINERS, Delay, GRACE};
+pub use record::{
+    ANNOTATION, Additions, CountNote, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote,
+};
+pub use template::{CONSTRAINTS, Overlay, Template, TemplateChange, constraints_of, fingerprint, is_among};
 pub use webhook::may_restore;
 
 use crate::{

@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::Delay;
 use crate::{
     json::text as json_text,
     workload::{
@@ -16,7 +17,7 @@ use crate::{
 pub const ANNOTATION: &str = "rollout-guard/applied";
 pub const STAMP: &str = "over";
 const VERSION: u64 = 1;
-/// A true record is under 1 KiB.
+/// A true record is under 1 KiB, but for the names of containers.
 const LONGEST: usize = 4096;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,8 +25,9 @@ pub struct Record {
     pub strategy: Option<StrategyNote>,
     /// The policy's own constraints.
     pub spread: Vec<SpreadKey>,
-    /// The fingerprint of the template that ran before the policy first added them.
-    pub before_spread: Option<String>,
+    pub delay: Delay,
+    /// The fingerprint of the template that ran before the policy first added to it. Its key is `beforeSpread`.
+    pub before_additions: Option<String>,
     pub serving: Option<Serving>,
     pub replicas: Option<Derived>,
     pub count: Option<CountNote>,
@@ -34,10 +36,22 @@ pub struct Record {
 /// The revision that ran when the last rollout began.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Serving {
-    /// Of its template, with all its constraints.
+    /// Of its template, with all that the policy added.
     pub fingerprint: String,
-    /// The policy's among those.
+    pub additions: Additions,
+}
+
+/// What the policy has added to a pod template.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Additions {
     pub spread: Vec<SpreadKey>,
+    pub delay: Delay,
+}
+
+impl Additions {
+    pub fn is_empty(&self) -> bool {
+        self.spread.is_empty() && self.delay.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,7 +135,12 @@ impl Record {
             let mut spreads = workload.pod.spreads.iter();
             spreads.any(|it| it.topology_key == &*placed.key && it.when_unsatisfiable == placed.when_unsatisfiable())
         });
+        record.delay = record.delay.within(&workload.pod);
         record
+    }
+
+    pub fn additions(&self) -> Additions {
+        Additions { spread: self.spread.clone(), delay: self.delay.clone() }
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -134,13 +153,18 @@ impl Record {
         let spread = |value: &Value| {
             value.get("spread").and_then(Value::as_array).into_iter().flatten().filter_map(SpreadKey::of).collect()
         };
+        let delay = |value: &Value| value.get("delay").and_then(read_delay).unwrap_or_default();
         Some(Self {
             strategy: record.get("strategy").and_then(read_note),
             spread: spread(&record),
-            before_spread: text(&record, "beforeSpread"),
-            serving: record
-                .get("serving")
-                .and_then(|it| Some(Serving { fingerprint: text(it, "template")?, spread: spread(it) })),
+            delay: delay(&record),
+            before_additions: text(&record, "beforeSpread"),
+            serving: record.get("serving").and_then(|it| {
+                Some(Serving {
+                    fingerprint: text(it, "template")?,
+                    additions: Additions { spread: spread(it), delay: delay(it) },
+                })
+            }),
             replicas: record
                 .get("replicas")
                 .and_then(|it| Some(Derived { author: count(it, "author")?, set: count(it, "set")? })),
@@ -154,10 +178,17 @@ impl Record {
     pub fn text(&self, stamp: Option<&str>) -> Option<String> {
         let placed = |it: &SpreadKey| json!({"topologyKey": it.key, "whenUnsatisfiable": it.when_unsatisfiable()});
         let spread = |all: &[SpreadKey]| ("spread", (!all.is_empty()).then(|| all.iter().map(placed).collect()));
-        let serving = |it: &Serving| object(&[spread(&it.spread), ("template", Some(it.fingerprint.as_str().into()))]);
+        let serving = |it: &Serving| {
+            object(&[
+                ("delay", write_delay(&it.additions.delay)),
+                spread(&it.additions.spread),
+                ("template", Some(it.fingerprint.as_str().into())),
+            ])
+        };
         let text = object(&[
-            ("beforeSpread", self.before_spread.as_deref().map(Value::from)),
+            ("beforeSpread", self.before_additions.as_deref().map(Value::from)),
             ("count", self.count.map(write_count)),
+            ("delay", write_delay(&self.delay)),
             (STAMP, stamp.map(Value::from)),
             ("replicas", self.replicas.map(|it| json!({"author": it.author, "set": it.set}))),
             ("serving", self.serving.as_ref().map(serving)),
@@ -167,6 +198,24 @@ impl Record {
         ]);
         (*self != Self::default()).then(|| json_text(&text))
     }
+}
+
+fn read_delay(note: &Value) -> Option<Delay> {
+    let names = note.get("containers")?.as_array()?.iter().filter_map(Value::as_str);
+    Some(Delay {
+        containers: names.map(String::from).collect(),
+        seconds: note.get("seconds")?.as_i64()?,
+        grace: note.get("grace").and_then(Value::as_i64),
+    })
+}
+
+fn write_delay(delay: &Delay) -> Option<Value> {
+    let members = [
+        ("containers", Some(delay.containers.clone().into())),
+        ("grace", delay.grace.map(Value::from)),
+        ("seconds", Some(delay.seconds.into())),
+    ];
+    (!delay.is_empty()).then(|| object(&members))
 }
 
 /// The controller's ValidatingAdmissionPolicy looks for this very text.

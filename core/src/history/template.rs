@@ -1,10 +1,10 @@
-//! Whether an update changes the pod template, apart from the policy's own constraints.
+//! Whether an update changes the pod template, apart from what the policy has added to it.
 
 use std::hash::Hasher;
 
 use serde_json::Value;
 
-use super::{Authorship, Record, SpreadKey};
+use super::{ANNOTATION, Additions, Authorship, Delay, Record, SpreadKey};
 use crate::{
     json::{self, value_at},
     workload::Workload,
@@ -15,15 +15,30 @@ pub const CONSTRAINTS: &[&str] = &["spec", "template", "spec", "topologySpreadCo
 pub enum TemplateChange {
     /// The template is the stored one.
     None,
-    /// It would be, with the stored list of constraints put back.
+    /// It would be, with the policy's stored additions put back.
     OnlyOurs,
     /// The author is starting a rollout, unless a later webhook makes the stored template of this one again.
     Rollout {
-        /// The policy's constraints that are in the incoming template.
-        ours: Vec<SpreadKey>,
+        /// The policy's additions that are in the incoming template.
+        ours: Additions,
         stored: Template,
         incoming: Template,
     },
+}
+
+/// What a template holds in the places where the policy writes.
+#[derive(Clone, PartialEq)]
+pub struct Overlay {
+    /// All of them, the author's too, as their order matters.
+    pub constraints: Vec<Value>,
+    pub delay: Delay,
+}
+
+impl Overlay {
+    /// `delay` is the policy's in `workload`.
+    pub fn of(workload: &Workload, delay: &Delay) -> Self {
+        Self { constraints: constraints_of(workload), delay: delay.clone() }
+    }
 }
 
 pub fn constraints_of(workload: &Workload) -> Vec<Value> {
@@ -49,16 +64,26 @@ impl TemplateChange {
         let (old_list, new_list) = (constraints_of(write.old), constraints_of(write.new));
         let is_stored_ours = |it: &Value| is_among(it, &record.spread) && old_list.contains(it);
         let is_ours = |it: &Value| is_stored_ours(it) || is_among(it, &claimed.spread);
-        let (stored, incoming) =
-            (Template::of(old_text, &old_list, &is_stored_ours), Template::of(new_text, &new_list, &is_stored_ours));
+        let stored_delay = record.delay.within(&write.new.pod);
+        let stored = Template::of(old_text, &old_list, &is_stored_ours, &record.delay);
+        let mut incoming = Template::of(new_text, &new_list, &is_stored_ours, &stored_delay);
         if stored.0 == incoming.0 {
-            return if old_list == new_list { Self::None } else { Self::OnlyOurs };
+            return if old_list == new_list && stored_delay == record.delay { Self::None } else { Self::OnlyOurs };
         }
-        let mut ours = Vec::new();
+        let mut spread = Vec::new();
         for placed in new_list.iter().filter(|it| is_ours(it)).filter_map(SpreadKey::of) {
-            ours.extend(Some(placed).filter(|placed| !ours.contains(placed) && !write.wrote_constraint(placed)));
+            spread.extend(Some(placed).filter(|placed| !spread.contains(placed) && !write.wrote_constraint(placed)));
         }
-        Self::Rollout { ours, stored, incoming }
+        let delay = match write.new.annotation(ANNOTATION) {
+            // A client that replaces the whole object sends nothing but the manifest.
+            None => Delay::default(),
+            Some(_) if claimed.delay.is_empty() => write.unwritten(&stored_delay),
+            Some(_) => write.unwritten(&claimed.delay),
+        };
+        if delay != stored_delay {
+            incoming = Template::of(new_text, &new_list, &is_stored_ours, &delay);
+        }
+        Self::Rollout { ours: Additions { spread, delay }, stored, incoming }
     }
 
     pub fn starts_rollout(&self) -> bool {
@@ -66,26 +91,35 @@ impl TemplateChange {
     }
 }
 
-/// A template without the policy's stored constraints, and without the nulls that some clients and versions write.
+/// A template without the policy's stored constraints and its delay, and without the nulls that some clients and
+/// versions write.
 pub struct Template(Value);
 
 impl Template {
-    fn of(text: &str, constraints: &[Value], is_ours: &dyn Fn(&Value) -> bool) -> Self {
+    fn of(text: &str, constraints: &[Value], is_ours: &dyn Fn(&Value) -> bool, delay: &Delay) -> Self {
         // What is nested too deeply to parse is compared as text.
         let mut template = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
         set_constraints(&mut template, constraints.iter().filter(|it| !is_ours(it)).cloned().collect());
         each_member(&mut template, &|_, value| !value.is_null());
+        template.get_mut("spec").into_iter().for_each(|pod| delay.remove_from(pod));
         Self(template)
     }
 
-    pub fn fingerprint(&self) -> String {
-        fingerprint(self.0.clone())
+    /// Of the template with `delay`.
+    pub fn fingerprint(&self, delay: &Delay) -> String {
+        fingerprint(self.delayed(delay))
     }
 
-    /// With these constraints in place of its own, and with no registry in an image's name, as mirrors change that.
-    pub fn with(&self, constraints: &[Value]) -> Value {
+    fn delayed(&self, delay: &Delay) -> Value {
         let mut template = self.0.clone();
-        set_constraints(&mut template, constraints.to_vec());
+        template.get_mut("spec").into_iter().for_each(|pod| delay.add_to(pod));
+        template
+    }
+
+    /// With `overlay`, and with no registry in an image's name, as mirrors change that.
+    pub fn with(&self, overlay: &Overlay) -> Value {
+        let mut template = self.delayed(&overlay.delay);
+        set_constraints(&mut template, overlay.constraints.clone());
         each_member(&mut template, &|key, value| {
             if let Some(name) = value.as_str().filter(|_| key == "image").and_then(|it| it.rsplit('/').next()) {
                 *value = name.strip_suffix(":latest").unwrap_or(name).into();

@@ -133,7 +133,7 @@ fn plan_scale(
     let before =
         request.old_object.and_then(|old| json::read::<api::Scale>(old).ok()).map_or(0, |old| old.spec.replicas);
     let can_tell = [DEPLOYMENT, NODE].iter().all(|kind| settings.cluster.lookups.contains(kind));
-    let is_on = Rule::ALL.into_iter().any(|rule| rule != Rule::Spread && settings.reach(rule).enabled);
+    let is_on = [Rule::Gpu, Rule::Surge, Rule::Replicas].into_iter().any(|rule| settings.reach(rule).enabled);
     let applies = is_on && !any_matches(&settings.exempt_namespaces, request.namespace);
     if asked <= before.max(0) || !applies || !can_tell || settings.cluster.elastic {
         return Ok(Plan::default());

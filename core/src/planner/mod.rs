@@ -13,7 +13,7 @@ use crate::{
     cluster::{Cluster, Fetch},
     facts::{Depth, Facts, Lookups, Question, Stage},
     finding::{Code, Demand, Finding, Rule},
-    history::{ANNOTATION, CONSTRAINTS, Change, History, Record, TemplateChange},
+    history::{ANNOTATION, Change, History, Record, TemplateChange},
     json::Edit,
     pattern::any_matches,
     rules::{self, context::Context, scope::Scope},
@@ -77,7 +77,7 @@ fn plan(write: &Write, mut plan: Plan, settings: &Settings, cluster: &dyn Cluste
 
     let candidate = scope.has(Rule::Spread).then(|| rules::spread::candidate(new, settings));
     let ours = match history.map(|history| (&history.template, &history.record)) {
-        Some((TemplateChange::Rollout { ours, .. }, _)) => &ours[..],
+        Some((TemplateChange::Rollout { ours, .. }, _)) => &ours.spread[..],
         Some((_, record)) => &record.spread,
         None => &[],
     };
@@ -125,14 +125,10 @@ fn run_rules(context: &Context, plan: &mut Plan) -> Strategy {
         record.strategy = decision.memory;
     }
 
-    let decision = rules::template::decide(context, replicas, strategy);
-    let changes = decision.value.is_some();
-    let edit = decision.value.map(|list| Edit { path: CONSTRAINTS, value: (!list.is_empty()).then(|| list.into()) });
-    if plan.add_rule(Rule::Spread, facts, decision.findings, edit.into_iter().collect())
-        && (history.is_some() || changes)
-    {
-        record = Record { strategy: record.strategy, replicas: record.replicas, ..decision.memory };
-    }
+    let template = rules::template::decide(context, replicas, strategy);
+    template.remember(context, &mut record);
+    plan.add_rule(Rule::Spread, facts, template.spread.findings, template.spread.edits);
+    plan.add_rule(Rule::Shutdown, facts, template.delay.findings, template.delay.edits);
 
     record.count = rules::autoscaled::note(new, history, &record, plan.count);
     plan.drop_repetition();
@@ -209,9 +205,10 @@ fn replicas_edit(replicas: i32, asked: i32) -> Vec<Edit> {
         .collect()
 }
 
+/// The `shutdown` rule never rejects.
 fn strictest_mode(scope: &Scope, settings: &Settings) -> Mode {
-    let modes = Rule::ALL.into_iter().filter(|rule| scope.has(*rule)).map(|rule| settings.reach(rule).mode);
-    modes.min().unwrap_or(settings.mode)
+    let mode = |rule| if rule == Rule::Shutdown { Mode::Warn } else { settings.reach(rule).mode };
+    Rule::ALL.into_iter().filter(|rule| scope.has(*rule)).map(mode).min().unwrap_or(settings.mode)
 }
 
 pub fn over_limit(workload: &Workload) -> Option<Finding> {

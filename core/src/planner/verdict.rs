@@ -39,7 +39,7 @@ impl Verdict {
             // These only keep what is stored, which a rejection does anyway. They ask nothing of the author.
             verdict.findings.retain(|it| {
                 it.outcome != Outcome::Changed
-                    || !matches!(it.code, Code::StrategyKept | Code::SpreadKept | Code::RecordUpdated)
+                    || !matches!(it.code, Code::StrategyKept | Code::SpreadKept | Code::DelayKept | Code::RecordUpdated)
             });
         }
         verdict

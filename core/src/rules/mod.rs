@@ -20,6 +20,8 @@ pub mod strategy;
 
 pub mod spread;
 
+mod shutdown;
+
 pub mod template;
 
 pub mod replicas;

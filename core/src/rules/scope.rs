@@ -38,7 +38,8 @@ impl Scope {
             let reach = settings.reach(*rule);
             // A selector of the administrator's own is a limit, where the default one is only a way to ask.
             let asks = || *rule == Rule::Replicas && is_auto(workload) && labels::is_same(&reach.selector, &opt_in());
-            !exempt && reach.enabled && (labels::selects(&reach.selector, &metadata.labels) || asks())
+            let is_operators = *rule == Rule::Shutdown && workload.is_owned() && !settings.shutdown.include_owned;
+            !exempt && !is_operators && reach.enabled && (labels::selects(&reach.selector, &metadata.labels) || asks())
         };
         let active = Rule::ALL.into_iter().filter(reaches).collect();
         let mut scope = Self {
@@ -75,7 +76,7 @@ impl Scope {
                     self.findings.push(Finding::note(Code::AnnotationIgnored, problem, "remove it"));
                     None
                 }
-                SKIP => self.skip(value).map(|word| (word, "gpu, surge, spread, replicas or all")),
+                SKIP => self.skip(value).map(|word| (word, "gpu, surge, spread, replicas, shutdown or all")),
                 ALLOW_DOWNTIME => {
                     let known = value.parse::<bool>().ok();
                     self.allows_downtime = known.unwrap_or(self.allows_downtime);

@@ -51,6 +51,7 @@ pub struct Settings {
     pub(crate) surge: Reach,
     pub(crate) spread: Spread,
     pub(crate) replicas: Replicas,
+    pub(crate) shutdown: Shutdown,
     pub(crate) cluster: Cluster,
     pub(crate) controller: Controller,
 }
@@ -101,6 +102,16 @@ pub struct Replicas {
     pub autoscalers: Vec<String>,
     pub auto_max: i32,
     pub prefer_odd: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Shutdown {
+    pub reach: Reach,
+    pub delay_seconds: i32,
+    /// Whether the rule also applies to a Deployment that an operator controls.
+    pub include_owned: bool,
+    /// Whether it may raise a grace period that the manifest names. No key sets this: only `fix` edits the manifest.
+    pub raises_named_grace: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -163,6 +174,11 @@ impl Settings {
         self.controller.patience.into()
     }
 
+    /// Whether the `shutdown` rule is on, and may look up what the API server accepts.
+    pub fn may_add_delay(&self) -> bool {
+        self.shutdown.reach.enabled && !self.lookups().is_empty()
+    }
+
     /// Whether any rule makes its changes.
     pub fn mutates(&self) -> bool {
         Rule::ALL.into_iter().map(|rule| self.reach(rule)).any(|it| it.enabled && it.mode == Mode::Mutate)
@@ -174,6 +190,7 @@ impl Settings {
             Rule::Surge => &self.surge,
             Rule::Spread => &self.spread.reach,
             Rule::Replicas => &self.replicas.reach,
+            Rule::Shutdown => &self.shutdown.reach,
         }
     }
 }

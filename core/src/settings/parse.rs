@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Cluster, Controller, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Spread, opt_in,
+    Cluster, Controller, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Shutdown, Spread,
+    opt_in,
     reader::{InvalidSettings, Parsed, Place},
 };
 use crate::{
@@ -39,6 +40,7 @@ impl Settings {
             "surge",
             "spread",
             "replicas",
+            "shutdown",
             "cluster",
             "controller",
         ];
@@ -61,6 +63,7 @@ impl Settings {
             surge: reach(root.at("surge").with_keys(&["mode", "selector"])?, mode, LabelSelector::default())?,
             spread: spread(root.at("spread"), mode)?,
             replicas: replicas(root.at("replicas"), mode)?,
+            shutdown: shutdown(root.at("shutdown"), mode)?,
             cluster: cluster(root.at("cluster"))?,
             controller: controller(root.at("controller"))?,
         })
@@ -122,6 +125,16 @@ fn replicas(place: Place, mode: Mode) -> Parsed<Replicas> {
         autoscalers: replicas.at("autoscalers").or(AUTOSCALERS.map(String::from).into(), users)?,
         auto_max: auto.at("max").or(3, |most| most.number(1))?,
         prefer_odd: auto.at("preferOdd").flag(true)?,
+    })
+}
+
+fn shutdown(place: Place, mode: Mode) -> Parsed<Shutdown> {
+    let shutdown = place.with_keys(&["mode", "selector", "delaySeconds", "includeOwned"])?;
+    Ok(Shutdown {
+        reach: reach(shutdown, mode, LabelSelector::default())?,
+        delay_seconds: shutdown.at("delaySeconds").or(5, |seconds| seconds.number(1))?,
+        include_owned: shutdown.at("includeOwned").flag(false)?,
+        raises_named_grace: false,
     })
 }
 

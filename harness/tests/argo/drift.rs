@@ -1,6 +1,6 @@
 //! What Argo CD's default diff makes of the shipped settings.
 
-use harness::objects::{ZONE, merged, rolling};
+use harness::objects::{ZONE, deployment, merged, rolling};
 use serde_json::{Value, json};
 
 use crate::{app::App, blocked, highly_available, inference, stage::CLAMPING, web, with_new_image, with_spec};
@@ -78,5 +78,22 @@ fn a_value_in_git_that_the_policy_replaces_drifts_and_restarts_nothing() {
     for app in cases.map(|(name, manifest)| App::start(name, &manifest, json!({}))) {
         app.check_drifts();
         assert_eq!(app.revisions(), 1);
+    }
+}
+
+#[test]
+#[ignore = "make argo-tests"]
+fn the_shutdown_delay_is_no_drift_and_a_grace_period_in_git_is_left_alone() {
+    let serving = |pod: Value| deployment(2, pod, json!({"readinessProbe": {"tcpSocket": {"port": 80}}}));
+    let shutdown = |spec: Value| {
+        let pod = &spec["template"]["spec"];
+        json!([pod["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"], pod["terminationGracePeriodSeconds"]])
+    };
+    for (name, options) in [("client", json!([])), ("server", json!(["ServerSideApply=true"]))] {
+        let options = json!({"spec": {"syncPolicy": {"syncOptions": options}}});
+        let delayed = stays_synced_with(&format!("delayed-{name}"), &serving(json!({})), options.clone());
+        assert_eq!(shutdown(delayed), json!([5, 35]), "{name}");
+        let named = serving(json!({"terminationGracePeriodSeconds": 30}));
+        assert_eq!(shutdown(stays_synced_with(&format!("named-{name}"), &named, options)), json!([null, 30]), "{name}");
     }
 }

@@ -1,39 +1,18 @@
 //! Deploys under the real HorizontalPodAutoscaler controller.
 
-use crate::support::*;
+use crate::{
+    deployer::{APPLY, Client, HELM, SERVER_SIDE},
+    support::*,
+};
 
 const PEAK: i64 = 6;
-
-/// One way to deploy a manifest.
-#[derive(Clone, Copy, Debug)]
-enum Client {
-    Kubectl(&'static str),
-    Helm(&'static str),
-}
-
-const APPLY: Client = Client::Kubectl("apply -f -");
-const SERVER_SIDE: Client = Client::Kubectl("apply --server-side --force-conflicts -f -");
-const HELM: Client = Client::Helm("--force-conflicts");
 
 impl Client {
     /// Gives what it printed.
     fn deploy(self, bench: &Bench, replicas: Option<i64>, tag: u8) -> String {
         let manifest = merged(bench.app(1), json!({"spec": {"replicas": replicas}}));
         let manifest = manifest.to_string().replace("app:1", &format!("app:{tag}"));
-        match self {
-            Self::Kubectl(words) if bench.0.stored().is_err() => {
-                bench.kubectl_with(&words.replace("replace", "create"), &manifest.parse().unwrap())
-            }
-            Self::Kubectl(words) => bench.kubectl_with(words, &manifest.parse().unwrap()),
-            Self::Helm(flag) => {
-                let chart = harness::chart::with_template(&manifest).unwrap();
-                let words = ["upgrade", "--install", "app", chart.path().to_str().unwrap(), flag];
-                let output = bench.0.run("helm", &words, "").unwrap();
-                let said = String::from_utf8(output.stderr).unwrap();
-                assert!(output.status.success(), "{said}");
-                said
-            }
-        }
+        self.write(bench, &manifest.parse().unwrap())
     }
 }
 

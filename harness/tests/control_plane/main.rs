@@ -1,6 +1,7 @@
 //! The built module as a webhook of a real control plane. Each test watches real pods.
 
 mod bench;
+mod deployer;
 mod support;
 
 mod autoscaled;
@@ -14,4 +15,5 @@ mod refusals;
 mod rollouts;
 mod scaling;
 mod sequences;
+mod shutdown;
 mod unserved;

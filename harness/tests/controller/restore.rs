@@ -72,6 +72,26 @@ fn a_spread_goes_only_when_asked_even_after_a_plain_restore_and_the_authors_own_
 }
 
 #[test]
+fn the_shutdown_delay_goes_only_when_asked() {
+    let stage = shared_stage();
+    let bench = Bench::new(&stage.plane, &["conformance"], 2, json!({}));
+    let manifest = bench.0.deployment(2, json!({}), json!({"readinessProbe": {"tcpSocket": {"port": 80}}}));
+    bench.start(&manifest);
+    leave(&bench);
+    for (flags, words, grace, revisions) in
+        [(&[][..], "the delay stays", 35, 1), (&["--remove-delay"], "restarts its pods", 30, 2)]
+    {
+        let (code, said) = restore(&bench, flags);
+        assert!(code == 0 && said.contains(words), "{said}");
+        let pod = bench.stored()["spec"]["template"]["spec"].take();
+        assert_eq!(pod["containers"][0]["lifecycle"].is_null(), grace == 30);
+        assert_eq!((&pod["terminationGracePeriodSeconds"], bench.revisions()), (&json!(grace), revisions));
+    }
+    bench.apply(&manifest);
+    assert!(bench.revisions() == 2 && bench.stored()["metadata"]["annotations"]["rollout-guard/applied"].is_null());
+}
+
+#[test]
 fn an_unfinished_rollout_is_left_alone_and_the_dry_run_says_so_too() {
     let stage = shared_stage();
     let bench = Bench::new(&stage.plane, &["conformance"], 2, json!({}));

@@ -146,7 +146,14 @@ fn settings_are_passed_on_as_they_are_and_the_twin_follows_them() {
 fn fewer_lookups_get_fewer_grants_and_rights() {
     for (lookups, kinds, rights) in [
         (json!([]), &["ClusterRole"][..], &[][..]),
-        (json!(["Deployment"]), &["Deployment", "ClusterRole"], &["get apps/deployments "]),
+        (
+            json!(["Deployment"]),
+            &["Deployment", "ValidatingAdmissionPolicy", "ClusterRole"],
+            &[
+                "get admissionregistration.k8s.io/validatingadmissionpolicies rollout-guard-controller",
+                "get apps/deployments ",
+            ],
+        ),
     ] {
         let objects =
             render(json!({"settings": {"cluster": {"lookups": lookups}}, "controller": {"enabled": false}})).unwrap();

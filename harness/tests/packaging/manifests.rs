@@ -7,7 +7,7 @@ use harness::{
     objects::{create_request, merged, node},
     project,
 };
-use rollout_guard_core::KINDS;
+use rollout_guard_core::{ADMISSION_POLICY, KINDS};
 use serde_json::{Value, json};
 
 use crate::{file, items, text};
@@ -97,7 +97,7 @@ pub fn rights_of(role: &Value) -> BTreeSet<String> {
 
 fn needed_rights(role: &str) -> BTreeSet<String> {
     let mut rights = BTreeSet::from([format!("get rbac.authorization.k8s.io/clusterroles {role}")]);
-    for it in KINDS.iter() {
+    for it in KINDS.iter().chain([&ADMISSION_POLICY]) {
         let (group, name) = (it.api_version.split_once('/').map_or("", |(group, _)| group), it.only_name.unwrap_or(""));
         rights.extend(it.verbs.iter().map(|verb| format!("{verb} {group}/{} {name}", it.plural)));
     }

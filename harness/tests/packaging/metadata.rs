@@ -1,5 +1,5 @@
 use harness::{host::Module, project};
-use rollout_guard_core::KINDS;
+use rollout_guard_core::{ADMISSION_POLICY, KINDS};
 use serde_json::{Value, json};
 
 use crate::{file, text};
@@ -19,6 +19,7 @@ fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
     assert_eq!(KINDS.iter().map(|it| it.name).collect::<Value>(), *lookups);
     let kinds = KINDS
         .iter()
+        .chain([&ADMISSION_POLICY])
         .map(|it| (it.api_version, it.name))
         .chain([("rbac.authorization.k8s.io/v1", "ClusterRole"), ("coordination.k8s.io/v1", "Lease")]);
     let grants: Value = kinds.map(|(version, kind)| json!({"apiVersion": version, "kind": kind})).collect();

@@ -1,7 +1,7 @@
 //! What each lookup needs: Kubewarden's grant to the policy, and RBAC for the policy server.
 
 use anyhow::{Result, bail};
-use rollout_guard_core::{CLUSTER_ROLE, ClusterRole, KINDS, LEASE, ROLE, Settings, counted};
+use rollout_guard_core::{ADMISSION_POLICY, CLUSTER_ROLE, ClusterRole, KINDS, LEASE, ROLE, Settings, counted};
 use serde_json::{Value, json};
 
 use super::{Patient, report::Check, server::Account};
@@ -26,6 +26,7 @@ pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
         .lookups()
         .iter()
         .chain(role)
+        .chain(settings.may_add_delay().then_some(&ADMISSION_POLICY))
         .chain(settings.lease().map(|_| &LEASE))
         .map(|it| (it.api_version, it.name))
         .collect();

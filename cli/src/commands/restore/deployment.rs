@@ -89,10 +89,15 @@ impl Restorer<'_> {
         if after.strategy() != before.strategy() {
             lines.push(format!("  it {verb} {} back", after.strategy()));
         }
-        if after.has_our_spread() {
-            lines.push("  the spread stays; --remove-spread takes it out, now or later".into());
-        } else if before.has_our_spread() {
-            lines.push("  removing the spread restarts its pods".into());
+        for (addition, had, has) in [
+            ("spread", before.has_our_spread(), after.has_our_spread()),
+            ("delay", before.has_our_delay(), after.has_our_delay()),
+        ] {
+            if has {
+                lines.push(format!("  the {addition} stays; --remove-{addition} takes it out, now or later"));
+            } else if had {
+                lines.push(format!("  removing the {addition} restarts its pods"));
+            }
         }
         lines
     }

@@ -19,7 +19,7 @@ use deployment::Restorer;
 pub fn run(arguments: &Restore) -> Result<Status> {
     let live = Live::connect(&arguments.kubeconfig.connection())?;
     let scope = arguments.namespace.as_deref();
-    let removal = Removal { spread: arguments.remove_spread };
+    let removal = Removal { spread: arguments.remove_spread, delay: arguments.remove_delay };
     let mut found = Vec::new();
     live.list(&Live::path("apps/v1", scope, "deployments")?, "deployments", &mut |stored| {
         found.extend(deployment::needs_restoring(&stored, removal).then_some(stored))

@@ -3,6 +3,7 @@
 mod autoscaling;
 mod budgets;
 mod probes;
+mod services;
 
 use serde::Deserialize;
 
@@ -31,6 +32,7 @@ impl Manifest<'_> {
             return Vec::new();
         }
         let mut findings = self.of_probes(cluster);
+        findings.extend(self.service_of_one_version(cluster));
         findings.extend(self.replicas_beside_autoscaler(cluster));
         findings.extend(self.stuck_in_range(settings, cluster));
         findings.extend(self.blocked_drain(cluster, others));

@@ -1,21 +1,19 @@
 //! Pods that count as available before they serve, never do, or stop while they still get requests.
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::advise;
 use crate::{
     analysis::Manifest,
-    api::{NamedPort, SERVICE, Service},
+    api::{DEFAULT_GRACE, NamedPort},
     cluster::Snapshot,
     finding::{Code, Finding, shown},
     json::{self, Text, value_at, view},
     workload::strategy::Strategy,
 };
 
-/// The API server's defaults.
+/// The API server's default.
 const DEADLINE: i64 = 600;
-const GRACE: i64 = 30;
 /// Long enough for every node's proxy to drop an endpoint.
 const DELAY: i64 = 5;
 
@@ -23,8 +21,6 @@ view! {
     struct Pod<'a> {
         "containers" containers: Vec<Container<'a>>,
         "initContainers" init_containers: Vec<Container<'a>>,
-        "readinessGates" gates: Vec<IgnoredAny>,
-        "terminationGracePeriodSeconds" grace: Option<i64>,
     }
 
     struct Container<'a> {
@@ -33,7 +29,6 @@ view! {
         "startupProbe" startup: Option<Probe>,
         "readinessProbe" readiness: Option<Probe>,
         "livenessProbe" liveness: Option<Probe>,
-        "lifecycle" lifecycle: Lifecycle,
     }
 
     struct Probe {
@@ -44,10 +39,6 @@ view! {
 
     struct Address {
         "port" port: Option<Value>,
-    }
-
-    struct Lifecycle {
-        "preStop" pre_stop: Option<IgnoredAny>,
     }
 }
 
@@ -100,12 +91,13 @@ impl Manifest<'_> {
         // Of init containers, only sidecars can have probes and hooks.
         let containers = || pod.containers.iter().chain(&pod.init_containers);
         let mut findings: Vec<_> = containers().flat_map(|it| it.faults(deadline.unwrap_or(DEADLINE))).collect();
-        let is_gated = !pod.gates.is_empty() || containers().flat_map(Container::probes).any(|(.., gates)| gates);
+        let pod = &self.0.pod;
+        let is_gated = pod.has_readiness_check();
         // A longer grace period shows that the program takes its time to stop.
-        let lingers = pod.grace > Some(GRACE) || containers().any(|it| it.lifecycle.pre_stop.is_some());
+        let lingers = pod.grace > Some(DEFAULT_GRACE) || pod.all_containers().any(|it| it.lifecycle.pre_stop.is_some());
         // Under Recreate, nothing serves during a rollout anyway.
         let may_matter = !(is_gated && lingers) && self.0.strategy.resolved() != Strategy::Recreate;
-        let Some(service) = may_matter.then(|| self.service(cluster)).flatten() else { return findings };
+        let Some(service) = may_matter.then(|| self.services(cluster).next()).flatten() else { return findings };
         let name = shown(&service.metadata.name);
         if !is_gated {
             let problem =
@@ -122,16 +114,5 @@ impl Manifest<'_> {
             findings.push(advise(Code::NoPreStopDelay, problem, fix));
         }
         findings
-    }
-
-    /// One that sends its Ready pods requests. A scrape that fails is no loss.
-    fn service<'c>(&self, cluster: &'c Snapshot) -> Option<Service<'c>> {
-        let labels = &self.0.template.labels;
-        let may_select = |json: &str| labels.iter().any(|(_, value)| json.contains(&**value));
-        self.around::<Service>(cluster, SERVICE, may_select).find(|Service { metadata, spec }| {
-            (!spec.selector.is_empty() && labels.include(&spec.selector))
-                && (spec.kind != "ExternalName" && !spec.publishes_unready && !metadata.name.ends_with("metrics"))
-                && spec.ports.iter().any(|port| !["metrics", "profiling"].iter().any(|it| port.name.contains(it)))
-        })
     }
 }
