@@ -240,7 +240,9 @@ impl Scenario {
     /// The same scenario with a working image, once every node that is out has come back.
     pub fn at_its_best(&self) -> Self {
         let twists = self.twists.iter().copied().filter(|twist| *twist != Twist::PassingTaint).collect();
-        Self { cordon: None, twists, broken_image: None, ..self.clone() }
+        // A quota that a Job gives back has room, but a large surge could still back off there and pass for stuck.
+        let shortage = self.shortage.filter(|shortage| *shortage != Shortage::JobInQuota);
+        Self { cordon: None, twists, shortage, broken_image: None, ..self.clone() }
     }
 
     /// Whether the author wrote a strategy that lets Ready pods go, which the policy respects while it finishes.
