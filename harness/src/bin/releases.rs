@@ -12,7 +12,7 @@ use clap::Parser;
 use harness::nodes::{
     self, App, Applier, Cluster, Connections,
     Guard::{self, NoPolicy, PolicyAlone, PolicyAndController},
-    Pool, Program, Requests,
+    Pool, Program, Requests, Traffic,
 };
 
 /// Fails if, under the policy, a request on a new connection does.
@@ -139,7 +139,7 @@ fn run(cluster: &Cluster, pool: &Pool, row: Row, changes: usize) -> Result<Outco
         Change::ScaleDown => app.replicas(2),
     };
     team.release(&app)?;
-    let (new_connections, keep_alive) = (team.traffic(&app)?, team.traffic_with(&app, Connections::KeepAlive)?);
+    let clients = [team.traffic(&app)?, team.traffic_with(&app, Connections::KeepAlive)?];
     for _ in 0..changes {
         if let Change::ScaleDown = row.change {
             team.release(&app.clone().replicas(4))?;
@@ -148,5 +148,6 @@ fn run(cluster: &Cluster, pool: &Pool, row: Row, changes: usize) -> Result<Outco
             team.release(&app.clone().image(&cluster.images.build(Program::Web)?))?;
         }
     }
-    Ok(Outcome { new_connections: new_connections.stop(), keep_alive: keep_alive.stop() })
+    let [new_connections, keep_alive] = Traffic::stop_together(clients);
+    Ok(Outcome { new_connections, keep_alive })
 }

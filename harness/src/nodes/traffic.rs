@@ -81,9 +81,20 @@ impl Traffic {
 
     /// Waits for the requests that are under way, and gives them all.
     pub fn stop(self) -> Requests {
-        drop(self.running);
-        self.sender.join().expect("the client does not panic");
-        self.client.requests.lock().unwrap().clone()
+        let [requests] = Self::stop_together([self]);
+        requests
+    }
+
+    /// The same for several clients, which all send their last request before any is waited for.
+    pub fn stop_together<const N: usize>(clients: [Self; N]) -> [Requests; N] {
+        let stopping = clients.map(|Self { client, running, sender }| {
+            drop(running);
+            (client, sender)
+        });
+        stopping.map(|(client, sender)| {
+            sender.join().expect("the client does not panic");
+            client.requests.lock().unwrap().clone()
+        })
     }
 }
 

@@ -5,6 +5,7 @@
 mod controller;
 mod devices;
 mod room;
+mod shutdown;
 mod support;
 mod volumes;
 
@@ -13,7 +14,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use harness::nodes::{
     self, Cluster,
-    Guard::{self, PolicyAlone, PolicyAndController},
+    Guard::{self, NoPolicy, PolicyAlone, PolicyAndController},
 };
 use libtest_mimic::{Arguments, Trial};
 
@@ -44,6 +45,8 @@ fn main() -> Result<()> {
         devices::the_only_gpu_is_freed_by_recreate_and_the_downtime_is_announced => BOTH,
         devices::a_denied_pod_lookup_stops_no_pod_while_another_gpu_is_free => BOTH,
         volumes::a_pod_that_must_land_beside_the_old_one_keeps_its_authors_strategy => BOTH,
+        shutdown::releases_and_a_scale_down_lose_no_request => BOTH,
+        shutdown::releases_lose_requests => &[NoPolicy],
     ];
     libtest_mimic::run(&arguments, trials).exit()
 }
