@@ -92,14 +92,16 @@ expect() {
     "labelSelector": {"matchLabels": {"app": "web"}}, "matchLabelKeys": ["pod-template-hash"], "nodeTaintsPolicy": "Honor"}'
 }
 
-@test "a host port on every node is spared a deadlock" {
+@test "a host port on every node is spared a deadlock, and its pod gets the shutdown delay" {
   given create 'pod.containers[0].ports = [{containerPort: 80, hostPort: 80}]
     | .object.spec.strategy.rollingUpdate.maxUnavailable = 0'
   record
   evaluate
-  expect codes '["stop-first", "surge-blocked"]'
+  expect codes '["no-prestop-delay", "no-readiness-probe", "stop-first", "surge-blocked"]'
   expect 'changes | map([.path, .value])' '[["/spec/strategy/rollingUpdate/maxSurge", 1],
-    ["/spec/strategy/rollingUpdate/maxUnavailable", 1]]'
+    ["/spec/strategy/rollingUpdate/maxUnavailable", 1],
+    ["/spec/template/spec/containers/0/lifecycle", {"preStop": {"sleep": {"seconds": 5}}}],
+    ["/spec/template/spec/terminationGracePeriodSeconds", 35]]'
 }
 
 @test "too many replicas are rejected with the reason" {

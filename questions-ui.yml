@@ -24,7 +24,6 @@ questions:
     description: Whether the last Ready pod may be stopped to make room for its replacement.
     group: General
     type: boolean
-    default: false
   - variable: exempt.namespaces
     label: Namespaces
     description: Exempt namespaces, with * as a wildcard.

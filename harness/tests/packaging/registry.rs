@@ -4,7 +4,7 @@ use std::fs;
 
 use harness::{
     host::{Fixed, Module, Policy, patched},
-    objects::create_request,
+    objects::{GPU, create_request, merged, node},
     project,
     registry::{self, Registry},
 };
@@ -32,6 +32,7 @@ fn a_pushed_module_comes_back_whole_and_works() {
     let pulled = registry::pull(&reference).unwrap();
     assert!(pulled == fs::read(project::module().unwrap()).unwrap());
     let request = create_request(&file("examples/demo/gpu-service.yaml"));
-    let response = Policy::new(&Module::from_bytes(&pulled).unwrap(), json!({}), Fixed(Vec::new())).admit(&request);
+    let only_gpu = merged(node("a"), json!({"status": {"allocatable": {GPU: "1"}}}));
+    let response = Policy::new(&Module::from_bytes(&pulled).unwrap(), json!({}), Fixed(vec![only_gpu])).admit(&request);
     assert_eq!(patched(&request["object"], &response).unwrap()["spec"]["strategy"], json!({"type": "Recreate"}));
 }
