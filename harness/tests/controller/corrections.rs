@@ -112,7 +112,7 @@ fn a_replica_set_that_has_been_refused_for_long_tries_again_at_once() {
     // Each write costs it a failure, which doubles its wait.
     (0..20).for_each(|it| drop(bench.kubectl(&format!("annotate replicasets --all --overwrite poke={it}"))));
     bench.0.install(WATCHED).unwrap();
-    bench.kubectl("annotate deployment/app looked=again");
+    bench.kubectl("annotate deployment/app rollout-guard/allow-downtime=true");
     assert_eq!(bench.finish(), 1);
 }
 

@@ -5,6 +5,7 @@
 mod bench;
 mod corrections;
 mod failures;
+mod last_pod;
 mod limits;
 mod monitoring;
 mod placement;
@@ -57,6 +58,13 @@ impl Bench<'_> {
         self.0.deployment(replicas, json!({}), json!({"resources": {"requests": {"cpu": 5}}}))
     }
 
+    /// What the command prints for this sandbox's Deployment, on both its outputs.
+    fn command(&self, words: &str) -> String {
+        let mut command = self.0.plane.command(&harness::project::sibling("rollout-guard").unwrap());
+        let output = command.args(words.split(' ')).args(["-n", &self.0.name, "app"]).output().unwrap();
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned()
+    }
+
     /// The messages of the Events that have this reason.
     fn events(&self, reason: &str) -> Vec<String> {
         let events = self.list("/api/v1", "events").into_iter().filter(|it| it["reason"] == reason);
@@ -76,8 +84,9 @@ fn a_sample_of_surprises_and_of_ordinary_rollouts_fares_no_worse() {
     let (plane, _server) = conformance::stage().unwrap();
     let rig = conformance::Rig::install(&plane).unwrap().watched(PATIENCE);
     let controller = start_controller(&plane).leading().unwrap();
-    let seeds = Vec::from_iter(0..16);
-    let surprises = rig.surprise(&seeds, 16, |it| assert!(!it.is_worse(), "{it:?}\n{}", controller.log())).unwrap();
+    let seeds = Vec::from_iter((0..16).chain(10_000..10_005));
+    let surprises =
+        rig.surprise(&seeds, seeds.len(), |it| assert!(!it.is_worse(), "{it}\n{}", controller.log())).unwrap();
     assert!(surprises.0.iter().filter(|it| it.rollouts[0][1].finished).count() >= 10, "{surprises}");
     let report = rig.run(conformance::Suite::Plain, &seeds[..8], 8, |_| {}).unwrap();
     assert!(report.passes() && report.to_string().contains("With the controller"), "{report}");
