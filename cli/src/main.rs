@@ -5,7 +5,6 @@
 mod analysis;
 mod arguments;
 mod commands;
-mod controller;
 mod edit;
 mod output;
 mod shell;

@@ -3,20 +3,7 @@
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 
 use anyhow::{Context, Result};
-
-/// Whether `c` is a control code, or a mark that reorders text.
-pub fn is_active(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{200e}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `text` on one line, with control codes and marks that reorder text written as escapes.
-pub fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_active(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
-    }
-    plain
-}
+pub use rollout_guard_core::{is_active, plain};
 
 /// One line on standard error.
 pub fn say(message: &str) {

@@ -234,3 +234,17 @@ pub fn shown(text: &str) -> impl fmt::Display {
 pub fn counted<N: fmt::Display + PartialEq + From<u8>>(count: N, noun: &str) -> String {
     format!("{count} {noun}{}", if count == N::from(1) { "" } else { "s" })
 }
+
+/// Whether `c` is a control code, or a mark that reorders text.
+pub fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{200e}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` on one line, with control codes and marks that reorder text written as escapes.
+pub fn plain(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_active(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
+}

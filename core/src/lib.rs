@@ -24,15 +24,20 @@ mod rules;
 mod settings;
 mod workload;
 
-pub use analysis::{Action, Correction, Duty, Forecast, Loss, Manifest, Remainder, Removal, Underway};
+pub use analysis::{
+    Action, BRING_BACK_AFTER_WRITES, Correction, Duty, Forecast, Goal, Loss, Manifest, POLICY, Policy, Remainder,
+    Removal, Underway, records_a_broken_revision,
+};
 pub use api::{
     ADMISSION_POLICY, AUTOSCALER, BUDGET, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS,
     Kind, LEASE, LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE,
     SERVICE, STATEFUL_SET, STOCK_ACCOUNT, is_held,
 };
+pub use api::{EVENT, REPLICA_SET, WEBHOOK_CONFIGURATIONS};
 pub use capacity::estimate::{NodeRow, NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};
-pub use finding::{Code, Finding, Outcome, Rule, counted, shown};
+pub use finding::{Code, Finding, Outcome, Rule, counted, is_active, plain, shown};
+pub use history::Intervention;
 pub use planner::{Request, Verdict};
 pub use rules::choice::{Restraint, Symptom};
 pub use settings::{InvalidSettings, Settings};

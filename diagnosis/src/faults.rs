@@ -232,6 +232,16 @@ fn unready(question: Question, pod: &Pod) -> Result<Option<Diagnosis>> {
     Ok(Some(fault(FaultKind::Unready, pod, Some(&status.name), summary).with_details(warning)))
 }
 
+/// The most seconds that the startup and readiness probes of one of the pod's containers allow it to take.
+pub fn probe_allowance(pod: &Pod) -> i64 {
+    let containers =
+        pod.pod_spec().into_iter().flat_map(|spec| items(&spec.init_containers).iter().chain(&spec.containers));
+    containers
+        .map(|container| allowance(&container.startup_probe) + allowance(&container.readiness_probe))
+        .max()
+        .unwrap_or(0)
+}
+
 /// The seconds after which a probe that keeps failing has failed.
 fn allowance(probe: &Option<Probe>) -> i64 {
     probe.as_ref().map_or(0, |probe| {

@@ -25,7 +25,7 @@ pub use cause::{Cause, Code, Ending, Fault, FaultKind, Lingering, NeededStrategy
 pub use cluster::{Cluster, EVENT_REASONS, Inventory, NodeState, PodEvent, Readiness};
 pub use diagnose::diagnose;
 pub use diagnosis::{Delay, Diagnosis, DueCorrection, Outlook, Room, StoppingOldPods};
-pub use faults::container_fault;
+pub use faults::{container_fault, probe_allowance};
 pub use question::Question;
 pub use rollout::{Clock, FailedCreate, PodCounts, Rollout};
 pub use webhook::spare_own_webhook;

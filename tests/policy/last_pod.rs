@@ -103,6 +103,7 @@ fn no_more_pods_stop_than_the_author_allows_while_room_may_come() {
         ("the Job's end would not be enough", cluster(3).with([job(&small(), 0)]), cpus(3, "5"), "0/1", ""),
         ("the spare node is cordoned", cluster(4).node(3, cordoned()), cpus(3, "5"), "25%/25%", waits),
         ("a Job holds the quota", cluster(4).with([job(&small(), 3), quota("pods", "4", "4")]), app(3), "25%/25%", waits),
+        ("the author surges past what it gives back", cluster(4).with([job(&small(), 3), quota("pods", "4", "4")]), app(3).strategy(rolling("100%", 0)), "100%/0", waits),
         ("a service holds it", cluster(4).with([other_pod(&small(), 3), quota("pods", "4", "4")]), app(3), "0/1", ""),
         ("who holds it is not known", unlisted(cluster(4)).with([quota("pods", "4", "4")]), app(3), "25%/25%", waits),
         ("its own pods fill it", unlisted(cluster(4)).with([quota("pods", "3", "3")]), app(3), "0/1", ""),

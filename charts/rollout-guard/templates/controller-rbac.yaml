@@ -53,21 +53,24 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [replicasets]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [list, create]
+    verbs: [list, watch, create]
   # The ValidatingAdmissionPolicy narrows the writes below.
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch, patch]
-  # These two end the back-offs of a ReplicaSet and of the scheduler.
+  # These bring an old version back, hold room for a pod, and end the back-offs of a ReplicaSet and of the scheduler.
   - apiGroups: [apps]
-    resources: [replicasets/status]
+    resources: [replicasets, replicasets/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [delete]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -40,7 +40,7 @@ pub fn run(arguments: &Explain) -> Result<Status> {
     deployments.sort_by_key(|it| it.state != State::Stuck);
     let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);
     let finished = name.is_none().then_some(finished.len());
-    let report = Report { version: 1, deployments, finished, settings: policy.origin, unseen: source.unseen() };
+    let report = Report { version: 1, deployments, finished, settings: policy.0.origin, unseen: source.unseen() };
     terminal::print(|out| match arguments.diagnosing.format {
         PlainFormat::Text => output::explanation::write(&report, out),
         PlainFormat::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?),

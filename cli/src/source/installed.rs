@@ -1,7 +1,7 @@
 //! Finds the policy among a cluster's Kubewarden policies.
 
 use anyhow::{Result, bail};
-use rollout_guard_core::{Descriptor, Kind};
+pub use rollout_guard_core::POLICY;
 use serde_json::Value;
 
 use super::{
@@ -9,11 +9,7 @@ use super::{
     object::{name, text},
 };
 
-pub const KUBEWARDEN: &str = "policies.kubewarden.io/v1";
-pub const POLICY: Kind = &Descriptor {
-    optional: true,
-    ..Descriptor::new(KUBEWARDEN, "ClusterAdmissionPolicy", "clusteradmissionpolicies", &[], &[])
-};
+pub const KUBEWARDEN: &str = POLICY.api_version;
 
 /// The ClusterAdmissionPolicy named `wanted`, or else all that look like this one; those that act come first.
 /// `None` if the cluster has no Kubewarden.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use kube::{
     Client, Config,
-    api::{GetParams, ListParams, LogParams, Patch, PatchParams, PostParams},
+    api::{GetParams, ListParams, LogParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::Request,
 };
@@ -33,7 +33,7 @@ const LOG_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Live {
-    pub(super) client: Client,
+    pub client: Client,
     pub(super) server: String,
     pub runtime: Arc<Runtime>,
     /// When it connected; `None` if it shows no progress.
@@ -63,6 +63,11 @@ struct Page {
 
 impl Live {
     pub fn connect(connection: &Connection) -> Result<Self> {
+        Self::connect_with(connection, |_| {})
+    }
+
+    /// `adjust` has the last word on the client's configuration.
+    pub fn connect_with(connection: &Connection, adjust: impl FnOnce(&mut Config)) -> Result<Self> {
         let runtime = Arc::new(tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?);
         let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
         let file = connection.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
@@ -73,6 +78,7 @@ impl Live {
         let mut config = config.context("cannot use the kubeconfig")?;
         config.connect_timeout = Some(Duration::from_secs(10));
         config.read_timeout = Some(Duration::from_secs(90));
+        adjust(&mut config);
         let server = config.cluster_url.to_string();
         let client = runtime.block_on(async { Client::try_from(config) }).context("cannot use the kubeconfig")?;
         Ok(Self { client, server, runtime, since: Some(Instant::now()) })
@@ -193,13 +199,6 @@ impl Live {
         let request = Request::new(path).create(&PostParams::default(), object.to_string().into_bytes())?;
         let answer = self.runtime.block_on(self.client.request(request));
         answer.with_context(|| format!("cannot create the {} at {}", text(&object["kind"]), self.server))
-    }
-
-    /// Fails if the API server would refuse this merge patch.
-    pub fn dry_run_patch(&self, path: &str, name: &str, patch: &Value) -> Result<()> {
-        let parameters = PatchParams { dry_run: true, ..PatchParams::default() };
-        let request = Request::new(path).patch(name, &parameters, &Patch::Merge(patch))?;
-        Ok(self.runtime.block_on(self.client.request_text(request)).map(drop)?)
     }
 
     /// Has the API server judge `object` as a create under `path`.

@@ -1,32 +1,21 @@
 //! The settings to judge by.
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    path::Path,
-};
+use std::{ops::Deref, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail};
-use rollout_guard_core::{Manifest, Settings, Store};
 use serde_json::{Value, json};
 
-use super::{
-    input, installed,
-    live::Live,
-    object::{name, text},
-    repository,
-};
+use super::{input, installed, live::Live, object::name, repository};
 
-pub struct Policy {
-    pub settings: Settings,
-    pub written: Value,
-    /// Where they are from, in words.
-    pub origin: String,
-    /// Kubewarden drops its answers.
-    pub only_monitors: bool,
-    /// Tells these settings from any that were in force before them. It changes with each edit of the resource.
-    pub revision: String,
-    /// The selectors of the policy resource, as JSON.
-    binding: String,
+/// A policy that was read from a cluster or from a file.
+pub struct Policy(pub rollout_guard_core::Policy);
+
+impl Deref for Policy {
+    type Target = rollout_guard_core::Policy;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 impl Policy {
@@ -35,13 +24,13 @@ impl Policy {
         if let Some(live) = installed {
             return Self::installed(&installed::enforcing(live)?);
         }
-        let Some(path) = file else { return Self::of(&Value::Null, "the defaults".into()) };
-        Self::of(&read_spec(path)?, path.display().to_string())
+        let Some(path) = file else { return Self::of(&Value::Null, "the defaults") };
+        Self::of(&read_spec(path)?, &path.display().to_string())
     }
 
-    pub fn installed(policy: &Value) -> Result<Self> {
-        let revision = format!("{}.{}", text(&policy["metadata"]["uid"]), policy["metadata"]["generation"]);
-        Ok(Self { revision, ..Self::of(&policy["spec"], format!("ClusterAdmissionPolicy {}", name(policy)))? })
+    pub fn installed(resource: &Value) -> Result<Self> {
+        let policy = rollout_guard_core::Policy::of_resource(resource);
+        policy.map(Self).with_context(|| format!("ClusterAdmissionPolicy {}: invalid settings", name(resource)))
     }
 
     /// The same as [`Self::load`]. What has no namespace selector gets that of the default install.
@@ -52,24 +41,12 @@ impl Policy {
             let expression = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": values});
             spec["namespaceSelector"] = json!({"matchExpressions": [expression]});
         }
-        Self::of(&spec, file.map_or("the defaults".into(), |path| path.display().to_string()))
+        Self::of(&spec, &file.map_or("the defaults".into(), |path| path.display().to_string()))
     }
 
-    fn of(spec: &Value, origin: String) -> Result<Self> {
-        let written = Some(spec["settings"].clone()).filter(|it| !it.is_null()).unwrap_or_else(|| json!({}));
-        let settings =
-            Settings::from_json(&written.to_string()).with_context(|| format!("{origin}: invalid settings"))?;
-        // Kubewarden drops the `matchLabels` of a namespace selector.
-        let namespaces = json!({"matchExpressions": spec["namespaceSelector"]["matchExpressions"]});
-        let binding = json!({"objectSelector": spec["objectSelector"], "namespaceSelector": namespaces});
-        let (only_monitors, binding) = (spec["mode"] == "monitor", binding.to_string());
-        let revision = format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(spec.to_string()));
-        Ok(Self { settings, written, origin, only_monitors, revision, binding })
-    }
-
-    /// Whether the API server would send this Deployment to the policy at all.
-    pub fn sees(&self, manifest: &Manifest, cluster: &Store) -> bool {
-        manifest.is_selected_by(&self.binding, cluster)
+    fn of(spec: &Value, origin: &str) -> Result<Self> {
+        let policy = rollout_guard_core::Policy::of_spec(spec, origin.into());
+        policy.map(Self).with_context(|| format!("{origin}: invalid settings"))
     }
 }
 

@@ -1,33 +1,24 @@
-//! Changes to a live cluster's objects, which only `controller` and `restore` make.
+//! Changes to a live cluster's objects, which only `restore` makes.
 
 use anyhow::{Context, Result};
 use kube::{
     api::{DeleteParams, Patch, PatchParams, Preconditions},
     core::Request,
 };
+use rollout_guard_controller::patch::{self, MANAGER, if_unchanged, merge_patch};
 use rollout_guard_core::json::Edit;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     live::Live,
-    object::{items, name, namespace},
+    object::{items, name, namespace, text},
 };
 
-const MANAGER: &str = "rollout-guard";
-
-/// As a merge patch.
-pub fn patch_of(edits: &[Edit]) -> Value {
-    let mut patch = json!({});
-    for Edit { path, value } in edits {
-        *path.iter().fold(&mut patch, |parent, key| &mut parent[key]) = value.clone().unwrap_or_default();
-    }
-    patch
-}
-
-/// The place of our entry among the object's field managers. The API server would not let the last one go.
-pub fn our_entry(object: &Value) -> Option<usize> {
-    let entries = items(&object["metadata"]["managedFields"]);
-    entries.iter().position(|it| it["manager"] == MANAGER).filter(|_| entries.len() > 1)
+/// The patch that takes our entry out of the object's field managers, if it has one.
+pub fn disowning(object: &Value) -> Option<Value> {
+    let managers =
+        Vec::from_iter(items(&object["metadata"]["managedFields"]).iter().map(|entry| text(&entry["manager"])));
+    patch::disowning(&managers, object["metadata"]["resourceVersion"].as_str())
 }
 
 /// Whether the controller or `restore` has patched the object.
@@ -46,29 +37,19 @@ impl Live {
 
     /// Fails with a conflict if the Deployment has been written since it was read.
     pub fn edit(&self, deployment: &Value, edits: &[Edit]) -> Result<Value> {
-        let mut patch = patch_of(edits);
-        patch["metadata"]["resourceVersion"] = deployment["metadata"]["resourceVersion"].clone();
-        self.patch_deployment(deployment, patch)
+        let version = deployment["metadata"]["resourceVersion"].as_str();
+        self.patch_deployment(deployment, if_unchanged(merge_patch(edits), version))
     }
 
     /// Gives up the fields that an edit set, or the author's next server-side apply would fail with a conflict.
     /// Returns whether there were any.
     pub fn disown(&self, deployment: &Value) -> Result<bool> {
-        let Some(at) = our_entry(deployment) else { return Ok(false) };
-        let patch = json!([
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": deployment["metadata"]["resourceVersion"]},
-            {"op": "remove", "path": format!("/metadata/managedFields/{at}")},
-        ]);
+        let Some(patch) = disowning(deployment) else { return Ok(false) };
         self.patch_deployment(deployment, patch).map(|_| true)
     }
 
     fn patch_deployment(&self, deployment: &Value, patch: Value) -> Result<Value> {
         self.patch(&Self::path("apps/v1", Some(namespace(deployment)), "deployments")?, name(deployment), patch)
-    }
-
-    /// Fails with a conflict if the pod has changed since it was read, as by getting a node.
-    pub fn delete_pod(&self, pod: &Value) -> Result<()> {
-        self.delete_unchanged(&Self::path("v1", Some(namespace(pod)), "pods")?, pod)
     }
 
     /// Fails with a conflict if the object, which is under `path`, has changed since it was read.

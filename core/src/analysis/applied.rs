@@ -3,7 +3,7 @@
 use super::Manifest;
 use crate::{
     finding::shown,
-    history::{Reason, Record, SpreadKey, StrategyNote},
+    history::{Intervention, Reason, Record, SpreadKey, StrategyNote},
     workload::strategy::{Pace, Strategy},
 };
 
@@ -55,8 +55,14 @@ fn strategy(StrategyNote { author, set, reason, before }: StrategyNote) -> Strin
         Reason::Volume => "as a second pod could not mount the volume",
         Reason::NoRoom => "as there was no room for an extra pod",
         Reason::KeepServing => "as the new pods cannot run, so the old ones must keep serving",
-        Reason::Corrected if set == author => return format!("went back to {}, as the rollout had stuck", words(set)),
-        Reason::Corrected => "as the rollout had stuck",
+        Reason::Controller(Intervention::BroughtBack | Intervention::GivenUp) => {
+            return format!("brought the old pods back under {}, as the new ones were broken", words(set));
+        }
+        Reason::Controller(_) if set == author => {
+            return format!("went back to {}, as the rollout had stuck", words(set));
+        }
+        Reason::Controller(Intervention::Trial) => "to see whether a new pod becomes Ready once an old one has stopped",
+        Reason::Controller(Intervention::Corrected | Intervention::Retried) => "as the rollout had stuck",
         Reason::Rescue => {
             let replaced = before.map(|it| format!(" in place of {}", words(it.strategy))).unwrap_or_default();
             return format!("kept {}{replaced}, which someone set to rescue a rollout", words(set));

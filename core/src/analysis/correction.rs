@@ -7,15 +7,18 @@ use crate::{
     cluster::Snapshot,
     facts::{Facts, Lookups, Question, Stage},
     finding::{Rule, counted},
-    history::{ANNOTATION, Derived, Reason, Record, StrategyNote, stamp},
+    history::{ANNOTATION, Derived, Intervention, Reason, Record, StrategyNote, stamp},
     json::Edit,
     planner,
     rules::{
         replicas,
-        scope::{ALLOW_DOWNTIME, Scope},
+        scope::{ALLOW_DOWNTIME, Scope, is_auto},
     },
     settings::{Mode, Settings},
-    workload::{accelerator, requests, strategy::Strategy},
+    workload::{
+        accelerator, requests,
+        strategy::{Pace, Strategy},
+    },
 };
 
 pub(super) const RECORD: &[&str] = &["metadata", "annotations", ANNOTATION];
@@ -25,6 +28,8 @@ pub(super) const RECORD: &[&str] = &["metadata", "annotations", ANNOTATION];
 pub struct Correction {
     /// What it comes to.
     pub action: Action,
+    /// What the Deployment will be at afterwards.
+    pub goal: Goal,
     /// As in `set maxUnavailable: 25%`.
     pub words: String,
     /// Whether it lets the last Ready pod stop.
@@ -33,8 +38,26 @@ pub struct Correction {
     pub edits: Vec<Edit>,
 }
 
+/// The pace or the replica count that a [`Correction`] sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Goal {
+    /// What the new strategy comes to.
+    Pace(Pace),
+    /// The new count.
+    Replicas(i32),
+}
+
+impl Correction {
+    /// The write that sets the replica count, and `record` with it.
+    pub(super) fn scale(action: Action, count: i32, record: Edit) -> Self {
+        let edits = vec![Edit { path: &["spec", "replicas"], value: Some(count.into()) }, record];
+        let words = format!("scale to {}", counted(count, "replica"));
+        Self { action, goal: Goal::Replicas(count), words, is_downtime: false, edits }
+    }
+}
+
 /// The kinds of [`Correction`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Action {
     /// Fewer extra pods, as a quota allows no more.
     LimitSurge,
@@ -42,6 +65,10 @@ pub enum Action {
     TakeBack,
     /// More old pods stop first than the author's strategy allows.
     StopFirst,
+    /// One old pod may stop, to see whether a new one becomes Ready then.
+    Trial,
+    /// The old pods that were stopped may run again.
+    BringBack,
     /// More replicas, for `auto`.
     ScaleUp,
     /// Fewer.
@@ -87,7 +114,12 @@ impl Manifest<'_> {
 
     /// Whether the strategy is the controller's.
     pub fn is_corrected(&self) -> bool {
-        self.note().is_some_and(|it| it.reason == Reason::Corrected)
+        self.intervention().is_some()
+    }
+
+    /// The last thing that the controller did about this rollout.
+    pub fn intervention(&self) -> Option<Intervention> {
+        self.note()?.reason.intervention()
     }
 
     /// Whether the strategy is the policy's or the controller's, and the rollout is theirs to see through.
@@ -96,7 +128,7 @@ impl Manifest<'_> {
     }
 
     /// Paused, or rescued. A rescue that the policy did not see leaves a record of a tighter strategy behind.
-    fn is_held_by_hand(&self) -> bool {
+    pub(super) fn is_held_by_hand(&self) -> bool {
         let is_looser = |it: StrategyNote| self.pace().unavailable > it.set.unavailable(self.0.replicas);
         let claimed = self.0.annotation(ANNOTATION).and_then(Record::parse).and_then(|record| record.strategy);
         self.0.paused || claimed.is_some_and(|it| it.reason == Reason::Rescue || is_looser(it))
@@ -122,17 +154,31 @@ impl Manifest<'_> {
             0 if then.surge < now.surge => Action::LimitSurge,
             _ => return None,
         };
-        let note = StrategyNote { author, set: target, reason: Reason::Corrected, before: None };
+        let has_been_brought_back =
+            matches!(self.intervention(), Some(Intervention::BroughtBack | Intervention::Retried));
+        Some(self.set_strategy(
+            target,
+            action,
+            if has_been_brought_back { Intervention::Retried } else { Intervention::Corrected },
+        ))
+    }
+
+    /// The write that sets `target`, and records it as this `intervention`.
+    pub(super) fn set_strategy(&self, target: Strategy, action: Action, intervention: Intervention) -> Correction {
+        let (workload, pace) = (&self.0, target.pace(self.0.replicas));
+        let note =
+            StrategyNote { author: self.author(), set: target, reason: Reason::Controller(intervention), before: None };
         let mut edits = workload.strategy.edits(target);
         edits.push(self.record(Record { strategy: Some(note), ..Record::of(workload) }));
-        let is_downtime = action == Action::StopFirst && then.unavailable >= workload.replicas.into();
+        let is_downtime = action == Action::StopFirst && pace.unavailable >= workload.replicas.into();
         let cost = if is_downtime { " (downtime until a new pod is Ready)" } else { "" };
-        Some(Correction {
-            action,
-            words: target.describe_edit(workload.strategy.resolved()) + cost,
-            is_downtime,
-            edits,
-        })
+        let words = target.describe_edit(workload.strategy.resolved()) + cost;
+        Correction { action, goal: Goal::Pace(pace), words, is_downtime, edits }
+    }
+
+    /// Whether the count may be `auto`'s, or one that the policy kept for an autoscaler.
+    pub fn has_our_count(&self) -> bool {
+        is_auto(&self.0) || Record::of(&self.0).count.is_some_and(|note| note.kept.is_some())
     }
 
     /// Whether `rollout-guard/replicas: auto` chose its count, and may change it. Zero and a person's own count stay.
@@ -158,11 +204,10 @@ impl Manifest<'_> {
             _ => return None,
         };
         let record = self.record(Record { replicas: Some(Derived { author: 1, set: count }), ..record.clone() });
-        let edits = vec![Edit { path: &["spec", "replicas"], value: Some(count.into()) }, record];
-        Some(Correction { action, words: format!("scale to {}", counted(count, "replica")), is_downtime: false, edits })
+        Some(Correction::scale(action, count, record))
     }
 
-    fn record(&self, record: Record) -> Edit {
+    pub(super) fn record(&self, record: Record) -> Edit {
         Edit { path: RECORD, value: record.text(Some(&stamp(&self.0))).map(Into::into) }
     }
 }

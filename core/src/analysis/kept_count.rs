@@ -1,12 +1,12 @@
 //! What the controller writes when a release has taken away the autoscaler whose count the policy kept.
 
-use super::{Action, Correction, Manifest, correction::RECORD};
+use super::{Action, Correction, Manifest};
 use crate::{
     api::{AUTOSCALER, Autoscaler, FieldManager, time::seconds},
     cluster::Snapshot,
-    finding::{Rule, counted},
-    history::{CountNote, Record, stamp},
-    json::{Edit, value_at},
+    finding::Rule,
+    history::{CountNote, Record},
+    json::value_at,
     rules::scope::Scope,
     settings::{Mode, Settings},
 };
@@ -30,16 +30,7 @@ impl Manifest<'_> {
             return None;
         }
         let record = Record { count: Some(CountNote { kept: None, ..note }), ..record };
-        let edits = vec![
-            Edit { path: &["spec", "replicas"], value: Some(count.into()) },
-            Edit { path: RECORD, value: record.text(Some(&stamp(workload))).map(Into::into) },
-        ];
-        Some(Correction {
-            action: Action::ScaleDown,
-            words: format!("scale to {}", counted(count, "replica")),
-            is_downtime: false,
-            edits,
-        })
+        Some(Correction::scale(Action::ScaleDown, count, self.record(record)))
     }
 
     /// When a manifest last wrote the count. `None` if someone has scaled the Deployment since.

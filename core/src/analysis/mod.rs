@@ -8,13 +8,17 @@ mod forecast;
 mod kept_count;
 mod loss;
 mod manifest;
+mod policy;
+mod recovery;
 mod restoration;
 mod underway;
 mod update;
 
-pub use correction::{Action, Correction, Duty};
+pub use correction::{Action, Correction, Duty, Goal};
 pub use forecast::Forecast;
 pub use loss::Loss;
 pub use manifest::Manifest;
+pub use policy::{POLICY, Policy};
+pub use recovery::{BRING_BACK_AFTER_WRITES, records_a_broken_revision};
 pub use restoration::Removal;
 pub use underway::{Remainder, Underway};

@@ -23,6 +23,7 @@ mod service;
 mod tests;
 pub mod time;
 mod volume;
+mod watched;
 
 pub use admission_policy::*;
 pub use autoscaler::*;
@@ -44,6 +45,7 @@ pub use role::*;
 pub use runtime_class::*;
 pub use service::*;
 pub use volume::*;
+pub use watched::*;
 
 /// Every kind that `cluster.lookups` can name.
 pub const KINDS: [Kind; 19] = [

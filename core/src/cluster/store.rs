@@ -113,6 +113,18 @@ impl Store {
         each.chain(one).flatten().map(|(name, text)| (&**name, &**text))
     }
 
+    /// The names of the objects in a namespace that start with `prefix`.
+    pub fn names_from<'s>(
+        &'s self,
+        kind: Kind,
+        namespace: &str,
+        prefix: &'s str,
+    ) -> impl Iterator<Item = &'s str> + use<'s> {
+        let objects = self.objects.get(kind.name).and_then(|all| all.get(namespace));
+        let names = objects.into_iter().flat_map(|objects| objects.range(prefix.to_owned()..)).map(|(name, _)| &**name);
+        names.take_while(move |name| name.starts_with(prefix))
+    }
+
     /// The JSON of one object.
     pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Option<&str> {
         Some(self.objects.get(kind.name)?.get(namespace)?.get(name)?)
@@ -180,7 +192,7 @@ impl Cluster for Snapshot<'_> {
 fn check(kind: Kind, object: &str) -> Result<(), Unreadable> {
     match kind.name {
         "HorizontalPodAutoscaler" => json::read::<api::Autoscaler>(object).map(drop),
-        "Deployment" => Ok(()),
+        "Deployment" | "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => Ok(()),
         "StatefulSet" => json::read::<api::Deployment>(object).map(drop),
         "Service" => json::read::<api::Service>(object).map(drop),
         "PodDisruptionBudget" => json::read::<api::Budget>(object).map(drop),

@@ -57,7 +57,8 @@ impl Change {
                 && lets_go(new.strategy.resolved()) > stored
                 && !repeats
         };
-        let corrects = |it: &StrategyNote| it.reason == Reason::Corrected && !starts_rollout && old.is_rolling_out();
+        let corrects =
+            |it: &StrategyNote| it.reason.intervention().is_some() && !starts_rollout && old.is_rolling_out();
         match history.vouched.filter(|it| corrects(it) && is_output_over(new, old)).or(note.filter(is_adopted)) {
             Some(note) => Self::Adopted(note),
             None if starts_rollout => Self::Rollout,

@@ -13,7 +13,8 @@ pub use change::Change;
 pub use count::ManifestCount;
 pub use delay::{CONTAINERS, Delay, GRACE};
 pub use record::{
-    ANNOTATION, Additions, CountNote, Derived, Reason, Record, STAMP, Serving, SpreadKey, Standing, StrategyNote,
+    ANNOTATION, Additions, CountNote, Derived, Intervention, Reason, Record, STAMP, Serving, SpreadKey, Standing,
+    StrategyNote,
 };
 pub use template::{CONSTRAINTS, Overlay, Template, TemplateChange, constraints_of, fingerprint, is_among};
 pub use webhook::may_restore;

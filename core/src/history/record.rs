@@ -79,17 +79,42 @@ pub enum Reason {
     KeepServing,
     Rescue,
     /// The controller saw the rollout stick.
-    Corrected,
+    Controller(Intervention),
 }
 
-const REASONS: [(&str, Reason); 7] = [
+/// The last thing that the controller did about the rollout that is under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Intervention {
+    /// It let more old pods stop, or fewer extra pods start.
+    Corrected,
+    /// It let one old pod stop, to see whether a new pod becomes Ready once that has gone.
+    Trial,
+    /// It brought the old pods back, and will go on once the new pods' image, Secrets and ConfigMaps exist.
+    BroughtBack,
+    /// It went on after that, and will not do so a second time.
+    Retried,
+    /// It brought the old pods back, and will stop none for this revision unless a new pod becomes Ready.
+    GivenUp,
+}
+
+impl Reason {
+    pub fn intervention(self) -> Option<Intervention> {
+        if let Self::Controller(intervention) = self { Some(intervention) } else { None }
+    }
+}
+
+const REASONS: [(&str, Reason); 11] = [
     ("surge", Reason::Surge),
     ("accelerator", Reason::Accelerator),
     ("volume", Reason::Volume),
     ("no-room", Reason::NoRoom),
     ("keep-serving", Reason::KeepServing),
     ("rescue", Reason::Rescue),
-    ("corrected", Reason::Corrected),
+    ("corrected", Reason::Controller(Intervention::Corrected)),
+    ("trial", Reason::Controller(Intervention::Trial)),
+    ("brought-back", Reason::Controller(Intervention::BroughtBack)),
+    ("retried", Reason::Controller(Intervention::Retried)),
+    ("given-up", Reason::Controller(Intervention::GivenUp)),
 ];
 
 /// What identifies a constraint among a pod's.

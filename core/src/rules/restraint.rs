@@ -9,12 +9,13 @@ use crate::{
     capacity::{blocker::Blocker, rollout::Horizon},
     finding::{Code, Finding, shown},
     settings::Settings,
-    workload::strategy::Strategy,
+    workload::strategy::{Pace, Strategy},
 };
 
 /// The reason not to replace the author's strategy, which is stuck, with `strategy`, which is not.
 pub(super) fn against(case: &Case, strategy: Strategy) -> Option<Restraint> {
-    let pace = case.author.pace(case.replicas);
+    // Room for one extra pod is enough. A strategy that asks a quota for more is slow, but needs no pod stopped.
+    let pace = Pace { surge: 1, ..case.author.pace(case.replicas) };
     if strategy.unavailable(case.replicas) <= pace.unavailable || case.context.scope.allows_downtime {
         return None;
     }

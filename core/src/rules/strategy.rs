@@ -269,7 +269,7 @@ fn conclude(case: &Case, choice: Choice) -> Decided {
     let stored = context
         .history
         .and_then(|history| history.record.strategy)
-        .filter(|note| note.set != note.author && note.reason != Reason::Corrected);
+        .filter(|note| note.set != note.author && note.reason.intervention().is_none());
     let withdrawn = stored.is_some_and(|note| note.set != strategy && (note.set.never_surges() || strategy == *author));
     let first = if written.has_leftover() && strategy == Strategy::Recreate {
         Some(Finding::change(

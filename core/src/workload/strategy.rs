@@ -68,7 +68,7 @@ pub enum Strategy {
 }
 
 /// What a strategy comes to at one replica count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Pace {
     /// The extra pods that the controller starts.
     pub surge: i64,

@@ -47,7 +47,21 @@ fn its_account_can_change_no_image_and_stop_no_pod() {
         let said = refusal(api.patch(path, &patch));
         assert!(said.contains(words), "{patch}: {said}");
     }
-    assert!(refusal(api.send("DELETE", &pod, None)).contains("that has no node"));
+    assert!(refusal(api.send("DELETE", &pod, None)).contains("that is not Ready"));
+    let whole_set = format!("{}?dryRun=All", set.trim_end_matches("/status"));
+    let other_image = with_pod(&json!({}), json!({"containers": [{"name": "app", "image": "other"}]}));
+    for (path, patch, words) in [
+        (&whole_set, other_image, "only the strategy"),
+        (&whole_set, replicas(1), "may only raise"),
+        (&whole_set, replicas(3), "not past that of the Deployment"),
+        (&whole_set, annotated("deployment.kubernetes.io/desired-replicas", "9".into()), "that steers"),
+        (&format!("{pod}/status"), json!({"status": {"phase": "Failed"}}), "only the strategy"),
+        (&format!("{pod}/status"), json!({"metadata": {"labels": {"app": "other"}}}), "that steers"),
+        (&format!("{pod}/status"), json!({"status": {"nominatedNodeName": "other"}}), "that has none"),
+    ] {
+        let said = refusal(api.patch(path, &patch));
+        assert!(said.contains(words), "{patch}: {said}");
+    }
     assert!(refusal(api.get("/api/v1/secrets")).contains("forbidden"));
     api.patch(&deployment, &with_strategy(&annotated("rollout-guard/applied", "{}".into()), rolling(0, 1))).unwrap();
     api.patch(&set, &json!({"status": {"conditions": [{"type": "ReplicaFailure", "status": "True"}]}})).unwrap();
@@ -84,4 +98,36 @@ fn a_correction_passes_where_a_webhook_stamps_every_write() {
     bench.event("Corrected");
     assert_eq!(bench.events("CorrectionFailed"), [""; 0]);
     assert!(bench.stored()["metadata"]["labels"]["stamp"].is_string());
+}
+
+#[test]
+fn its_account_can_create_no_pod_that_runs() {
+    let stage = shared_stage();
+    let bench = Bench::new(&stage.plane, &[], 1, json!({}));
+    let api = Api::from_kubeconfig(&stage.plane.controller_kubeconfig().unwrap()).unwrap();
+    let variable = |optional: bool| {
+        let source =
+            json!({"configMapKeyRef": {"name": "rollout-guard-never-starts", "key": "none", "optional": optional}});
+        json!([{"name": "V", "valueFrom": source}])
+    };
+    let probe = json!({"name": "app", "image": "app:1", "command": ["/dev/null/never-starts"], "env": variable(false)});
+    let create = |container: Value, spec: Value| {
+        let metadata = json!({"name": "probe", "annotations": {"rollout-guard/probe-of": "app"}});
+        let spec = merged(json!({"containers": [merged(probe.clone(), container)]}), spec);
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        api.send("POST", &format!("/api/v1/namespaces/{}/pods?dryRun=All", bench.0.name), Some(&pod))
+    };
+    create(json!({}), json!({})).unwrap();
+    for (container, spec) in [
+        (json!({"command": ["sh"]}), json!({})),
+        (json!({"command": null}), json!({})),
+        (json!({"env": null}), json!({})),
+        (json!({"env": variable(true)}), json!({})),
+        (json!({}), json!({"initContainers": [{"name": "init", "image": "app:1"}]})),
+        (json!({}), json!({"volumes": [{"name": "root", "hostPath": {"path": "/"}}]})),
+        (json!({}), json!({"hostNetwork": true})),
+    ] {
+        let refusal = create(container.clone(), spec.clone()).unwrap_err().to_string();
+        assert!(refusal.contains("only a probe pod"), "{container} {spec}: {refusal}");
+    }
 }

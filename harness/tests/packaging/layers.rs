@@ -6,7 +6,7 @@ use harness::project;
 
 const CORE: &str = "finding pattern json api known predicates settings workload history capacity cluster facts rules \
                     planner analysis";
-const COMMAND: &str = "terminal shell source edit analysis output controller arguments commands";
+const COMMAND: &str = "terminal shell source edit analysis output arguments commands";
 
 /// The first name of each path that starts with `root`, such as `a` and `c` of `root{a::{b}, c}`.
 fn used(source: &str, root: &str) -> Vec<String> {

@@ -1,13 +1,14 @@
 //! Takes the policy's changes out of one Deployment.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use rollout_guard_controller::patch::merge_patch;
 use rollout_guard_core::{Forecast, Manifest, Removal, Settings, Snapshot, Store, json::Edit};
 use serde_json::Value;
 
 use crate::source::{
     live::Live,
     object::{name, namespace},
-    write::{our_entry, patch_of},
+    write::disowning,
 };
 
 /// The Deployment controller writes the status at any time, which makes a write fail.
@@ -35,7 +36,7 @@ pub struct Report {
 /// An interrupted run may have left nothing but the command's own field manager.
 pub fn needs_restoring(stored: &Value, removal: Removal) -> bool {
     let has_record = stored["metadata"]["annotations"]["rollout-guard/applied"].is_string();
-    our_entry(stored).is_some() || (has_record && !is_restored(stored, removal))
+    disowning(stored).is_some() || (has_record && !is_restored(stored, removal))
 }
 
 fn is_restored(stored: &Value, removal: Removal) -> bool {
@@ -59,7 +60,7 @@ impl Restorer<'_> {
         }
 
         let mut edited = stored.clone();
-        json_patch::merge(&mut edited, &patch_of(&edits));
+        json_patch::merge(&mut edited, &merge_patch(&edits));
         let json = edited.to_string();
         let after = read(&json)?;
         lines.extend(self.describe(&before, &after, &edits));

@@ -27,7 +27,7 @@ pub fn run(arguments: &Restore) -> Result<Status> {
     scope.map(|name| live.require_namespace(name)).transpose()?;
     let (mut store, hidden) = cluster::live(&live, cluster::room_kinds().filter(|_| !found.is_empty()), scope)?;
     hidden.into_iter().for_each(|kind| store.hide(kind));
-    let settings = Policy::load(None, None)?.settings;
+    let settings = Policy::load(None, None)?.0.settings;
     let restorer = Restorer { live: &live, store: &store, settings: &settings, removal, dry_run: arguments.dry_run };
 
     let (mut restored, mut stuck) = (0, 0);

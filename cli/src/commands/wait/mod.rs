@@ -64,7 +64,7 @@ pub fn run(arguments: &Wait) -> Result<Status> {
         outcome: waiter.outcome(),
         seconds: start.elapsed().as_secs(),
         deployments: waiter.targets.into_iter().map(|it| it.waited).collect(),
-        settings: waiter.policy.origin,
+        settings: waiter.policy.0.origin,
         unseen: Vec::from_iter(waiter.unseen),
     };
     terminal::print(|out| match arguments.diagnosing.format {

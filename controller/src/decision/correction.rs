@@ -1,0 +1,71 @@
+//! Corrects the strategy of a rollout whose new pods are held back.
+
+use rollout_guard_core::Action;
+use rollout_guard_diagnosis::{Delay, Diagnosis, DueCorrection};
+
+use super::{
+    decider::{Decider, SETTLE, seconds},
+    outcome::Topic,
+};
+
+impl Decider<'_> {
+    /// Makes the diagnosis's correction once the verdict `is_settled` and its delay is over.
+    pub(super) fn correct_strategy(&mut self, diagnosis: &Diagnosis, is_settled: bool) {
+        let Some(DueCorrection { correction, delay }) = self.permitted_correction(diagnosis, is_settled) else {
+            return;
+        };
+        let state = self.state;
+        let delay = if state.room_to_come.is_some() { Delay::ForRoom } else { delay };
+        let wait = seconds(delay.seconds(state.settings.patience(), state.rollout));
+        let left = wait.saturating_sub(self.time_without_progress());
+        self.decision.will_correct = self.may_write();
+        if state.room_to_come.is_some() && !left.is_zero() {
+            // A rollout that waits its turn is not stuck. No change of its own will tell when that turn has come.
+            self.memory.stuck = None;
+            self.decision.requeue_within(SETTLE);
+        }
+        if !is_settled {
+            return;
+        }
+
+        let cause = diagnosis.words();
+        if !left.is_zero() {
+            self.decision.requeue_within(left);
+            if self.may_write() {
+                let reason = state.room_to_come.as_ref().unwrap_or(&cause);
+                let message = format!(
+                    "will {} in {} s unless it moves on: {reason}",
+                    correction.words,
+                    left.as_secs_f64().ceil()
+                );
+                self.publish(Topic::RolloutWaiting, message);
+            }
+        } else if !self.may_write() {
+            self.publish(
+                Topic::CorrectionWithheld(correction.goal),
+                format!("would {} because {cause}", correction.words),
+            );
+        } else {
+            if correction.is_downtime {
+                self.hold_room_of_last_pod();
+            }
+            self.correct(correction, &cause);
+        }
+    }
+
+    /// For a rollout that the controller has inherited, it only takes the policy's own tightening back.
+    fn permitted_correction(&mut self, diagnosis: &Diagnosis, is_settled: bool) -> Option<DueCorrection> {
+        let due = diagnosis.correction.clone()?;
+        if due.correction.action == Action::TakeBack || !self.is_inherited() {
+            return Some(due);
+        }
+        let take_back = self.state.manifest.take_back();
+        if take_back.is_none() && is_settled {
+            let excuse =
+                "the rollout had stalled before today's settings were enforced, so only the next one is corrected";
+            let message = format!("would {}, but {excuse}: {}", due.correction.words, diagnosis.words());
+            self.publish(Topic::CorrectionWithheld(due.correction.goal), message);
+        }
+        take_back.map(|correction| DueCorrection { correction, ..due })
+    }
+}

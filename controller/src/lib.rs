@@ -1,0 +1,86 @@
+//! Watches rollouts, and corrects those that stick.
+//!
+//! Watches fill a cache (`watches`, `cache`), and kube-rs's `Controller` calls `reconcile` for each Deployment that a
+//! change bears on. A reconcile has three steps. `observe` reads the cache and diagnoses the rollout, the pure
+//! `decision` says what to do, and `write` and `events` do it. Only the replica that holds the `lease` writes.
+//!
+//! What the controller has done about a rollout stands in the Deployment's `rollout-guard/applied` record. All else
+//! that it remembers is timers, so it can be killed at any moment.
+
+mod key;
+pub mod patch;
+pub mod watch;
+
+mod decision;
+
+mod cache;
+mod sync;
+
+mod neighbours;
+mod observe;
+
+mod outcomes;
+mod refusal;
+
+mod context;
+
+mod events;
+mod write;
+
+mod lease;
+mod metrics;
+mod reconcile;
+mod watches;
+
+#[cfg(test)]
+mod tests;
+
+use std::{net::TcpListener, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures_util::{StreamExt, future, stream};
+use kube::{
+    Client,
+    runtime::{Controller, controller::Config, reflector::store::Writer},
+};
+use rollout_guard_core::{DEPLOYMENT, Policy};
+use tracing::info;
+
+use context::{Context, Role};
+
+/// The API server ends each watch sooner than this, so the client must allow a connection to be quiet for this long.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(watches::TIMEOUT_SECONDS as u64 + 10);
+/// How many Deployments are reconciled at once.
+const CONCURRENCY: u16 = 4;
+
+/// Where the settings come from.
+pub struct SettingsSource {
+    /// The name of the ClusterAdmissionPolicy to follow.
+    pub installed: Option<String>,
+    /// The settings for while there is no such policy. Without these too, the controller does nothing.
+    pub otherwise: Option<Policy>,
+}
+
+/// Runs the controller until `shutdown` completes. It serves its metrics and health endpoints on `listener`.
+pub async fn run(client: Client, settings: SettingsSource, listener: TcpListener, shutdown: impl Future) -> Result<()> {
+    let writer = Writer::new(watch::resource(DEPLOYMENT));
+    let (context, mut queue) = Context::new(client, &writer);
+    let context = Arc::new(context);
+    watches::follow_settings(&context, settings);
+    watches::fill_cache(&context);
+    let deployments = watches::reflect_deployments(&context, writer);
+    metrics::serve(&context, listener)?;
+
+    let controller = Controller::for_stream_with(deployments, context.deployments.clone(), watch::resource(DEPLOYMENT))
+        .with_config(Config::default().concurrency(CONCURRENCY))
+        .reconcile_on(stream::poll_fn(move |waker| queue.poll_recv(waker)))
+        .run(reconcile::reconcile, reconcile::error_policy, Arc::clone(&context));
+    tokio::spawn(controller.for_each(|_| future::ready(())));
+
+    let mut candidate = lease::Candidate::new(&context);
+    future::select(Box::pin(candidate.campaign()), Box::pin(shutdown)).await;
+    context.set_role(Role::Standby);
+    candidate.resign().await;
+    info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! When a rollout that lacks room is corrected, and when it is only reported.
+
+use rollout_guard_core::POD;
+
+use super::scene::{Doing::*, *};
+
+/// Each pod takes more than half a node, and the first new one has no room.
+fn full(replicas: usize, nodes: usize) -> Scene {
+    let scene = Scene::new(replicas as i64, json!({"cpu": "5"}), nodes).old(replicas, Serving).new_pod(Lacking("cpu"));
+    scene.ours(rolling("25%", 0), "surge")
+}
+
+fn on_the_only_gpu() -> Scene {
+    Scene::new(1, json!({"nvidia.com/gpu": "1"}), 1).old(1, Serving).new_pod(Lacking("nvidia.com/gpu"))
+}
+
+fn job_on(node: &str) -> Value {
+    let container = json!({"name": "job", "resources": {"requests": {"cpu": "5"}}});
+    json!({"metadata": {"name": "job"}, "spec": {"nodeName": node, "restartPolicy": "Never", "containers": [container]}})
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_proven_lack_of_room_is_corrected_at_once_and_no_further_than_it_must_be() {
+    let downtime = "1: set strategy Recreate (downtime until a new pod is Ready) as corrected";
+    check(400, [
+        ("the author's strategy is enough", full(4, 4), &["1: RolloutStuck", "1: set maxUnavailable: 25% as corrected"]),
+        ("it is not", full(3, 3), &["1: RolloutStuck", "1: set maxSurge: 0, maxUnavailable: 1 as corrected"]),
+        ("the only GPU", on_the_only_gpu(), &["1: RolloutStuck", "1: nominate app-new-1 for n0", downtime]),
+        ("the last pod lacks CPU", full(1, 1), &["1: RolloutStuck"]),
+        ("paused", full(3, 3).patched(json!({"spec": {"paused": true}})), &[]),
+        ("skipped", full(3, 3).annotated("rollout-guard/skip", "surge"), &[]),
+        ("rescued by hand", full(3, 3).ours(rolling(2, 0), "rescue"), &["1: RolloutStuck"]),
+        ("it may only report", full(3, 3).enforcing_since(None), &["1: RolloutStuck", "1: CorrectionWithheld"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn room_that_may_come_is_waited_for_except_to_take_our_own_tightening_back() {
+    let joining = json!({"metadata": {"creationTimestamp": time(0)}, "status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let stop_first = "300: set maxSurge: 0, maxUnavailable: 1 as corrected";
+    check(400, [
+        ("a Job holds a node", full(3, 4).with(POD, job_on("n3")), &["1: RolloutStuck", "1: RolloutWaiting", stop_first]),
+        ("only our tightening is in the way", full(4, 5).with(POD, job_on("n4")), &["1: RolloutStuck", "1: set maxUnavailable: 25% as corrected"]),
+        ("the last pod waits for good", full(1, 2).with(POD, job_on("n1")), &["1: RolloutStuck"]),
+        ("a node is joining", full(4, 5).node(4, joining), &["1: RolloutWaiting", "300: RolloutStuck", "300: set maxUnavailable: 25% as corrected"]),
+    ]);
+}
+
+#[test]
+fn a_rollout_that_had_stalled_before_enforcing_began_gets_no_pod_stopped() {
+    let inherited = |scene: Scene| scene.enforcing_since(Some(time(10))).run(10, 400);
+    assert_eq!(inherited(on_the_only_gpu()), ["10: RolloutStuck", "10: CorrectionWithheld"]);
+    assert_eq!(inherited(full(4, 4)), ["10: RolloutStuck", "10: set maxUnavailable: 25% as corrected"]);
+    let allowed = inherited(full(3, 3).annotated("rollout-guard/allow-downtime", "true"));
+    assert_eq!(allowed, ["10: RolloutStuck", "10: set maxSurge: 0, maxUnavailable: 1 as corrected"]);
+}
+
+#[test]
+fn the_room_of_a_pod_that_our_strategy_stops_is_held_for_the_new_pod() {
+    let stopping = Scene::new(3, json!({"cpu": "5"}), 3).old(2, Serving).old(1, Terminating).new_pod(Lacking("cpu"));
+    assert_eq!(stopping.clone().ours(rolling(0, 1), "corrected").run(0, 5), ["0: nominate app-new-3 for n2"]);
+    assert_eq!(stopping.authors(rolling(0, 1)).run(0, 5), [""; 0]);
+}
+
+#[test]
+fn an_event_says_that_a_stuck_rollout_has_recovered() {
+    let memory = &mut Default::default();
+    assert_eq!(full(1, 1).run_with(memory, 0, 5), ["1: RolloutStuck"]);
+    let finished = Scene::new(1, json!({}), 1).new_pod(Serving).progressing("NewReplicaSetAvailable", 6);
+    assert_eq!(finished.run_with(memory, 6, 400), ["6: RolloutRecovered"]);
+    assert_eq!(finished.run(6, 400), [""; 0]);
+}
+
+#[test]
+fn a_release_that_dies_soon_after_finishing_is_reported() {
+    let finished = || Scene::new(1, json!({}), 1).progressing("NewReplicaSetAvailable", 0);
+    let memory = &mut Default::default();
+    assert_eq!(finished().new_pod(crashing()).run_with(memory, 20, 400), ["20: RolloutStuck"]);
+    assert_eq!(memory.stuck.map(|cause| cause.name()), Some("crash-loop"));
+    assert_eq!(finished().new_pod(Serving).run_with(memory, 401, 500), ["461: RolloutRecovered"]);
+    assert_eq!(finished().new_pod(crashing()).run(301, 400), [""; 0], "that is no longer the release's doing");
+    assert_eq!(finished().new_pod(Lacking("cpu")).run(20, 400), [""; 0], "nor is a lack of room");
+}

@@ -1,0 +1,4 @@
+//! Tables of what the controller decides. Each case fills the cache, and runs the reconcile's pure steps over time.
+
+mod corrections;
+mod scene;

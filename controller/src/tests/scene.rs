@@ -1,0 +1,292 @@
+//! A cluster in the cache, with one Deployment in the middle of a rollout from revision `old` to revision `new`.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use rollout_guard_core::{EVENT, Kind, NODE, POD, Policy, REPLICA_SET};
+pub use serde_json::{Value, json};
+
+use crate::{
+    cache::{self, Cache},
+    decision::{Decision, Memory, Write},
+    key::Key,
+    neighbours::Neighbours,
+    observe::View,
+};
+
+/// When the rollout last made progress. The controller has been enforcing for an hour by then.
+const START: i64 = 1_800_000_000;
+
+pub fn time(seconds: i64) -> Timestamp {
+    Timestamp::from_second(START + seconds).unwrap()
+}
+
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+pub fn rolling(surge: impl Into<Value>, unavailable: impl Into<Value>) -> Value {
+    json!({"maxSurge": surge.into(), "maxUnavailable": unavailable.into()})
+}
+
+/// What a pod is doing.
+#[derive(Clone)]
+pub enum Doing {
+    Serving,
+    Terminating,
+    /// The scheduler lacks this resource for it.
+    Lacking(&'static str),
+    /// Its container has this status.
+    Failing(Value),
+}
+
+pub fn waiting(reason: &str, message: &str) -> Doing {
+    Doing::Failing(json!({"state": {"waiting": {"reason": reason, "message": message}}}))
+}
+
+pub fn pulling_in_vain() -> Doing {
+    waiting("ErrImagePull", "rpc error: code = NotFound desc = failed to resolve reference \"app:2\": app:2: not found")
+}
+
+pub fn crashing() -> Doing {
+    let ended = json!({"terminated": {"exitCode": 1, "reason": "Error"}});
+    Doing::Failing(json!({"restartCount": 3, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended}))
+}
+
+pub fn loading() -> Doing {
+    Doing::Failing(json!({"started": true, "state": {"running": {"startedAt": time(0)}}}))
+}
+
+#[derive(Clone)]
+pub struct Scene {
+    deployment: Value,
+    nodes: Vec<Value>,
+    /// The revision of each pod, and what it is doing. Each has a node to itself, unless it lacks room.
+    pods: Vec<(&'static str, Doing)>,
+    others: Vec<(Kind, Value)>,
+    enforcing_since: Option<Timestamp>,
+}
+
+impl Scene {
+    /// Each of `nodes` has 8 CPUs and one GPU. The strategy is the default one, and there are no pods yet.
+    pub fn new(replicas: i64, requests: Value, nodes: usize) -> Self {
+        let container = json!({"name": "app", "image": "app:2", "resources": {"requests": requests}});
+        let template = json!({"metadata": {"labels": {"app": "app"}}, "spec": {"schedulerName": "default-scheduler", "containers": [container]}});
+        let progressing =
+            json!({"type": "Progressing", "status": "True", "reason": "ReplicaSetUpdated", "lastUpdateTime": time(0)});
+        let deployment = json!({
+            "metadata": {"name": "app", "namespace": "team", "uid": "1", "generation": 2, "annotations": {"deployment.kubernetes.io/revision": "2"}},
+            "spec": {
+                "replicas": replicas,
+                "progressDeadlineSeconds": 600,
+                "selector": {"matchLabels": {"app": "app"}},
+                "strategy": {"type": "RollingUpdate", "rollingUpdate": rolling("25%", "25%")},
+                "template": template,
+            },
+            "status": {"observedGeneration": 2, "conditions": [progressing]},
+        });
+        let node = |number| {
+            let status = json!({"allocatable": {"cpu": "8", "pods": "110", "nvidia.com/gpu": "1"}, "conditions": [{"type": "Ready", "status": "True"}]});
+            json!({"metadata": {"name": format!("n{number}"), "creationTimestamp": time(-9999)}, "status": status})
+        };
+        let nodes = (0..nodes).map(node).collect();
+        Self { deployment, nodes, pods: Vec::new(), others: Vec::new(), enforcing_since: Some(time(-3600)) }
+    }
+
+    pub fn old(self, count: usize, doing: Doing) -> Self {
+        self.pods("old", count, doing)
+    }
+
+    pub fn new_pod(self, doing: Doing) -> Self {
+        self.pods("new", 1, doing)
+    }
+
+    fn pods(mut self, revision: &'static str, count: usize, doing: Doing) -> Self {
+        self.pods.extend(std::iter::repeat_n((revision, doing), count));
+        self
+    }
+
+    /// The strategy is `set`, which the record says is ours for `reason`, in place of the default one.
+    pub fn ours(self, set: Value, reason: &str) -> Self {
+        let note = json!({"author": rolling("25%", "25%"), "set": set, "reason": reason});
+        self.authors(set).annotated("rollout-guard/applied", &json!({"version": 1, "strategy": note}).to_string())
+    }
+
+    pub fn authors(mut self, strategy: Value) -> Self {
+        self.deployment["spec"]["strategy"] = match strategy == "Recreate" {
+            true => json!({"type": "Recreate"}),
+            false => json!({"type": "RollingUpdate", "rollingUpdate": strategy}),
+        };
+        self
+    }
+
+    pub fn annotated(self, key: &str, value: &str) -> Self {
+        self.patched(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    pub fn patched(self, patch: Value) -> Self {
+        Self { deployment: merged(self.deployment, patch), ..self }
+    }
+
+    pub fn container(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self.deployment["spec"]["template"]["spec"]["containers"][0], &patch);
+        self
+    }
+
+    /// The reason of the `Progressing` condition, and when it was set.
+    pub fn progressing(self, reason: &str, at: i64) -> Self {
+        self.patched(json!({"status": {"conditions": [{"type": "Progressing", "status": "True", "reason": reason, "lastUpdateTime": time(at)}]}}))
+    }
+
+    pub fn node(mut self, number: usize, patch: Value) -> Self {
+        json_patch::merge(&mut self.nodes[number], &patch);
+        self
+    }
+
+    pub fn with(mut self, kind: Kind, object: Value) -> Self {
+        self.others.push((kind, merged(object, json!({"metadata": {"namespace": "team"}}))));
+        self
+    }
+
+    /// With an Event about the pod of that name.
+    pub fn event(self, pod: &str, reason: &str, message: &str, at: i64) -> Self {
+        let about = json!({"kind": "Pod", "name": pod});
+        self.with(EVENT, json!({"metadata": {"name": reason}, "involvedObject": about, "reason": reason, "message": message, "lastTimestamp": time(at)}))
+    }
+
+    pub fn enforcing_since(self, enforcing_since: Option<Timestamp>) -> Self {
+        Self { enforcing_since, ..self }
+    }
+
+    /// Runs a reconcile every second. Gives each write and Event that is new, as `SECOND: WHAT`, until `last`.
+    /// The cluster does not react, so the first correction ends the run.
+    pub fn run(&self, first: i64, last: i64) -> Vec<String> {
+        self.run_with(&mut Memory::default(), first, last)
+    }
+
+    pub fn run_with(&self, memory: &mut Memory, first: i64, last: i64) -> Vec<String> {
+        let (cache, json) = (self.cache(), self.stored().to_string());
+        let policy = &Policy::of_spec(&Value::Null, String::new()).unwrap();
+        let view =
+            View { policy, cache: &cache, neighbours: &Neighbours::default(), enforcing_since: self.enforcing_since };
+        let (mut log, mut seen) = (Vec::new(), Vec::new());
+        for second in first..=last {
+            let (decision, _) = view.judge(&Key::new("team", "app"), &json, memory, time(second)).unwrap();
+            assert!(memory.stuck.is_none() || decision.requeue.is_some_and(|wait| wait <= Duration::from_secs(30)));
+            for what in describe(&decision) {
+                if !seen.contains(&what) {
+                    log.push(format!("{second}: {what}"));
+                    seen.push(what);
+                }
+            }
+            if decision.writes.iter().any(|write| matches!(write, Write::Correct { .. })) {
+                break;
+            }
+        }
+        log
+    }
+
+    fn count(&self, is_counted: impl Fn(&str, &Doing) -> bool) -> usize {
+        self.pods
+            .iter()
+            .filter(|(revision, doing)| !matches!(doing, Doing::Terminating) && is_counted(revision, doing))
+            .count()
+    }
+
+    fn stored(&self) -> Value {
+        let serving = self.count(|_, doing| matches!(doing, Doing::Serving));
+        let (all, updated) = (self.count(|_, _| true), self.count(|revision, _| revision == "new"));
+        let counts = json!({"replicas": all, "updatedReplicas": updated, "readyReplicas": serving, "availableReplicas": serving});
+        merged(self.deployment.clone(), json!({"status": counts}))
+    }
+
+    fn template(&self, revision: &str) -> Value {
+        let mut template = self.deployment["spec"]["template"].clone();
+        template["metadata"]["labels"]["pod-template-hash"] = revision.into();
+        if revision == "old" {
+            template["spec"]["containers"][0]["image"] = "app:1".into();
+        }
+        template
+    }
+
+    fn replica_set(&self, revision: &str, number: &str) -> Value {
+        let desired = self.deployment["spec"]["replicas"].to_string();
+        let annotations =
+            json!({"deployment.kubernetes.io/revision": number, "deployment.kubernetes.io/desired-replicas": desired});
+        let owner = json!({"kind": "Deployment", "name": "app", "uid": "1", "controller": true});
+        let spec = json!({"replicas": self.count(|of, _| of == revision), "selector": self.deployment["spec"]["selector"], "template": self.template(revision)});
+        json!({"metadata": {"name": format!("app-{revision}"), "namespace": "team", "annotations": annotations, "ownerReferences": [owner]}, "spec": spec})
+    }
+
+    fn pod(&self, number: usize, node: usize) -> Value {
+        let (revision, doing) = &self.pods[number];
+        let condition =
+            |kind: &str, status: &str| json!({"type": kind, "status": status, "lastTransitionTime": time(0)});
+        let patch = match doing {
+            Doing::Serving => json!({"status": {"phase": "Running", "conditions": [condition("Ready", "True")]}}),
+            Doing::Terminating => json!({"metadata": {"deletionTimestamp": time(30)}, "status": {"phase": "Running"}}),
+            Doing::Lacking(resource) => {
+                let message = format!("0/{0} nodes are available: {0} Insufficient {resource}.", self.nodes.len());
+                let refusal =
+                    merged(condition("PodScheduled", "False"), json!({"reason": "Unschedulable", "message": message}));
+                json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refusal]}})
+            }
+            Doing::Failing(status) => {
+                let has_run = status["state"]["running"].is_object() || status["lastState"].is_object();
+                json!({"status": {
+                    "phase": if has_run { "Running" } else { "Pending" },
+                    "conditions": [condition("PodScheduled", "True"), condition("Ready", "False")],
+                    "containerStatuses": [merged(json!({"name": "app", "ready": false, "restartCount": 0}), status.clone())],
+                }})
+            }
+        };
+        let owner = json!({"kind": "ReplicaSet", "name": format!("app-{revision}"), "controller": true});
+        let name = format!("app-{revision}-{number}");
+        let metadata = json!({"name": name, "namespace": "team", "uid": name, "creationTimestamp": time(0), "ownerReferences": [owner]});
+        let placed = json!({"metadata": metadata, "spec": {"nodeName": format!("n{node}")}});
+        merged(merged(self.template(revision), placed), patch)
+    }
+
+    fn cache(&self) -> Cache {
+        let mut cache = Cache::default();
+        cache::kinds().for_each(|kind| cache.retain(kind, |_, _| true));
+        let node_of = |number| {
+            self.pods[..number].iter().filter(|(_, doing)| !matches!(doing, Doing::Lacking(_))).count()
+                % self.nodes.len()
+        };
+        let nodes = self.nodes.iter().map(|node| (NODE, node.clone()));
+        let sets =
+            [("old", "1"), ("new", "2")].map(|(revision, number)| (REPLICA_SET, self.replica_set(revision, number)));
+        let pods = (0..self.pods.len()).map(|number| (POD, self.pod(number, node_of(number))));
+        for (kind, object) in nodes.chain(sets).chain(pods).chain(self.others.iter().cloned()) {
+            cache.apply(kind, &serde_json::from_str(&object.to_string()).unwrap());
+        }
+        cache
+    }
+}
+
+fn describe(decision: &Decision) -> Vec<String> {
+    let writes = decision.writes.iter().map(|write| match write {
+        Write::Correct { correction, .. } => {
+            let record: Value =
+                correction.edits.last().unwrap().value.as_ref().unwrap().as_str().unwrap().parse().unwrap();
+            format!("{} as {}", correction.words, record["strategy"]["reason"].as_str().unwrap())
+        }
+        Write::Disown(_) => "disown".into(),
+        Write::RetryReplicaSet(set) => format!("retry {}", set.name),
+        Write::ScaleReplicaSet { set, replicas } => format!("scale {} to {replicas}", set.name),
+        Write::Nominate { pod, node } => format!("nominate {} for {node}", pod.name),
+        Write::DeletePod { pod, .. } => format!("delete {}", pod.name),
+        Write::CreateProbe { pod, .. } => format!("create {}", pod.metadata.name.as_ref().unwrap()),
+    });
+    decision.notices.iter().map(|notice| notice.topic.reason().to_owned()).chain(writes).collect()
+}
+
+/// Runs each scene from the moment of its last progress for `seconds`, and compares all that the controller does.
+#[track_caller]
+pub fn check<const N: usize>(seconds: i64, cases: [(&str, Scene, &[&str]); N]) {
+    for (name, scene, expected) in cases {
+        assert_eq!(scene.run(0, seconds), expected, "{name}");
+    }
+}
