@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::{
     cache::Cache,
-    decision::{Authority, CountChange, Decision, Memory, State, decide, probation},
+    decision::{Authority, CountChange, Decision, Memory, State, decide, probation, probe_name},
     key::Key,
     neighbours::{Neighbour, Neighbours},
     patch,
@@ -78,7 +78,7 @@ impl View<'_> {
             count_change: self.enforcing_since.and_then(|_| self.count_change(manifest, now)),
             room_to_come: diagnosis
                 .and_then(|diagnosis| self.room_to_come(key, manifest, diagnosis, &memory.usable_nodes, now)),
-            probe: None,
+            probe: rollout.new_pods.iter().find_map(|pod| self.cache.pod(&Key::new(&key.namespace, &probe_name(pod)))),
         };
         let decision = decide(&state, memory, now);
         let neighbour = diagnosis.map(|diagnosis| Neighbour::of(rollout, manifest, diagnosis, decision.will_correct));

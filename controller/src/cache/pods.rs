@@ -19,7 +19,7 @@ use rollout_guard_diagnosis::{
 use serde::Deserialize;
 
 use super::{Cache, MANAGED_FIELDS, replica_sets::ReplicaSets};
-use crate::{key::Key, watch::Object};
+use crate::{decision::PROBE_OF, key::Key, watch::Object};
 
 /// A pod's name starts with at least this much of its ReplicaSet's name.
 const SHARED_PREFIX: usize = 57;
@@ -68,6 +68,9 @@ fn is_ready(pod: &Object) -> bool {
 
 /// The Deployment that the pod's ReplicaSet is named after, or that it is the probe of.
 pub fn deployment_of(pod: &Object) -> Option<Key> {
+    if let Some(deployment) = pod.field::<String>(&["metadata", "annotations", PROBE_OF]) {
+        return Some(Key::new(pod.namespace(), &deployment));
+    }
     let owners: Vec<OwnerReference> = pod.field(&["metadata", "ownerReferences"])?;
     let set = owners.iter().find(|owner| owner.kind == "ReplicaSet")?;
     let (deployment, _hash) = set.name.rsplit_once('-')?;

@@ -6,9 +6,12 @@ mod timers;
 
 mod decider;
 
+mod bring_back;
 mod correction;
 mod count;
 mod nudge;
+mod probe;
+mod trial;
 
 use std::time::Duration;
 
@@ -21,6 +24,7 @@ use decider::{Decider, SETTLE, seconds};
 pub use memory::Memory;
 use memory::Report;
 pub use outcome::{Decision, Notice, Topic, Write};
+pub use probe::{PROBE_OF, name_for as probe_name};
 
 /// A rollout that stands still is looked at less and less often, down to once in this long.
 const SLOWEST: Duration = Duration::from_secs(30);
@@ -90,8 +94,16 @@ impl Decider<'_> {
         let is_settled = verdict_age >= SETTLE;
         self.memory.stuck = diagnosis.is_stuck().then(|| diagnosis.code());
 
-        self.correct_strategy(diagnosis, is_settled);
-        if is_settled && self.memory.stuck.is_some_and(|cause| cause != Code::Paused) {
+        if self.keep_old_version_serving(diagnosis) {
+            return;
+        }
+        let is_correcting = self.bring_back_if_broken(diagnosis) || self.try_authors_strategy(diagnosis);
+        if !is_correcting {
+            self.correct_strategy(diagnosis, is_settled);
+        }
+        if is_settled && self.memory.stuck.is_some_and(|cause| cause != Code::Paused)
+            || (is_correcting && diagnosis.is_stuck())
+        {
             self.report_stuck(diagnosis, diagnosis.words());
         }
         if self.decision.writes.is_empty() && self.may_write() && self.state.manifest.is_in_our_hands() {

@@ -1,4 +1,5 @@
 //! Tables of what the controller decides. Each case fills the cache, and runs the reconcile's pure steps over time.
 
 mod corrections;
+mod recovery;
 mod scene;

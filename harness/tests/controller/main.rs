@@ -9,7 +9,9 @@ mod last_pod;
 mod limits;
 mod monitoring;
 mod placement;
+mod recovery;
 mod restore;
+mod room;
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 

@@ -4,6 +4,7 @@
 
 mod controller;
 mod devices;
+mod recovery;
 mod room;
 mod shutdown;
 mod support;
@@ -34,6 +35,11 @@ fn main() -> Result<()> {
     }
     // The longest come first.
     let trials = trials![
+        recovery::a_release_that_only_crashes_gets_its_old_pod_back_after_one_trial => &[PolicyAndController],
+        recovery::a_mistyped_tag_is_undone_and_the_rollout_goes_on_once_it_is_pushed => &[PolicyAndController],
+        recovery::a_missing_secret_gets_all_three_old_pods_back_until_it_exists => &[PolicyAndController],
+        recovery::four_replicas_that_share_four_seats_finish_by_their_authors_strategy => &[PolicyAndController],
+        recovery::a_version_that_may_have_written_is_undone_only_on_request => &[PolicyAndController],
         controller::a_rollout_that_stalled_before_the_install_is_only_reported => &[PolicyAndController],
         controller::the_other_replica_takes_over_when_the_leaders_node_dies => &[PolicyAndController],
         devices::a_host_port_release_stops_no_pod_while_a_node_is_drained => BOTH,
