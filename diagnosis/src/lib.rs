@@ -9,6 +9,7 @@ pub mod messages;
 pub mod objects;
 
 mod cluster;
+mod duration;
 mod rollout;
 
 mod cause;
@@ -25,6 +26,7 @@ pub use cause::{Cause, Code, Ending, Fault, FaultKind, Lingering, NeededStrategy
 pub use cluster::{Cluster, EVENT_REASONS, Inventory, NodeState, PodEvent, Readiness};
 pub use diagnose::diagnose;
 pub use diagnosis::{Delay, Diagnosis, DueCorrection, Outlook, Room, StoppingOldPods};
+pub use duration::duration;
 pub use faults::{container_fault, probe_allowance};
 pub use question::Question;
 pub use rollout::{Clock, FailedCreate, PodCounts, Rollout};

@@ -9,5 +9,4 @@ pub mod rbac;
 pub mod remedy;
 pub mod report;
 pub mod severity;
-pub mod steady;
 pub mod wait;

@@ -3,19 +3,20 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::Deployment;
+use rollout_guard_diagnosis::objects::DeploymentExt;
 
 use super::Status;
 use crate::{
     analysis::explain::{
-        diagnosis::Context,
+        Context,
         explanation::{Report, State},
         releases,
     },
     arguments::{Explain, PlainFormat},
     output,
     source::policy::Policy,
-    source::{live::Live, object::is_name, rollout, rollouts::Source},
+    source::{live::Live, object::is_name, rollouts::Source},
     terminal,
 };
 
@@ -33,12 +34,12 @@ pub fn run(arguments: &Explain) -> Result<Status> {
         source.live().filter(|_| arguments.diagnosing.installed),
         arguments.diagnosing.settings.as_deref(),
     )?;
-    let is_left_out = |deployment: &Value| name.is_none() && rollout::is_finished(deployment);
+    let is_left_out = |deployment: &Deployment| name.is_none() && deployment.is_finished();
     let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
     let context = Context { source: &source, policy: &policy, connection: &connection };
     let mut deployments = releases::explain_all(&source.rollouts(wanted)?, context)?;
-    deployments.sort_by_key(|it| it.state != State::Stuck);
-    let is_stuck = deployments.iter().any(|it| it.state == State::Stuck);
+    deployments.sort_by_key(|explanation| explanation.state != State::Stuck);
+    let is_stuck = deployments.iter().any(|explanation| explanation.state == State::Stuck);
     let finished = name.is_none().then_some(finished.len());
     let report = Report { version: 1, deployments, finished, settings: policy.0.origin, unseen: source.unseen() };
     terminal::print(|out| match arguments.diagnosing.format {

@@ -8,6 +8,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 
 use rollout_guard_core::counted;
+use rollout_guard_diagnosis::{PodCounts, duration};
 
 use crate::{
     analysis::{
@@ -15,7 +16,6 @@ use crate::{
         wait::report::{self as wait, Outcome, Waited},
     },
     shell::comment,
-    source::rollout::Pods,
     terminal::plain,
 };
 
@@ -138,7 +138,7 @@ impl Page {
         self.lines.push(String::new());
     }
 
-    fn way(&mut self, title: &str, way: &Way, Pods { replicas, ready, .. }: &Pods) {
+    fn way(&mut self, title: &str, way: &Way, PodCounts { replicas, ready, .. }: &PodCounts) {
         let cost = match way.fewest_ready {
             Some(fewest) if fewest >= *ready.min(replicas) => "; no Ready pod is lost".into(),
             Some(0) => "; that is an outage until a new pod is Ready".into(),
@@ -155,18 +155,9 @@ impl Page {
     }
 }
 
-fn pods(&Pods { replicas, ready, old, new, old_ready, new_ready }: &Pods) -> String {
+fn pods(&PodCounts { replicas, ready, old, new, old_ready, new_ready }: &PodCounts) -> String {
     let of = |ready: Option<i64>, all: i64| ready.map_or(all.to_string(), |ready| format!("{ready} of {all}"));
     format!("{ready} of {replicas} pods Ready: {} old, {} new", of(old_ready, old), of(new_ready, new))
-}
-
-fn duration(seconds: i64) -> String {
-    match seconds {
-        ..120 => format!("{seconds} s"),
-        120..7200 => format!("{} min", seconds / 60),
-        7200..172_800 => format!("{} h", seconds / 3600),
-        _ => format!("{} days", seconds / 86400),
-    }
 }
 
 fn table(nodes: &[Node]) -> Vec<String> {

@@ -1,50 +1,36 @@
-//! The Events of a [`Source`].
+//! A cluster's Events, by the name of the object that each is about.
 
-use anyhow::Result;
-use serde_json::Value;
+use std::collections::BTreeMap;
 
-use super::{
-    cluster::EVENT,
-    live::Filter,
-    object::{latest_time, name, namespace, text},
-    rollouts::{ByName, Source},
-};
+use k8s_openapi::api::core::v1::Event;
+use rollout_guard_diagnosis::{PodEvent, objects::text};
 
-impl Source {
-    /// The Events about one object, the oldest first.
-    pub fn events(&self, about: &Value) -> Result<Vec<Value>> {
-        let (place, wanted) = (namespace(about), name(about));
-        match self.events.borrow().contains_key(place) {
-            true => self.with_all_events(place, |all| all.get(wanted).cloned().unwrap_or_default()),
-            false => {
-                let fields = format!("involvedObject.name={wanted}");
-                Ok(self.read_events(place, Some(&fields))?.remove(wanted).unwrap_or_default())
-            }
+/// When the Event last happened, in seconds since 1970.
+pub fn last_seen(event: &Event) -> i64 {
+    PodEvent::from(event).last_seen
+}
+
+/// Some Events of one namespace.
+pub struct Events(BTreeMap<String, Vec<Event>>);
+
+impl Events {
+    pub fn new(mut events: Vec<Event>) -> Self {
+        events.sort_by_cached_key(last_seen);
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for event in events {
+            by_name.entry(text(&event.involved_object.name).to_owned()).or_default().push(event);
         }
+        Self(by_name)
     }
 
-    /// Those about each pod that a ReplicaSet has or had.
-    pub fn events_of_pods(&self, set: &Value) -> Result<Vec<Vec<Value>>> {
-        let start = format!("{}-", name(set));
-        self.events.borrow_mut().entry(namespace(set).into()).or_default();
-        self.with_all_events(namespace(set), |all| {
-            all.range(start.clone()..).take_while(|(pod, _)| pod.starts_with(&start)).map(|it| it.1.clone()).collect()
-        })
+    /// The Events about the object of that name, the oldest first.
+    pub fn about(&self, name: &str) -> Vec<Event> {
+        self.0.get(name).cloned().unwrap_or_default()
     }
 
-    fn with_all_events<T: Default>(&self, place: &str, pick: impl FnOnce(&ByName) -> T) -> Result<T> {
-        let known = self.events.borrow();
-        let Some(cell) = known.get(place) else { return Ok(T::default()) };
-        let unread = cell.get().is_none().then(|| self.read_events(place, None)).transpose()?;
-        Ok(pick(cell.get_or_init(|| unread.unwrap_or_default())))
-    }
-
-    fn read_events(&self, place: &str, fields: Option<&str>) -> Result<ByName> {
-        let mut all = ByName::new();
-        self.each(EVENT, place, Filter { fields, labels: None }, &mut |it| {
-            all.entry(text(&it["involvedObject"]["name"]).into()).or_default().push(it.clone());
-        })?;
-        all.values_mut().for_each(|events| events.sort_by_cached_key(latest_time));
-        Ok(all)
+    /// The same for each object whose name begins with `prefix`.
+    pub fn about_each(&self, prefix: &str) -> Vec<Vec<Event>> {
+        let matching = self.0.range(prefix.to_owned()..).take_while(|(name, _)| name.starts_with(prefix));
+        matching.map(|(_, events)| events.clone()).collect()
     }
 }

@@ -8,19 +8,22 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Client, Config,
     api::{GetParams, ListParams, LogParams, PostParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::Request,
 };
-use serde::Deserialize;
+use rollout_guard_core::Kind;
+use rollout_guard_diagnosis::objects::ObjectExt;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::{
     connection::Connection,
-    object::{is_name, name, namespace, text},
+    object::{is_name, text, typed},
 };
 use crate::terminal::say;
 
@@ -120,16 +123,21 @@ impl Live {
         self.get_with(path, name, true)
     }
 
-    /// Whether there is one. Only its metadata is read.
+    /// The object of that kind and name as one of k8s-openapi's types, if there is one.
+    pub fn get_typed<K: DeserializeOwned>(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Result<Option<K>> {
+        self.get(&Self::path(kind.api_version, namespace, kind.plural)?, name)?.as_ref().map(typed).transpose()
+    }
+
+    /// Whether there is an object of that name under `path`. Only its metadata is read.
     pub fn exists(&self, path: &str, name: &str) -> Result<bool> {
         Ok(self.get_with(path, name, false)?.is_some())
     }
 
     /// The end of a container's log: of its last run, if it waits for the next.
-    pub fn log(&self, pod: &Value, container: &str, lines: i64) -> Result<String> {
+    pub fn log(&self, pod: &Pod, container: &str, lines: i64) -> Result<String> {
         let (container, limit_bytes) = (Some(container.into()), Some(MOST_LOG));
         let parameters = LogParams { container, tail_lines: Some(lines), limit_bytes, ..LogParams::default() };
-        let request = Request::new(Self::path("v1", Some(namespace(pod)), "pods")?).logs(name(pod), &parameters)?;
+        let request = Request::new(Self::path("v1", Some(pod.namespace_name()), "pods")?).logs(pod.name(), &parameters)?;
         self.runtime.block_on(async {
             let reply = tokio::time::timeout(LOG_PATIENCE, self.client.send(request.map(Into::into))).await??;
             ensure!(reply.status().is_success(), "{}", reply.status());
@@ -180,6 +188,14 @@ impl Live {
         let mut found = Vec::new();
         self.list_matching(&Self::path(api_version, namespace, plural)?, plural, filter, &mut |it| found.push(it))?;
         Ok(found)
+    }
+
+    /// All the objects of a kind that match `filter`, as one of k8s-openapi's types.
+    pub fn all_typed<K: DeserializeOwned>(&self, kind: Kind, namespace: Option<&str>, filter: Filter) -> Result<Vec<K>> {
+        let mut found = Vec::new();
+        let path = Self::path(kind.api_version, namespace, kind.plural)?;
+        self.list_matching(&path, kind.plural, filter, &mut |object| found.push(typed(&object)))?;
+        found.into_iter().collect()
     }
 
     /// How many objects of a core kind there are.

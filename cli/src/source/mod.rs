@@ -3,7 +3,8 @@
 pub mod cluster;
 pub mod companions;
 pub mod connection;
-mod events;
+mod diagnosing;
+pub mod events;
 pub mod input;
 pub mod installed;
 pub mod live;
@@ -11,7 +12,6 @@ pub mod object;
 pub mod policy;
 pub mod release;
 pub mod repository;
-pub mod rollout;
 pub mod rollouts;
 pub mod watch;
 pub mod write;

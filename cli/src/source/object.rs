@@ -1,7 +1,14 @@
 //! Fields of a cluster's objects. One that is missing, or of another type, is empty.
 
+use anyhow::{Context, Result};
 use k8s_openapi::jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+/// The object as one of k8s-openapi's types.
+pub fn typed<K: DeserializeOwned>(object: &Value) -> Result<K> {
+    K::deserialize(object).with_context(|| format!("cannot read {}/{}", namespace(object), name(object)))
+}
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()

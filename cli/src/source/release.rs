@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use rollout_guard_core::Quantity;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{connection::Connection, input::Source, repository};
 
@@ -56,10 +57,14 @@ impl Release<'_> {
     }
 }
 
-/// The ReplicaSet that was made of a rendered Deployment: it has all of that template, and the least besides.
-pub fn set_of<'s>(rendered: &Value, sets: impl Iterator<Item = &'s Value>) -> Option<&'s Value> {
-    let matching = sets.filter(|set| holds(&set["spec"]["template"], &rendered["spec"]["template"]));
-    matching.min_by_key(|set| size(&set["spec"]["template"]))
+/// Which of the stored `templates` was made of a rendered Deployment: it has all of that template, and the least besides.
+pub fn made_of<'t, T>(
+    rendered: &Value,
+    templates: impl Iterator<Item = (T, &'t PodTemplateSpec)>,
+) -> Option<T> {
+    let stored = templates.map(|(owner, template)| (owner, json!(template)));
+    let matching = stored.filter(|(_, template)| holds(template, &rendered["spec"]["template"]));
+    matching.min_by_key(|(_, template)| size(template)).map(|(owner, _)| owner)
 }
 
 /// The API server adds defaults, drops what is empty, and rewrites quantities.

@@ -4,89 +4,107 @@ use std::{
     cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    rc::Rc,
     sync::Arc,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::jiff::Timestamp;
-use parking_lot::{RwLock, RwLockReadGuard};
-use rollout_guard_core::{DEPLOYMENT, Kind, NODE, POD, Store};
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, ReplicaSet},
+        core::v1::{Event, Node, Pod},
+    },
+    jiff::Timestamp,
+};
+use rollout_guard_core::{DEPLOYMENT, Kind, NODE, POD, SERVICE, Store};
+use rollout_guard_diagnosis::{Clock, NodeState, Rollout, objects::ObjectExt};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    cluster::{self, REPLICA_SET, SNAPSHOT, WEBHOOK_CONFIGURATIONS},
+    cluster::{self, EVENT, REPLICA_SET, SNAPSHOT, WEBHOOK_CONFIGURATIONS},
+    events::Events,
     live::{Filter, Live},
-    object::{controller, items, latest_time, name, namespace, text},
-    rollout::{Clock, Rollout},
+    object::{items, latest_time, name, namespace, text, typed},
 };
 
-/// Objects, by the name of their owner or of what they are about.
-pub type ByName = BTreeMap<String, Vec<Value>>;
+/// Objects, by the name of the owner that controls them.
+type ByOwner<K> = BTreeMap<String, Vec<Arc<K>>>;
 
+/// One reading of a cluster. What it has read once, it does not read again.
 pub struct Source {
     origin: Origin,
-    /// `None` for all.
+    /// `None` for all namespaces.
     namespace: Option<String>,
-    /// What room depends on. It can be large, and most causes do not need it.
-    surroundings: OnceCell<Arc<RwLock<Surroundings>>>,
-    /// The Events of each namespace that several rollouts were read from, once they are needed.
-    pub(super) events: RefCell<BTreeMap<String, OnceCell<ByName>>>,
+    surroundings: OnceCell<Surroundings>,
+    /// The namespaces whose Events are listed whole, as many of their objects are asked about, once they have been.
+    events: RefCell<BTreeMap<String, Option<Rc<Events>>>>,
+    nodes: RefCell<BTreeMap<String, Option<NodeState>>>,
     unseen: RefCell<BTreeSet<String>>,
 }
 
 enum Origin {
     Live(Box<Live>),
-    /// By kind and namespace; with the latest time that any object mentions.
-    Saved(BTreeMap<(String, String), Vec<Value>>, i64),
+    Saved {
+        /// By kind and namespace. A kind that has no entry was not saved.
+        objects: BTreeMap<(String, String), Vec<Value>>,
+        /// The latest time that any object mentions.
+        latest: i64,
+    },
 }
 
-#[derive(Default)]
+/// What room depends on. It can be large, and most causes do not need it.
 pub struct Surroundings {
-    pub cluster: Store,
+    pub store: Store,
     /// The kinds that decide most about room, and of which some objects are not known.
     pub lacks: Vec<&'static str>,
 }
 
 impl Source {
-    /// `namespace` is `None` for all.
-    pub fn of_live(live: Live, namespace: Option<String>) -> Self {
+    fn new(origin: Origin, namespace: Option<String>) -> Self {
         Self {
-            origin: Origin::Live(Box::new(live)),
+            origin,
             namespace,
             surroundings: OnceCell::new(),
             events: RefCell::default(),
+            nodes: RefCell::default(),
             unseen: RefCell::default(),
         }
     }
 
-    pub fn of_watched(live: Live, surroundings: &Arc<RwLock<Surroundings>>) -> Self {
-        Self { surroundings: Arc::clone(surroundings).into(), ..Self::of_live(live, None) }
+    /// `namespace` is `None` for all.
+    pub fn of_live(live: Live, namespace: Option<String>) -> Self {
+        Self::new(Origin::Live(Box::new(live)), namespace)
     }
 
+    /// `wanted` is the namespace, or `None` for all.
     pub fn of_files(files: &[PathBuf], wanted: Option<String>) -> Result<Self> {
-        let (mut latest, mut objects) = (0, BTreeMap::<_, Vec<_>>::new());
-        let cluster = cluster::saved(files, &mut |_, object| {
+        let mut latest = 0;
+        let mut objects = BTreeMap::<_, Vec<_>>::new();
+        let mut nodes = BTreeMap::new();
+        let store = cluster::saved(files, &mut |_, object| {
             latest = latest.max(latest_time(object));
             let kind = text(&object["kind"]);
-            for listed in items(&object["listed"]).iter().filter(|_| kind == SNAPSHOT) {
-                objects.entry((text(listed).to_owned(), String::new())).or_default();
-            }
-            let is_in_scope = wanted.as_deref().is_none_or(|it| it == namespace(object));
-            if WEBHOOK_CONFIGURATIONS.iter().any(|configuration| configuration.name == kind) {
+            let is_one_of = |kinds: &[Kind]| kinds.iter().any(|kind| kind.has(object));
+            let is_in_scope = wanted.as_deref().is_none_or(|wanted| wanted == namespace(object));
+            if kind == SNAPSHOT {
+                for listed in items(&object["listed"]) {
+                    objects.entry((text(listed).to_owned(), String::new())).or_default();
+                }
+            } else if NODE.has(object) {
+                nodes.insert(name(object).to_owned(), typed::<Node>(object).ok().as_ref().map(NodeState::from));
+            } else if is_one_of(&WEBHOOK_CONFIGURATIONS) {
                 objects.entry((kind.to_owned(), String::new())).or_default().push(object.clone());
-            } else if is_in_scope && ["Deployment", "ReplicaSet", "Pod", "Event", "Service"].contains(&kind) {
+            } else if is_in_scope && is_one_of(&[DEPLOYMENT, REPLICA_SET, POD, EVENT, SERVICE]) {
                 objects.entry((kind.to_owned(), namespace(object).to_owned())).or_default().push(object.clone());
             }
         })?;
-        let lacks = Vec::from_iter([NODE, POD].into_iter().filter(|kind| !cluster.knows(kind)).map(|it| it.plural));
-        let unseen = RefCell::new(lacks.iter().map(|it| (*it).to_owned()).collect());
-        let surroundings = Arc::new(RwLock::new(Surroundings { cluster, lacks })).into();
+        let lacks = Vec::from_iter([NODE, POD].into_iter().filter(|kind| !store.knows(kind)).map(|kind| kind.plural));
         Ok(Self {
-            origin: Origin::Saved(objects, latest),
-            namespace: wanted,
-            surroundings,
-            events: RefCell::default(),
-            unseen,
+            unseen: RefCell::new(lacks.iter().map(|plural| (*plural).to_owned()).collect()),
+            surroundings: Surroundings { store, lacks }.into(),
+            nodes: nodes.into(),
+            ..Self::new(Origin::Saved { objects, latest }, wanted)
         })
     }
 
@@ -94,22 +112,21 @@ impl Source {
         if let Origin::Live(live) = &self.origin { Some(live) } else { None }
     }
 
-    /// The one named `wanted`, or all. That there is no such name or namespace is an error.
-    pub fn deployments(&self, wanted: Option<&str>) -> Result<Vec<Value>> {
+    /// The Deployment named `wanted`, or all. It is an error if there is no such name or namespace.
+    pub fn deployments(&self, wanted: Option<&str>) -> Result<Vec<Deployment>> {
         let scope = self.namespace.as_deref();
-        let found: Vec<Value> = match (&self.origin, wanted) {
-            (Origin::Live(live), Some(wanted)) => {
-                Vec::from_iter(live.get(&Live::path("apps/v1", scope, "deployments")?, wanted)?)
-            }
-            (Origin::Live(live), None) => live.all("apps/v1", scope, "deployments", Filter::default())?,
-            (Origin::Saved(objects, _), _) => {
-                let all = objects.iter().filter(|((kind, _), _)| kind == "Deployment").flat_map(|(_, list)| list);
-                all.filter(|it| wanted.is_none_or(|wanted| name(it) == wanted)).cloned().collect()
+        let found: Vec<Deployment> = match (&self.origin, wanted) {
+            (Origin::Live(live), Some(wanted)) => Vec::from_iter(live.get_typed(DEPLOYMENT, scope, wanted)?),
+            (Origin::Live(live), None) => live.all_typed(DEPLOYMENT, scope, Filter::default())?,
+            (Origin::Saved { objects, .. }, _) => {
+                let all = objects.iter().filter(|((kind, _), _)| kind == DEPLOYMENT.name).flat_map(|(_, list)| list);
+                let named = all.filter(|object| wanted.is_none_or(|wanted| name(object) == wanted));
+                named.map(typed).collect::<Result<_>>()?
             }
         };
         if found.is_empty() {
             self.live().zip(scope).map(|(live, scope)| live.require_namespace(scope)).transpose()?;
-            let place = scope.map(|it| format!(" in namespace {it:?}")).unwrap_or_default();
+            let place = scope.map(|scope| format!(" in namespace {scope:?}")).unwrap_or_default();
             match wanted {
                 Some(wanted) => bail!("there is no Deployment {wanted:?}{place}"),
                 None => ensure!(
@@ -121,118 +138,155 @@ impl Source {
         Ok(found)
     }
 
-    /// Those of one namespace.
-    pub fn neighbours(&self, place: &str) -> Result<Vec<Value>> {
-        let mut all = Vec::new();
-        self.each(DEPLOYMENT, place, Filter::default(), &mut |it| all.push(it.clone()))?;
-        Ok(all)
-    }
-
-    pub fn rollout(&self, deployment: Value) -> Result<Rollout> {
-        self.of_one_namespace(&[deployment])?.pop().context("it has no rollout")
-    }
-
-    /// With two lists for each namespace, however many it has. Those that lack room are read again once the nodes and
-    /// other pods have been, which adds up only if they have stood still.
-    pub fn rollouts(&self, mut deployments: Vec<Value>) -> Result<Vec<Rollout>> {
-        deployments.sort_by(|a, b| namespace(a).cmp(namespace(b)));
+    /// Makes two lists for each namespace, however many Deployments it has. If a rollout lacks room, they are made
+    /// again after the nodes and the other pods have been read, which adds up only if the rollout has stood still.
+    pub fn rollouts(&self, deployments: Vec<Deployment>) -> Result<Vec<Rollout>> {
+        let mut deployments = Vec::from_iter(deployments.into_iter().map(Arc::new));
+        deployments.sort_by(|one, other| one.namespace_name().cmp(other.namespace_name()));
         let read = || -> Result<Vec<Rollout>> {
-            let groups = deployments.chunk_by(|a, b| namespace(a) == namespace(b)).map(|it| self.of_one_namespace(it));
-            Ok(groups.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+            let mut rollouts = Vec::new();
+            for neighbours in deployments.chunk_by(|one, other| one.namespace_name() == other.namespace_name()) {
+                rollouts.extend(self.rollouts_of_one_namespace(neighbours)?);
+            }
+            Ok(rollouts)
         };
         let mut rollouts = read()?;
-        if self.live().is_some() && self.surroundings.get().is_none() && rollouts.iter().any(Rollout::may_lack_room) {
-            drop(self.surroundings()?);
-            rollouts.iter_mut().zip(read()?).for_each(|(it, again)| it.has_moved = it.places() != again.places());
+        if self.surroundings.get().is_none() && rollouts.iter().any(Rollout::may_lack_room) {
+            self.surroundings()?;
+            for (rollout, again) in rollouts.iter_mut().zip(read()?) {
+                rollout.has_moved = rollout.places() != again.places();
+            }
         }
         Ok(rollouts)
     }
 
-    fn of_one_namespace(&self, deployments: &[Value]) -> Result<Vec<Rollout>> {
+    fn rollouts_of_one_namespace(&self, deployments: &[Arc<Deployment>]) -> Result<Vec<Rollout>> {
         let clock = match &self.origin {
-            Origin::Saved(_, latest) => Clock { now: *latest, is_exact: false },
+            Origin::Saved { latest, .. } => Clock { now: *latest, is_exact: false },
             Origin::Live(_) => Clock { now: Timestamp::now().as_second(), is_exact: true },
         };
         let [first, others @ ..] = deployments else { return Ok(Vec::new()) };
-        let labels = first["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-        let labels = labels.map(|(key, value)| format!("{key}={}", text(value))).collect::<Vec<_>>().join(",");
-        let (place, filter) = (namespace(first), Filter { labels: others.is_empty().then_some(&labels), fields: None });
+        let place = first.namespace_name();
+        let selector = first.spec.iter().flat_map(|spec| &spec.selector.match_labels).flatten();
+        let selector = Vec::from_iter(selector.map(|(key, value)| format!("{key}={value}"))).join(",");
+        let filter = Filter { labels: others.is_empty().then_some(&selector), fields: None };
         if !others.is_empty() {
             self.events.borrow_mut().entry(place.into()).or_default();
         }
-        let owned = |kind, owner_kind: &str, owners: &mut dyn Iterator<Item = &Value>| -> Result<Option<ByName>> {
-            let uids: BTreeMap<_, _> = owners.map(|it| (name(it), &it["metadata"]["uid"])).collect();
-            let is_wanted = |it: &&Value| it["kind"] == owner_kind && uids.get(text(&it["name"])) == Some(&&it["uid"]);
-            let mut found = ByName::new();
-            let is_seen = self.each(kind, place, filter, &mut |object| {
-                if let Some(owner) = controller(object).filter(is_wanted) {
-                    found.entry(text(&owner["name"]).into()).or_default().push(object.clone());
-                }
-            })?;
-            Ok(is_seen.then_some(found))
-        };
-        let sets = owned(REPLICA_SET, DEPLOYMENT.name, &mut deployments.iter())?;
-        let pods = owned(POD, REPLICA_SET.name, &mut sets.iter().flat_map(ByName::values).flatten())?;
-        let (mut pods, mut sets) = (pods.filter(|_| sets.is_some()), sets.unwrap_or_default());
-        let rollout = |deployment: &Value| {
-            let sets = sets.remove(name(deployment)).unwrap_or_default();
-            let pods = pods.as_mut().map(|all| sets.iter().filter_map(|set| all.remove(name(set))).flatten().collect());
-            Rollout::new(deployment.clone(), sets, pods, clock)
+        let sets = self.list::<ReplicaSet>(REPLICA_SET, place, filter)?.map(|sets| by_owner(sets, deployments));
+        let pods = self.list::<Pod>(POD, place, filter)?;
+        let mut pods = pods.zip(sets.as_ref()).map(|(pods, sets)| by_owner(pods, sets.values().flatten()));
+        let mut sets = sets.unwrap_or_default();
+        let rollout = |deployment: &Arc<Deployment>| {
+            let sets = sets.remove(deployment.name()).unwrap_or_default();
+            let pods = pods.as_mut().map(|all| sets.iter().filter_map(|set| all.remove(set.name())).flatten().collect());
+            Rollout::new(Arc::clone(deployment), sets, pods, clock)
         };
         Ok(deployments.iter().map(rollout).collect())
     }
 
-    /// `place` is empty for a cluster-scoped kind. Returns whether the kind can be seen. A saved cluster heeds no filter.
-    pub fn each(&self, kind: Kind, place: &str, filter: Filter, see: &mut dyn FnMut(&Value)) -> Result<bool> {
+    /// The objects of a kind in one namespace, or `None` if the kind cannot be seen.
+    pub fn list<K: DeserializeOwned>(&self, kind: Kind, namespace: &str, filter: Filter) -> Result<Option<Vec<K>>> {
+        let mut objects = Vec::new();
+        let is_seen = self.each(kind, namespace, filter, &mut |object| objects.push(typed(object)))?;
+        is_seen.then(|| objects.into_iter().collect()).transpose()
+    }
+
+    /// Returns whether the kind can be seen. `namespace` is empty for a cluster-scoped kind. A saved cluster heeds no filter.
+    pub fn each(&self, kind: Kind, namespace: &str, filter: Filter, see: &mut dyn FnMut(&Value)) -> Result<bool> {
         let is_seen = match &self.origin {
             Origin::Live(live) => {
-                let path = Live::path(kind.api_version, Some(place).filter(|place| !place.is_empty()), kind.plural)?;
-                Live::if_allowed(live.list_matching(&path, kind.plural, filter, &mut |it| see(&it)))?.is_some()
+                let path = Live::path(kind.api_version, Some(namespace).filter(|name| !name.is_empty()), kind.plural)?;
+                Live::if_allowed(live.list_matching(&path, kind.plural, filter, &mut |object| see(&object)))?.is_some()
             }
-            Origin::Saved(objects, _) => {
-                objects.get(&(kind.name.into(), place.into())).into_iter().flatten().for_each(see);
-                objects.range((kind.name.into(), String::new())..).next().is_some_and(|((it, _), _)| it == kind.name)
+            Origin::Saved { objects, .. } => {
+                objects.get(&(kind.name.into(), namespace.into())).into_iter().flatten().for_each(see);
+                let first = objects.range((kind.name.into(), String::new())..).next();
+                first.is_some_and(|((saved, _), _)| saved == kind.name)
             }
         };
-        self.note_unseen(kind.plural, !is_seen);
+        if !is_seen {
+            self.note_unseen(kind.plural);
+        }
         Ok(is_seen)
     }
 
-    pub fn note_unseen(&self, what: &str, is_unseen: bool) {
-        self.unseen.borrow_mut().extend(is_unseen.then(|| what.into()));
+    /// The Events about one object, the oldest first.
+    pub fn events_about(&self, object: &impl ObjectExt) -> Result<Vec<Event>> {
+        let namespace = object.namespace_name();
+        if self.events.borrow().contains_key(namespace) {
+            return Ok(self.all_events(namespace)?.about(object.name()));
+        }
+        let filter = Filter { fields: Some(&format!("involvedObject.name={}", object.name())), labels: None };
+        Ok(Events::new(self.list(EVENT, namespace, filter)?.unwrap_or_default()).about(object.name()))
     }
 
-    pub fn surroundings(&self) -> Result<RwLockReadGuard<'_, Surroundings>> {
-        let live = match (self.surroundings.get(), self.live()) {
-            (Some(known), _) => return Ok(known.read()),
-            (None, Some(live)) => live,
-            (None, None) => bail!("the saved cluster was not read"),
-        };
-        let (cluster, hidden) = cluster::live(live, cluster::room_kinds(), self.namespace.as_deref())?;
-        let elsewhere = |kind| if cluster.knows(kind) { " of other namespaces" } else { "" };
-        self.unseen.borrow_mut().extend(hidden.iter().map(|kind| format!("{}{}", kind.plural, elsewhere(kind))));
-        let lacks = hidden.iter().filter(|kind| [NODE, POD].contains(kind)).map(|it| it.plural).collect();
-        Ok(self.surroundings.get_or_init(|| Arc::new(Surroundings { cluster, lacks }.into())).read())
+    /// The Events about each pod that a ReplicaSet has or had.
+    pub fn events_of_pods(&self, set: &ReplicaSet) -> Result<Vec<Vec<Event>>> {
+        Ok(self.all_events(set.namespace_name())?.about_each(&format!("{}-", set.name())))
     }
 
-    /// Runs `ask` as if these pods, each a namespace and a name, had gone.
-    pub fn without<T>(&self, pods: &[(String, String)], ask: impl FnOnce() -> T) -> T {
-        let Some(shared) = self.surroundings.get() else { return ask() };
-        let take = |(place, name): &(String, String)| {
-            let store = &mut shared.write().cluster;
-            let json = store.object(POD, place, name)?.to_owned();
-            store.delete(POD, place, name);
-            let mut pod: Value = json.parse().ok()?;
-            pod["metadata"]["name"] = name.as_str().into();
-            Some(pod.to_string())
-        };
-        let (taken, answer) = (Vec::from_iter(pods.iter().filter_map(take)), ask());
-        taken.iter().for_each(|pod| drop(shared.write().cluster.apply(POD, pod)));
-        answer
+    fn all_events(&self, namespace: &str) -> Result<Rc<Events>> {
+        if let Some(Some(events)) = self.events.borrow().get(namespace) {
+            return Ok(Rc::clone(events));
+        }
+        let events = Rc::new(Events::new(self.list(EVENT, namespace, Filter::default())?.unwrap_or_default()));
+        self.events.borrow_mut().insert(namespace.into(), Some(Rc::clone(&events)));
+        Ok(events)
+    }
+
+    /// `None` if the node does not exist or may not be read.
+    pub fn node_state(&self, name: &str) -> Result<Option<NodeState>> {
+        if let Some(known) = self.nodes.borrow().get(name) {
+            return Ok(known.clone());
+        }
+        let Some(live) = self.live() else { return Ok(None) };
+        let node = Live::if_allowed(live.get_typed::<Node>(NODE, None, name))?;
+        if node.is_none() {
+            self.note_unseen(NODE.plural);
+        }
+        let state = node.flatten().as_ref().map(NodeState::from);
+        self.nodes.borrow_mut().insert(name.into(), state.clone());
+        Ok(state)
+    }
+
+    pub fn surroundings(&self) -> Result<&Surroundings> {
+        if let Some(known) = self.surroundings.get() {
+            return Ok(known);
+        }
+        let live = self.live().context("the saved cluster was not read")?;
+        let (store, hidden) = cluster::live(live, cluster::room_kinds(), self.namespace.as_deref())?;
+        for kind in &hidden {
+            let elsewhere = if store.knows(kind) { " of other namespaces" } else { "" };
+            self.note_unseen(&format!("{}{elsewhere}", kind.plural));
+        }
+        let lacks = hidden.iter().filter(|kind| [NODE, POD].contains(kind)).map(|kind| kind.plural).collect();
+        Ok(self.surroundings.get_or_init(|| Surroundings { store, lacks }))
+    }
+
+    pub fn note_unseen(&self, what: &str) {
+        self.unseen.borrow_mut().insert(what.into());
     }
 
     /// What was needed, and could not be read.
     pub fn unseen(&self) -> Vec<String> {
         self.unseen.borrow().iter().cloned().collect()
     }
+}
+
+/// Sorts `objects` by which of `owners` controls each, and drops the rest.
+fn by_owner<'o, K: ObjectExt, O: ObjectExt + 'o>(
+    objects: Vec<K>,
+    owners: impl IntoIterator<Item = &'o Arc<O>>,
+) -> ByOwner<K> {
+    let uid = |owner: &'o Arc<O>| owner.metadata().uid.as_deref().unwrap_or_default();
+    let uids: BTreeMap<_, _> = owners.into_iter().map(|owner| (owner.name(), uid(owner))).collect();
+    let mut sorted = ByOwner::new();
+    for object in objects {
+        let owner = object.controller().filter(|owner| owner.kind == O::KIND);
+        if let Some(owner) = owner.filter(|owner| uids.get(&*owner.name) == Some(&&*owner.uid)) {
+            sorted.entry(owner.name.clone()).or_default().push(Arc::new(object));
+        }
+    }
+    sorted
 }

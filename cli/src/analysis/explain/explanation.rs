@@ -1,12 +1,9 @@
 //! What `explain` has to say. This is its JSON too, to which later releases only add.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use rollout_guard_core::{Correction, Manifest};
+use rollout_guard_diagnosis::{Code, PodCounts};
 use serde::Serialize;
-use serde_json::json;
-
-use crate::source::{object::text, rollout::Pods};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -29,7 +26,7 @@ pub struct Explanation {
     pub since: Option<String>,
     /// From then until the cluster was read.
     pub seconds: Option<i64>,
-    pub pods: Pods,
+    pub pods: PodCounts,
     pub strategy: String,
     /// Why it is stuck, or what it is waiting for.
     pub cause: Option<Cause>,
@@ -53,118 +50,6 @@ pub struct Cause {
     pub code: Code,
     pub summary: String,
     pub details: Vec<String>,
-    /// When it began, if the objects tell.
-    #[serde(skip)]
-    pub since: Option<i64>,
-    #[serde(skip)]
-    pub help: Help,
-    #[serde(skip)]
-    pub chance: Chance,
-    /// It is proven that no old pod is in the way.
-    #[serde(skip)]
-    pub is_own: bool,
-    /// Why rollout-guard stops no pod for it, and how to have it do so. The details say this too.
-    #[serde(skip)]
-    pub restraint: Option<String>,
-}
-
-/// Whether it may go away while nobody acts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Chance {
-    Open,
-    /// If it does, then soon.
-    Slim,
-    None,
-}
-
-/// Whether it would help to stop an old pod.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Help {
-    /// The rollout moves by itself, or the new pods cannot run whatever stops.
-    No,
-    /// Room is on its way.
-    NotYet,
-    /// Something holds the new pods back, and nothing shows what.
-    Perhaps,
-    /// The planner and the scheduler, or the quota, agree that nothing else will.
-    Yes,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Code {
-    /// The only one that is not stuck.
-    Waiting,
-    NoRoom,
-    Quota,
-    BackingOff,
-    VolumeInUse,
-    NodesOut,
-    DoesNotFit,
-    Unschedulable,
-    OldPodLingers,
-    ImagePull,
-    CrashLoop,
-    BadConfig,
-    NotReady,
-    NotStarting,
-    Gated,
-    Refused,
-    Paused,
-    Unknown,
-}
-
-impl Code {
-    /// As in the JSON.
-    pub fn name(self) -> String {
-        text(&json!(self)).into()
-    }
-}
-
-impl Cause {
-    pub fn new(code: Code, summary: impl Into<String>) -> Self {
-        Self {
-            code,
-            summary: summary.into(),
-            details: Vec::new(),
-            since: None,
-            help: Help::No,
-            chance: Chance::Open,
-            is_own: false,
-            restraint: None,
-        }
-    }
-
-    pub fn own(self, is_own: bool) -> Self {
-        Self { is_own, ..self }
-    }
-
-    pub fn chance(self, chance: Chance) -> Self {
-        Self { chance, ..self }
-    }
-
-    pub fn helped(self, help: Help) -> Self {
-        Self { help, ..self }
-    }
-
-    /// [`Help::Perhaps`], if that `may` be.
-    pub fn perhaps_helped(self, may: bool) -> Self {
-        self.helped(if may { Help::Perhaps } else { Help::No })
-    }
-
-    /// Adds those that are not empty.
-    pub fn with(mut self, details: impl IntoIterator<Item = String>) -> Self {
-        self.details.extend(details.into_iter().filter(|it| !it.is_empty()));
-        self
-    }
-
-    pub fn restrained(self, restraint: Option<String>) -> Self {
-        Self { restraint: restraint.clone(), ..self.with(restraint) }
-    }
-
-    pub fn since(self, since: Option<i64>) -> Self {
-        Self { since, ..self }
-    }
 }
 
 #[derive(Default, Serialize)]
@@ -176,35 +61,9 @@ pub struct Advice {
     pub way_out: Option<Way>,
     /// For the case that an old pod is in the way, where that can be neither shown nor ruled out.
     pub other_way: Option<Way>,
-    /// The way out is an earlier revision, which is looked for last.
-    #[serde(skip)]
-    pub goes_back: bool,
     pub lasting_fix: Vec<String>,
     /// Commands that only read, and tell more.
     pub inspect: Vec<String>,
-    #[serde(skip)]
-    pub room: Option<Room>,
-}
-
-impl Advice {
-    pub fn going_back(lasting_fix: impl IntoIterator<Item = String>) -> Self {
-        Self { goes_back: true, lasting_fix: Vec::from_iter(lasting_fix), ..Self::default() }
-    }
-}
-
-/// What the controller needs to know of a rollout that waits for room.
-#[derive(Default)]
-pub struct Room {
-    /// For [`Help::Yes`].
-    pub correction: Option<Correction>,
-    /// The correction for a rollout that has stayed stuck, and how long that must be for.
-    pub late_correction: Option<(Correction, Help)>,
-    /// Those that its pods use, or may.
-    pub nodes: HashSet<String>,
-    /// Another rollout on them could free what it lacks.
-    pub is_shared: bool,
-    /// One in its namespace could.
-    pub is_over_quota: bool,
 }
 
 #[derive(Serialize)]
@@ -246,6 +105,11 @@ pub enum Action {
 }
 
 impl Way {
+    /// Whether it is a change of strategy that leaves no pod Ready.
+    pub fn stops_all_pods(&self) -> bool {
+        self.action == Action::ChangeStrategy && self.fewest_ready == Some(0)
+    }
+
     pub fn new(action: Action, summary: impl Into<String>, commands: Vec<String>, fewest_ready: Option<i64>) -> Self {
         let summary = summary.into();
         Self {
@@ -258,16 +122,5 @@ impl Way {
             afterwards: Vec::new(),
             release: None,
         }
-    }
-}
-
-/// The correction that the controller would make, if there is one.
-pub fn correction(help: Help, room: Option<&Room>, manifest: &Manifest) -> Option<(Correction, Help)> {
-    let late = || room.and_then(|room| room.late_correction.clone());
-    match (help, room.and_then(|room| room.correction.clone())) {
-        (Help::No, _) => None,
-        (Help::Yes, Some(proven)) => Some((proven, Help::Yes)),
-        (Help::NotYet, _) => manifest.take_back().or_else(|| Some(late()?.0)).map(|correction| (correction, help)),
-        _ => manifest.take_back().map(|correction| (correction, Help::Perhaps)).or_else(late),
     }
 }

@@ -1,6 +1,8 @@
 //! The tools that write a Deployment, and what keeps them from undoing a command.
 
 use anyhow::Result;
+use k8s_openapi::{api::apps::v1::Deployment, apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry};
+use rollout_guard_diagnosis::objects::{ObjectExt, items, seconds, text};
 use serde_json::{Value, json};
 
 use super::explanation::Way;
@@ -9,7 +11,7 @@ use crate::{
     source::{
         connection::Connection,
         live::Live,
-        object::{controller, is_name, items, name, namespace, text, time},
+        object::{self, is_name},
         release::Release,
         rollouts::Source,
     },
@@ -31,7 +33,7 @@ pub enum Edit {
 }
 
 pub struct Managers<'d> {
-    deployment: &'d Value,
+    deployment: &'d Deployment,
     tools: Vec<Tool<'d>>,
     generator: Generator,
 }
@@ -65,15 +67,15 @@ fn named<'d>(namespace: &'d str, name: &'d str) -> Option<Named<'d>> {
 }
 
 impl<'d> Managers<'d> {
-    pub fn of(deployment: &'d Value) -> Self {
-        let label = |key: &str| text(&deployment["metadata"]["labels"][key]);
-        let annotation = |key: &str| text(&deployment["metadata"]["annotations"][key]);
+    pub fn of(deployment: &'d Deployment) -> Self {
+        let label = |key: &str| deployment.label(key).unwrap_or_default();
+        let annotation = |key: &str| deployment.annotation(key).unwrap_or_default();
         let mut this = Self { deployment, tools: Vec::new(), generator: Generator::Unknown };
 
         let tracked = annotation("argocd.argoproj.io/tracking-id").split(':').next().unwrap_or_default();
-        let is_argos = this.entries().iter().any(|it| text(&it["manager"]).starts_with("argocd"));
+        let is_argos = this.entries().iter().any(|entry| text(&entry.manager).starts_with("argocd"));
         let by_label = if is_argos { label("app.kubernetes.io/instance") } else { "" };
-        let app = [tracked, label("argocd.argoproj.io/instance"), by_label].into_iter().find(|it| !it.is_empty());
+        let app = [tracked, label("argocd.argoproj.io/instance"), by_label].into_iter().find(|name| !name.is_empty());
         if is_argos || app.is_some() {
             let app = app.map(|app| app.split_once('_').unwrap_or(("argocd", app)));
             this.tools.push(Tool::Argo(app.and_then(|(namespace, name)| named(namespace, name))));
@@ -83,18 +85,27 @@ impl<'d> Managers<'d> {
             ("HelmRelease", "helmreleases.helm.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"),
         ] {
             let found = named(label(&format!("{group}/namespace")), label(&format!("{group}/name")));
-            this.tools.extend(found.map(|it| Tool::Flux(kind, resource, it)));
+            this.tools.extend(found.map(|object| Tool::Flux(kind, resource, object)));
         }
-        let home = Some(annotation("meta.helm.sh/release-namespace")).filter(|it| !it.is_empty());
-        let release = named(home.unwrap_or(namespace(deployment)), annotation("meta.helm.sh/release-name"));
+        let home = Some(annotation("meta.helm.sh/release-namespace")).filter(|name| !name.is_empty());
+        let release = named(home.unwrap_or(deployment.namespace_name()), annotation("meta.helm.sh/release-name"));
         let release = release.filter(|_| this.tools.is_empty());
         this.tools.extend(release.map(Tool::Helm));
-        this.tools.extend(controller(deployment).map(|it| Tool::Operator(text(&it["kind"]), text(&it["name"]))));
+        this.tools.extend(deployment.controller().map(|owner| Tool::Operator(&owner.kind, &owner.name)));
         this
     }
 
-    fn entries(&self) -> &'d [Value] {
-        items(&self.deployment["metadata"]["managedFields"])
+    fn entries(&self) -> &'d [ManagedFieldsEntry] {
+        items(&self.deployment.metadata.managed_fields)
+    }
+
+    /// The entries of server-side applies.
+    fn appliers(&self) -> impl Iterator<Item = &'d ManagedFieldsEntry> {
+        self.entries().iter().filter(|entry| text(&entry.operation) == "Apply")
+    }
+
+    fn is_applied_server_side(&self) -> bool {
+        self.appliers().next().is_some()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -111,19 +122,19 @@ impl<'d> Managers<'d> {
         }
     }
 
-    /// Where a later apply could conflict with [`RESCUER`], its place among the field managers once the controller has
+    /// Where a later apply could conflict with [`RESCUER`], its place among the field managers once the Deployment controller has
     /// answered the rescue.
     ///
     /// Writing under the applier's own name would not do: an update and an apply are two managers, whatever their names.
     pub fn rescuers_place(&self) -> Option<usize> {
-        let forces = self.tools.iter().any(|it| matches!(it, Tool::Argo(_) | Tool::Flux(..) | Tool::Operator(..)));
-        if forces || !self.entries().iter().any(|it| it["operation"] == "Apply") {
+        let forces = self.tools.iter().any(|tool| matches!(tool, Tool::Argo(_) | Tool::Flux(..) | Tool::Operator(..)));
+        if forces || !self.is_applied_server_side() {
             return None;
         }
         // An entry that loses its last field to the rescue goes.
-        let stays = |entry: &&Value| !owns_only_rescued_fields(&entry["fieldsV1"]);
-        let is_later = |it: &Value| it["manager"] == "kube-controller-manager" && it["subresource"] == "status";
-        let earlier = self.entries().iter().filter(|it| !is_later(it) && it["manager"] != RESCUER).filter(stays);
+        let stays = |entry: &&ManagedFieldsEntry| !owns_only_rescued_fields(fields(entry));
+        let is_later = |entry: &ManagedFieldsEntry| text(&entry.manager) == "kube-controller-manager" && text(&entry.subresource) == "status";
+        let earlier = self.entries().iter().filter(|entry| !is_later(entry) && text(&entry.manager) != RESCUER).filter(stays);
         Some(earlier.count())
     }
 
@@ -135,8 +146,8 @@ impl<'d> Managers<'d> {
 
     /// Whether Helm wrote the template last.
     pub fn is_template_helms(&self) -> bool {
-        let writers = self.entries().iter().filter(|it| it["fieldsV1"]["f:spec"]["f:template"].is_object());
-        writers.max_by_key(|it| time(&it["time"])).is_none_or(|it| it["manager"] == "helm")
+        let writers = self.entries().iter().filter(|entry| fields(entry)["f:spec"]["f:template"].is_object());
+        writers.max_by_key(|entry| seconds(&entry.time)).is_none_or(|entry| text(&entry.manager) == "helm")
     }
 
     /// Finds out whether an ApplicationSet is over the Application.
@@ -147,7 +158,7 @@ impl<'d> Managers<'d> {
             Ok(Live::if_allowed(live.get(&path, name))?.flatten())
         };
         let Some(application) = get("applications", app.name)? else { return Ok(()) };
-        let owner = controller(&application).filter(|it| it["kind"] == "ApplicationSet").map(|it| text(&it["name"]));
+        let owner = object::controller(&application).filter(|owner| owner["kind"] == "ApplicationSet").map(|owner| object::text(&owner["name"]));
         self.generator = match owner.map(|name| get("applicationsets", name)).transpose()? {
             None => Generator::None,
             Some(None) => Generator::Unknown,
@@ -159,7 +170,7 @@ impl<'d> Managers<'d> {
     /// Whether what was last applied names the field. Where nothing tells, it may.
     fn may_name(&self, edit: Edit) -> bool {
         let last =
-            text(&self.deployment["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"]);
+            self.deployment.annotation("kubectl.kubernetes.io/last-applied-configuration").unwrap_or_default();
         let applied = serde_json::from_str::<Value>(last).ok();
         let path: &[&str] = match edit {
             Edit::Strategy => &["spec", "strategy", "rollingUpdate"],
@@ -167,12 +178,11 @@ impl<'d> Managers<'d> {
             Edit::Template => return true,
         };
         let has = |value: &Value, prefix: &str| {
-            path.iter().fold(value, |it, key| &it[format!("{prefix}{key}")]) != &Value::Null
+            path.iter().fold(value, |parent, key| &parent[format!("{prefix}{key}")]) != &Value::Null
         };
-        let mut appliers = self.entries().iter().filter(|it| it["operation"] == "Apply").peekable();
         match applied {
-            None if appliers.peek().is_none() => true,
-            _ => applied.is_some_and(|it| has(&it, "")) || appliers.any(|it| has(&it["fieldsV1"], "f:")),
+            None if !self.is_applied_server_side() => true,
+            _ => applied.is_some_and(|last| has(&last, "")) || self.appliers().any(|entry| has(fields(entry), "f:")),
         }
     }
 
@@ -180,8 +190,8 @@ impl<'d> Managers<'d> {
     pub fn protect(&self, mut way: Way, edit: Edit, connection: &Connection) -> Way {
         for tool in &self.tools {
             let name = tool.name();
-            let mut hold = |it: &Named, verb: &str, resource: &str, [on, off]: [&str; 2]| {
-                let start = format!("{} {verb} {resource}/{}", connection.kubectl(Some(it.namespace)), it.name);
+            let mut hold = |owner: &Named, verb: &str, resource: &str, [on, off]: [&str; 2]| {
+                let start = format!("{} {verb} {resource}/{}", connection.kubectl(Some(owner.namespace)), owner.name);
                 way.commands.insert(0, format!("{start} {on}"));
                 way.afterwards.push(format!("{start} {off}"));
             };
@@ -201,9 +211,9 @@ impl<'d> Managers<'d> {
                     )
                 }
                 Tool::Argo(None) => "Argo CD's self-heal would undo this within seconds: turn it off first.".into(),
-                Tool::Flux(_, resource, it) => {
+                Tool::Flux(_, resource, owner) => {
                     let patch = |on| format!("{FLUX_KEEPS} {}", merge_patch(&json!({"suspend": on})));
-                    hold(it, "patch", resource, [&patch(Some(true)), &patch(None)]);
+                    hold(owner, "patch", resource, [&patch(Some(true)), &patch(None)]);
                     format!("{name} may undo this at its next interval, so it is suspended first.")
                 }
                 Tool::Helm(_) if edit == Edit::Strategy && !self.entries().is_empty() => {
@@ -218,7 +228,7 @@ impl<'d> Managers<'d> {
             };
             way.notes.push(note);
         }
-        if self.tools.is_empty() && edit != Edit::Strategy && self.entries().iter().any(|it| it["operation"] == "Apply")
+        if self.tools.is_empty() && edit != Edit::Strategy && self.is_applied_server_side()
         {
             way.notes.push("The next server-side apply may need --force-conflicts.".into());
         }
@@ -236,14 +246,19 @@ impl<'d> Managers<'d> {
             }
             Generator::Set(set) => set,
         };
-        let kept = items(&set["spec"]["preservedFields"]["annotations"]);
+        let kept = object::items(&set["spec"]["preservedFields"]["annotations"]);
         if !kept.contains(&SKIP.into()) {
-            let target = word(&format!("applicationsets.argoproj.io/{}", name(set)));
+            let target = word(&format!("applicationsets.argoproj.io/{}", object::name(set)));
             let patch = merge_patch(&json!({"preservedFields": {"annotations": ([kept, &[SKIP.into()]].concat())}}));
             way.commands.insert(0, format!("{} patch {target} {patch}", connection.kubectl(Some(app.namespace))));
             way.notes.push("The first command keeps the ApplicationSet from stripping that annotation.".into());
         }
     }
+}
+
+/// The fields that a manager owns.
+fn fields(entry: &ManagedFieldsEntry) -> &Value {
+    entry.fields_v1.as_ref().map_or(&Value::Null, |fields| &fields.0)
 }
 
 fn merge_patch(spec: &Value) -> String {
@@ -260,7 +275,7 @@ impl Tool<'_> {
         match self {
             Self::Argo(Some(app)) => format!("Argo CD Application {}", app.name),
             Self::Argo(None) => "Argo CD".into(),
-            Self::Flux(kind, _, it) => format!("Flux {kind} {}/{}", it.namespace, it.name),
+            Self::Flux(kind, _, owner) => format!("Flux {kind} {}/{}", owner.namespace, owner.name),
             Self::Helm(release) => format!("Helm release {}", release.name),
             Self::Operator(kind, name) => format!("{kind} {name}"),
         }

@@ -1,12 +1,17 @@
-//! Why a rollout is stuck now, and the way out.
+//! A rollout's diagnosis for people, with the way out.
 
-pub mod diagnosis;
 pub mod explanation;
-pub mod faults;
 mod managers;
-pub mod releases;
+mod subject;
+
+mod nodes;
 mod revisions;
-mod rollback;
-mod room;
 mod ways;
-mod webhook;
+
+mod advice;
+mod rollback;
+
+mod deployment;
+pub mod releases;
+
+pub use subject::Context;

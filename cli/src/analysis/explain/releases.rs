@@ -3,20 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use rollout_guard_core::counted;
+use k8s_openapi::api::apps::v1::Deployment;
+use rollout_guard_core::{DEPLOYMENT, counted};
+use rollout_guard_diagnosis::{
+    Rollout,
+    objects::{DeploymentExt, ObjectExt, ReplicaSetExt},
+};
 use serde_json::Value;
 
 use super::{
-    diagnosis::{self, Context, Want},
+    deployment::{Explained, explain},
     explanation::{Action, Explanation, State, Way},
     managers::Managers,
     revisions::{self, Record, Revision},
     rollback::NO_STRATEGY,
+    subject::Context,
 };
 use crate::source::{
-    object::{name, namespace, text},
+    live::Filter,
+    object::{name, text},
     release::{self, Release},
-    rollout::Rollout,
 };
 
 /// One of a release's Deployments.
@@ -39,26 +45,29 @@ enum Effect {
 
 /// Explains each, with the plan of its release in place of its own way out where that must be rolled back.
 pub fn explain_all(rollouts: &[Rollout], context: Context) -> Result<Vec<Explanation>> {
-    let explain = |rollout| diagnosis::explain(rollout, context, Want::WayOut);
-    let mut explanations = rollouts.iter().map(explain).collect::<Result<Vec<_>>>()?;
+    let explained = rollouts.iter().map(|rollout| Ok(explain(rollout, context)?.explanation));
+    let mut explanations = explained.collect::<Result<Vec<_>>>()?;
     let mut stuck: BTreeMap<_, Vec<&mut Explanation>> = BTreeMap::new();
-    for (rollout, it) in rollouts.iter().zip(&mut explanations).filter(|(_, it)| it.state == State::Stuck) {
-        if let Some(release) = Managers::of(&rollout.deployment).release().filter(|_| context.source.live().is_some()) {
-            stuck.entry((namespace(&rollout.deployment), release)).or_default().push(it);
+    for (rollout, explanation) in rollouts.iter().zip(&mut explanations) {
+        let release = Managers::of(&rollout.deployment).release().filter(|_| context.source.live().is_some());
+        if let Some(release) = release.filter(|_| explanation.state == State::Stuck) {
+            stuck.entry((rollout.namespace(), release)).or_default().push(explanation);
         }
     }
     let mut managed = Vec::new();
-    for place in BTreeSet::from_iter(stuck.keys().map(|(place, _)| *place)) {
-        managed.extend(context.source.neighbours(place)?.into_iter().filter(|it| Managers::of(it).release().is_some()));
+    for namespace in BTreeSet::from_iter(stuck.keys().map(|(namespace, _)| *namespace)) {
+        let neighbours = context.source.list::<Deployment>(DEPLOYMENT, namespace, Filter::default())?;
+        managed.extend(neighbours.into_iter().flatten().filter(|other| Managers::of(other).release().is_some()));
     }
-    let (managed, mut releases) = (context.source.rollouts(managed)?, BTreeMap::<_, Vec<_>>::new());
-    for it in &managed {
-        releases.entry((namespace(&it.deployment), Managers::of(&it.deployment).release())).or_default().push(it);
+    let managed = context.source.rollouts(managed)?;
+    let mut releases = BTreeMap::<_, Vec<_>>::new();
+    for rollout in &managed {
+        releases.entry((rollout.namespace(), Managers::of(&rollout.deployment).release())).or_default().push(rollout);
     }
-    for ((place, release), asked) in stuck {
-        let own = releases.remove(&(place, Some(release))).unwrap_or_default();
-        let members = own.into_iter().map(|it| Member::of(it, context)).collect::<Result<Vec<_>>>()?;
-        if members.iter().any(|it| it.goes_back) {
+    for ((namespace, release), asked) in stuck {
+        let own = releases.remove(&(namespace, Some(release))).unwrap_or_default();
+        let members = own.into_iter().map(|rollout| Member::of(rollout, context)).collect::<Result<Vec<_>>>()?;
+        if members.iter().any(|member| member.goes_back) {
             share(plan(release, &members, context), asked);
         }
     }
@@ -80,24 +89,20 @@ fn share(plan: Result<BTreeMap<&str, Way>, String>, asked: Vec<&mut Explanation>
 
 impl<'m> Member<'m> {
     fn of(rollout: &'m Rollout, context: Context) -> Result<Self> {
-        let explanation = diagnosis::explain(rollout, context, Want::WayOut)?;
-        let goes_back = explanation.advice.goes_back && !rollout.was_complete();
-        let goes_back = goes_back && Managers::of(&rollout.deployment).is_template_helms();
+        let Explained { explanation, needs_earlier_revision } = explain(rollout, context)?;
+        let goes_back = needs_earlier_revision && Managers::of(&rollout.deployment).is_template_helms();
         Ok(Self { rollout, explanation, revisions: revisions::judge(rollout, context.source)?, goes_back })
     }
 
     fn effect(&self, rendered: &[Value]) -> Effect {
-        let Rollout { deployment, new_set, old_sets, .. } = self.rollout;
-        let sets = old_sets.iter().chain([new_set.as_ref().unwrap_or(deployment)]);
-        let set = rendered
-            .iter()
-            .find(|it| it["kind"] == "Deployment" && name(it) == name(deployment))
-            .and_then(|it| release::set_of(it, sets));
-        match set.map(|set| self.revisions.iter().find(|it| name(it.set) == name(set))) {
-            Some(Some(earlier)) => Effect::Returns(earlier.record, earlier.ready),
-            Some(None) => Effect::Stays,
-            None => Effect::Returns(Record::Unknown, 0),
-        }
+        let earlier = self.revisions.iter().filter_map(|revision| {
+            Some((Effect::Returns(revision.record, revision.ready), revision.set.template()?))
+        });
+        let Rollout { deployment, new_set, .. } = self.rollout;
+        let current = new_set.as_ref().map_or(deployment.template(), |set| set.template());
+        let templates = earlier.chain(current.map(|template| (Effect::Stays, template)));
+        let own = rendered.iter().find(|object| DEPLOYMENT.has(object) && name(object) == deployment.name());
+        own.and_then(|own| release::made_of(own, templates)).unwrap_or(Effect::Returns(Record::Unknown, 0))
     }
 }
 
@@ -119,7 +124,7 @@ fn last_that_worked(
     let mut open = Vec::new();
     for pair in history.windows(2).rev().filter(|pair| pair[0].has_succeeded() && !pair[1].is_rollback()) {
         let (number, objects) = (pair[0].number, release.objects(context.connection, pair[0].number)?);
-        let effects = Vec::from_iter(members.iter().map(|it| it.effect(&objects)));
+        let effects = Vec::from_iter(members.iter().map(|member| member.effect(&objects)));
         let record = |(member, effect): (&Member, &Effect)| match (*effect, member.goes_back) {
             (Effect::Stays, true) | (Effect::Returns(Record::Failed, _), _) => Record::Failed,
             (Effect::Returns(record, _), true) => record,
@@ -132,11 +137,11 @@ fn last_that_worked(
         }
     }
     // An upgrade that has failed or still lasts is a sign that Helm is told to wait.
-    let doubt = match history.last().is_some_and(|it| !it.has_succeeded()) {
+    let doubt = match history.last().is_some_and(|last| !last.has_succeeded()) {
         true => Some("Helm lists it as a success, which shows that it worked only if Helm waited"),
         false => (open.len() == 1).then_some(revisions::ONLY_ONE),
     };
-    let latest = open.into_iter().next().filter(|_| doubt.is_some()).map(|it| Earlier { doubt, ..it });
+    let latest = open.into_iter().next().filter(|_| doubt.is_some()).map(|earlier| Earlier { doubt, ..earlier });
     latest.ok_or_else(|| "no revision of the release is known to have worked".into())
 }
 
@@ -144,11 +149,11 @@ fn last_that_worked(
 fn plan<'m>(release: Release, members: &'m [Member], context: Context) -> Result<BTreeMap<&'m str, Way>, String> {
     let history = release.history(context.connection)?;
     let Earlier { number, objects, effects, doubt } = last_that_worked(release, &history, members, context)?;
-    let label = |it: &Value| format!("{}/{}", text(&it["kind"]), name(it));
+    let label = |object: &Value| format!("{}/{}", text(&object["kind"]), name(object));
     let kept = BTreeSet::from_iter(objects.iter().map(label));
-    let present = release.objects(context.connection, history.last().map_or(number, |it| it.number))?;
-    let deleted = Vec::from_iter(present.iter().map(label).filter(|it| !kept.contains(it)));
-    if let Some(claim) = deleted.iter().find(|it| it.starts_with("PersistentVolumeClaim/")) {
+    let present = release.objects(context.connection, history.last().map_or(number, |last| last.number))?;
+    let deleted = Vec::from_iter(present.iter().map(label).filter(|label| !kept.contains(label)));
+    if let Some(claim) = deleted.iter().find(|label| label.starts_with("PersistentVolumeClaim/")) {
         return Err(format!("going back to its revision {number} would delete {claim}"));
     }
     let command = format!("{} rollback {} {number}", context.connection.helm(release.namespace), release.name);
@@ -157,27 +162,27 @@ fn plan<'m>(release: Release, members: &'m [Member], context: Context) -> Result
     plan.release = Some(format!("{}/{}", release.namespace, release.name));
     plan.doubt = doubt.map(String::from);
     let says_no_strategy =
-        |it: &Member| it.explanation.advice.way_out.iter().any(|it| it.notes.contains(&NO_STRATEGY.into()));
-    plan.notes.extend(members.iter().filter(|it| it.goes_back).all(says_no_strategy).then(|| NO_STRATEGY.into()));
+        |member: &Member| member.explanation.advice.way_out.iter().any(|way| way.notes.contains(&NO_STRATEGY.into()));
+    plan.notes.extend(members.iter().filter(|member| member.goes_back).all(says_no_strategy).then(|| NO_STRATEGY.into()));
     let (mut costs, mut taken, mut starting) = (BTreeMap::new(), Vec::new(), 0);
-    for (Member { rollout, explanation: it, .. }, effect) in members.iter().zip(effects) {
-        let cost = match (effect, it.advice.way_out.as_ref().filter(|own| own.action != Action::RollBack)) {
-            _ if !kept.contains(&format!("Deployment/{}", it.name)) => Some(0),
+    for (Member { rollout, explanation, .. }, effect) in members.iter().zip(effects) {
+        let cost = match (effect, explanation.advice.way_out.as_ref().filter(|own| own.action != Action::RollBack)) {
+            _ if !kept.contains(&format!("Deployment/{}", explanation.name)) => Some(0),
             (Effect::Returns(_, ready), _) => {
-                taken.push(&*it.name);
+                taken.push(&*explanation.name);
                 starting += (rollout.replicas() - ready).max(0);
                 revisions::cost(rollout, ready)
             }
             (Effect::Stays, Some(own)) => {
-                plan.summary += &format!(", and then for {}: {}", it.name, own.summary);
+                plan.summary += &format!(", and then for {}: {}", explanation.name, own.summary);
                 plan.commands.extend_from_slice(&own.commands);
-                plan.notes.extend(own.notes.iter().filter(|it| !plan.notes.contains(it)).cloned().collect::<Vec<_>>());
+                plan.notes.extend(own.notes.iter().filter(|note| !plan.notes.contains(note)).cloned().collect::<Vec<_>>());
                 plan.doubt = plan.doubt.or(own.doubt.clone());
                 own.fewest_ready
             }
             (Effect::Stays, None) => continue,
         };
-        costs.insert(&*it.name, cost);
+        costs.insert(&*explanation.name, cost);
     }
     plan.notes.extend((!taken.is_empty()).then(|| format!("The rollback takes back: {}.", taken.join(", "))));
     plan.notes.extend((!deleted.is_empty()).then(|| format!("It deletes: {}.", deleted.join(", "))));

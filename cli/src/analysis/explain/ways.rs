@@ -1,32 +1,30 @@
 //! The ways out, as commands.
 
 use rollout_guard_core::counted;
-use serde_json::{Value, json};
+use rollout_guard_diagnosis::objects::ObjectExt;
+use serde_json::json;
 
 use super::{
-    diagnosis::Case,
     explanation::{Action, Way},
     managers::{Edit, RESCUER},
+    subject::Subject,
 };
-use crate::{
-    shell::word,
-    source::object::{name, namespace},
-};
+use crate::shell::word;
 
 pub const UNTRIED: &str = "No new pod has run yet. If it turns out to be broken, run explain again.";
 
-impl Case<'_> {
+impl Subject<'_> {
     pub fn kubectl(&self) -> String {
-        self.connection.kubectl(Some(namespace(&self.rollout.deployment)))
+        self.context.connection.kubectl(Some(self.rollout.namespace()))
     }
 
     pub fn target(&self) -> String {
-        word(&format!("deployment/{}", name(&self.rollout.deployment)))
+        word(&format!("deployment/{}", self.rollout.name()))
     }
 
-    /// The controller stops no Ready pod that would leave fewer than this.
+    /// The Deployment controller stops no Ready pod that would leave fewer than this.
     fn fewest_ready(&self, unavailable: i64) -> Option<i64> {
-        Some(self.rollout.pods().ready.min(self.rollout.replicas() - unavailable).max(0))
+        Some(self.rollout.fewest_ready(unavailable))
     }
 
     /// `surge` is `None` to leave `maxSurge` as it is.
@@ -63,7 +61,7 @@ impl Case<'_> {
         if self.rollout.pods().new_ready == Some(0) {
             way.notes.push(UNTRIED.into());
         }
-        self.managers.protect(way, Edit::Strategy, self.connection)
+        self.managers.protect(way, Edit::Strategy, self.context.connection)
     }
 
     /// Takes [`RESCUER`] off the list of field managers. A patch can name it only by its place, which it has to reach first.
@@ -81,7 +79,7 @@ impl Case<'_> {
     ///
     /// The API server copies the count itself. One that was read a moment earlier could stop a pod that has just started.
     fn wake(&self) -> Option<String> {
-        let set = word(&format!("replicaset/{}", name(self.rollout.new_set.as_ref()?)));
+        let set = word(&format!("replicaset/{}", self.rollout.new_set.as_ref()?.name()));
         let patch = r#"[{"op":"copy","from":"/status/replicas","path":"/spec/replicas"}]"#;
         Some(format!("{} patch {set} --type=json -p {}", self.kubectl(), word(patch)))
     }
@@ -92,22 +90,22 @@ impl Case<'_> {
     }
 
     /// `then` is what it takes beyond those nodes.
-    pub fn uncordon(&self, nodes: &[&str], then: Option<Way>) -> Way {
-        let names: Vec<String> = nodes.iter().map(|it| word(&format!("node/{it}"))).collect();
+    pub fn uncordon(&self, nodes: &[String], then: Option<Way>) -> Way {
+        let names: Vec<String> = nodes.iter().map(|node| word(&format!("node/{node}"))).collect();
         let summary = format!("uncordon {}", counted(nodes.len(), "node"));
         let mut way = match then {
             Some(way) => Way { summary: format!("{summary}, and {}", way.summary), ..way },
             None => Way::new(Action::Uncordon, summary, Vec::new(), self.fewest_ready(self.pace.unavailable)),
         };
-        let kubectl = self.connection.kubectl(None);
+        let kubectl = self.context.connection.kubectl(None);
         way.commands.splice(..0, names.iter().map(|name| format!("{kubectl} uncordon {name}")));
         way.notes.insert(0, "First make sure that the work for which they were cordoned is over.".into());
         way
     }
 
-    pub fn delete(&self, pod: &Value, by_force: bool) -> Way {
+    pub fn delete(&self, pod: &str, by_force: bool) -> Way {
         let force = if by_force { " --force --grace-period=0" } else { "" };
-        let command = format!("{} delete {}{force}", self.kubectl(), word(&format!("pod/{}", name(pod))));
+        let command = format!("{} delete {}{force}", self.kubectl(), word(&format!("pod/{pod}")));
         let cost = self.fewest_ready(self.pace.unavailable);
         let mut way = Way::new(Action::DeletePod, "delete that pod", vec![command], cost);
         way.notes
@@ -118,7 +116,7 @@ impl Case<'_> {
     pub fn resume(&self) -> Way {
         let command = format!("{} rollout resume {}", self.kubectl(), self.target());
         let way = Way::new(Action::Resume, "resume it", vec![command], self.fewest_ready(self.pace.unavailable));
-        self.managers.protect(way, Edit::Pause, self.connection)
+        self.managers.protect(way, Edit::Pause, self.context.connection)
     }
 
     /// Unlike a change to `Recreate`, this applies under every tool.

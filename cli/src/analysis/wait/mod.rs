@@ -1,113 +1,128 @@
 //! When to stop waiting for a rollout.
 
-mod hope;
+mod debounce;
+mod relief;
 pub mod report;
 
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::Deployment;
+use rollout_guard_diagnosis::{
+    Code, Diagnosis, Outlook, Question, Rollout, StoppingOldPods, diagnose,
+    objects::{DeploymentExt, ObjectExt},
+};
 
-use super::{
-    explain::{
-        diagnosis::{self, Context, Want},
-        explanation::{Chance, Code, Explanation, Help},
-    },
-    steady::Steady,
-};
-use crate::source::{
-    object::{name, namespace, number},
-    rollout::{Rollout, is_finished, is_observed, replicas},
-};
+use super::explain::Context;
+use debounce::Debounce;
 use report::{Outcome, Waited};
 
 /// A cause must last this long. That covers a race between controllers, and the objects that one deploy applies in turn.
 const SETTLE: Duration = Duration::from_secs(4);
-/// And then this long with no hope. One look could see the cause before a hope comes true, and the hope gone after.
-const HOPELESS: Duration = Duration::from_secs(3);
+/// And then this long with no relief in sight. One look could see the cause before the relief arrives, and find no
+/// sign of the relief after it has.
+const WITHOUT_RELIEF: Duration = Duration::from_secs(3);
+
+/// While this stays the same, a rollout is held up by one and the same thing.
+#[derive(PartialEq)]
+struct Standstill {
+    code: Code,
+    outlook: Outlook,
+    new_ready: Option<i64>,
+    generation: Option<i64>,
+}
 
 /// One Deployment that is waited for.
 pub struct Target {
     pub waited: Waited,
-    deployment: Value,
+    deployment: Deployment,
     /// What holds it up, while its counts stay as they are.
     obstacle: Option<String>,
-    cause: Steady,
-    hopeless: Steady,
+    standstill: Debounce<Standstill>,
+    is_lost: Debounce<bool>,
 }
 
 impl Target {
-    pub fn new(deployment: Value) -> Self {
-        let mut this = Self {
+    pub fn new(deployment: Deployment) -> Self {
+        let mut target = Self {
             waited: Waited::of(&deployment),
-            deployment,
+            deployment: deployment.clone(),
             obstacle: None,
-            cause: Steady::default(),
-            hopeless: Steady::default(),
+            standstill: Debounce::default(),
+            is_lost: Debounce::default(),
         };
-        this.see(this.deployment.clone(), Duration::ZERO);
-        this
+        target.observe(deployment, Duration::ZERO);
+        target
     }
 
-    pub fn is(&self, deployment: &Value) -> bool {
-        self.waited.namespace == namespace(deployment) && self.waited.name == name(deployment)
+    pub fn is(&self, deployment: &Deployment) -> bool {
+        self.waited.namespace == deployment.namespace_name() && self.waited.name == deployment.name()
     }
 
     pub fn is_open(&self) -> bool {
         self.waited.outcome == Outcome::Unfinished
     }
 
-    /// Takes note of a version of it, so long after the start. A watch may bring one that is older than the last.
-    pub fn see(&mut self, deployment: Value, elapsed: Duration) {
+    /// Takes note of a version of the Deployment, `elapsed` after the start. A watch may bring an outdated one.
+    pub fn observe(&mut self, deployment: Deployment, elapsed: Duration) {
         if !self.is_open() {
             return;
         }
-        let generation = |it: &Value| it["metadata"]["generation"].as_i64();
-        let is_same = deployment["metadata"]["uid"] == self.deployment["metadata"]["uid"];
-        self.waited.fewest_ready = self.waited.fewest_ready.min(number(&deployment["status"]["readyReplicas"]));
-        if is_same && generation(&deployment) < generation(&self.deployment) {
+        self.waited.fewest_ready = self.waited.fewest_ready.min(deployment.counts().ready);
+        let (known, seen) = (&self.deployment.metadata, &deployment.metadata);
+        if seen.uid == known.uid && seen.generation < known.generation {
             return;
         }
         let before = self.counts();
-        self.waited.replacements += u32::from(deployment["spec"]["template"] != self.deployment["spec"]["template"]);
-        (self.waited.replicas, self.waited.seconds) = (replicas(&deployment), elapsed.as_secs());
+        self.waited.replacements += u32::from(deployment.template() != self.deployment.template());
+        self.waited.replicas = deployment.replicas();
+        self.waited.seconds = elapsed.as_secs();
         self.deployment = deployment;
-        self.obstacle = self.obstacle.take().filter(|_| self.counts() == before);
-        if is_finished(&self.deployment) {
+        if self.counts() != before {
+            self.obstacle = None;
+        }
+        if self.deployment.is_finished() {
             self.waited.outcome = Outcome::Finished;
         }
     }
 
-    /// Finds out why it stands where it does, and gives it up if that will not change.
+    /// Finds out why the rollout stands where it does, and gives it up if that will not change.
     pub fn judge(&mut self, rollout: &Rollout, context: Context) -> Result<()> {
-        let explanation = diagnosis::explain(rollout, context, Want::Cause(&[]))?;
-        let Explanation { cause: Some(cause), pods, seconds, .. } = &explanation else { return Ok(()) };
-        let generation = &rollout.deployment["metadata"]["generation"];
-        let age = self.cause.age(format!("{} {:?} {:?} {generation}", cause.code.name(), cause.chance, pods.new_ready));
-        let is_stuck = cause.code != Code::Waiting;
-        let restraint = cause.restraint.as_ref().map(|words| format!("; {words}")).unwrap_or_default();
-        self.obstacle = (is_stuck || cause.help == Help::NotYet)
-            .then(|| format!("{} [{}]{restraint}", cause.summary, cause.code.name()));
-        let is_due = match cause.chance {
-            Chance::None => true,
-            Chance::Slim => *seconds >= Some(context.policy.settings.patience()),
-            Chance::Open => false,
+        context.with_question(rollout, |question| match diagnose(question)? {
+            Some(diagnosis) => self.weigh(question, &diagnosis, context),
+            None => Ok(()),
+        })
+    }
+
+    fn weigh(&mut self, question: Question, diagnosis: &Diagnosis, context: Context) -> Result<()> {
+        let rollout = question.rollout;
+        let age = self.standstill.age(Standstill {
+            code: diagnosis.code(),
+            outlook: diagnosis.outlook,
+            new_ready: rollout.pods().new_ready,
+            generation: rollout.deployment.metadata.generation,
+        });
+        self.obstacle = obstacle(diagnosis);
+        let has_had_its_time = match diagnosis.outlook {
+            Outlook::Permanent => true,
+            Outlook::ResolvesSoonOrNever => rollout.has_lasted(diagnosis.since, question.settings.patience()),
+            Outlook::MayResolve => false,
         };
-        // The Deployment's controller keeps no deadline for pods that are added or replaced later.
-        let deadline = number(&rollout.deployment["spec"]["progressDeadlineSeconds"]).unsigned_abs();
+        // The Deployment controller keeps no deadline for pods that are added or replaced later.
+        let deadline = rollout.deployment.progress_deadline().unsigned_abs();
         let is_late = rollout.is_past_deadline() || (rollout.was_complete() && age.as_secs() > deadline);
-        let is_settled = is_stuck && age >= SETTLE && (is_due || is_late);
-        let hope = (is_settled && !is_late).then(|| hope::find(rollout, &explanation, context)).transpose()?.flatten();
-        let is_hopeless = is_settled && hope.is_none();
-        if self.hopeless.age(is_hopeless.to_string()) >= HOPELESS && is_hopeless {
+        let is_settled = diagnosis.is_stuck() && age >= SETTLE && (has_had_its_time || is_late);
+        let relief = if is_settled && !is_late { relief::find(question, diagnosis, context)? } else { None };
+        let is_lost = is_settled && relief.is_none();
+        if self.is_lost.age(is_lost) >= WITHOUT_RELIEF && is_lost {
             self.waited.outcome = Outcome::Failed;
-        } else if let Some(hope) = hope {
-            self.obstacle = self.obstacle.take().map(|it| format!("{it}, but {hope}"));
+        } else if let Some((obstacle, relief)) = self.obstacle.as_mut().zip(relief) {
+            *obstacle += &format!(", but {relief}");
         }
         Ok(())
     }
 
-    /// Where it stands, in one line.
+    /// Where the rollout stands, in one line.
     pub fn progress(&self) -> String {
         let state = match (self.waited.outcome, &self.obstacle) {
             (Outcome::Finished, _) => "finished".into(),
@@ -119,13 +134,18 @@ impl Target {
     }
 
     fn counts(&self) -> String {
-        let count = |field: &str| number(&self.deployment["status"][field]);
-        let (updated, ready, all) = (count("updatedReplicas"), count("readyReplicas"), self.waited.replicas);
-        match is_observed(&self.deployment) {
-            true => {
-                format!("{updated} of {all} pods updated, {} old, {ready} Ready", (count("replicas") - updated).max(0))
-            }
-            false => "not begun".into(),
+        if !self.deployment.is_observed() {
+            return "not begun".into();
         }
+        let counts = self.deployment.counts();
+        let old = (counts.replicas - counts.updated).max(0);
+        format!("{} of {} pods updated, {old} old, {} Ready", counts.updated, self.waited.replicas, counts.ready)
     }
+}
+
+/// The cause in words, unless it is an ordinary step of a rollout.
+fn obstacle(diagnosis: &Diagnosis) -> Option<String> {
+    let restraint = diagnosis.restraint.as_ref().map(|words| format!("; {words}")).unwrap_or_default();
+    (diagnosis.is_stuck() || diagnosis.stopping_old_pods == StoppingOldPods::RoomIsComing)
+        .then(|| format!("{} [{}]{restraint}", diagnosis.summary, diagnosis.code().name()))
 }

@@ -1,15 +1,10 @@
 //! What `wait` has to say at its end. This is its JSON too, to which later releases only add.
 
+use k8s_openapi::api::apps::v1::Deployment;
+use rollout_guard_diagnosis::objects::{DeploymentExt, ObjectExt};
 use serde::Serialize;
-use serde_json::Value;
 
-use crate::{
-    analysis::explain::explanation::Explanation,
-    source::{
-        object::{name, namespace},
-        rollout::replicas,
-    },
-};
+use crate::analysis::explain::explanation::Explanation;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,13 +47,13 @@ pub struct Waited {
 }
 
 impl Waited {
-    pub fn of(deployment: &Value) -> Self {
+    pub fn of(deployment: &Deployment) -> Self {
         Self {
-            namespace: namespace(deployment).into(),
-            name: name(deployment).into(),
+            namespace: deployment.namespace_name().into(),
+            name: deployment.name().into(),
             outcome: Outcome::Unfinished,
             seconds: 0,
-            replicas: replicas(deployment),
+            replicas: deployment.replicas(),
             fewest_ready: i64::MAX,
             replacements: 0,
             explanation: None,

@@ -11,13 +11,14 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use k8s_openapi::api::apps::v1::Deployment;
 use rollout_guard_core::DEPLOYMENT;
-use serde_json::Value;
+use rollout_guard_diagnosis::{FaultKind, Rollout, container_fault, objects::ObjectExt};
 
 use super::Status;
 use crate::{
     analysis::{
-        explain::{diagnosis::Context, explanation::Code, faults, releases},
+        explain::{Context, releases},
         wait::{
             Target,
             report::{Outcome, Report},
@@ -26,7 +27,7 @@ use crate::{
     arguments::{PlainFormat, Wait},
     output::{self, progress::Progress},
     source::{
-        connection::Connection, live::Live, object::name, policy::Policy, rollout::Rollout, rollouts::Source,
+        connection::Connection, live::Live, policy::Policy, rollouts::Source,
         watch::Change,
     },
     terminal,
@@ -108,7 +109,7 @@ impl Waiter {
             {
                 let elapsed = self.start.elapsed();
                 if let Some(target) = self.targets.iter_mut().find(|it| it.is(&deployment)) {
-                    target.see(deployment, elapsed);
+                    target.observe(deployment, elapsed);
                 }
             } else if Instant::now() >= next {
                 let began = Instant::now();
@@ -129,7 +130,7 @@ impl Waiter {
         }
     }
 
-    fn watch(&self) -> Receiver<Value> {
+    fn watch(&self) -> Receiver<Deployment> {
         let (sender, changes) = mpsc::channel();
         for place in self.namespaces() {
             let names = self.targets.iter().filter(|it| it.waited.namespace == place).map(|it| it.waited.name.clone());
@@ -137,7 +138,10 @@ impl Waiter {
             let fields = names.first().filter(|_| names.len() == 1).map(|it| format!("metadata.name={it}"));
             thread::spawn(move || {
                 live.follow(DEPLOYMENT, Some(&place), fields.as_deref(), &mut |change| match change {
-                    Change::Applied(it) if names.contains(&it.name) => drop(sender.send(it.at(&[]))),
+                    Change::Applied(object) if names.contains(&object.name) => {
+                        // The next look reports a Deployment that cannot be read.
+                        let _ = serde_json::from_str(object.json.get()).map(|deployment| sender.send(deployment));
+                    }
                     _ => {}
                 });
             });
@@ -149,12 +153,12 @@ impl Waiter {
     fn look(&mut self, is_last: bool) -> Result<Duration> {
         let (mut seen, mut pause) = (Vec::new(), PAUSE);
         for place in self.namespaces() {
-            let (path, mut open) = (Live::path("apps/v1", Some(&place), DEPLOYMENT.plural)?, Vec::new());
+            let mut open = Vec::new();
             for target in self.targets.iter_mut().filter(|it| it.is_open() && it.waited.namespace == place) {
-                match self.live.get(&path, &target.waited.name)? {
+                match self.live.get_typed::<Deployment>(DEPLOYMENT, Some(&place), &target.waited.name)? {
                     None => target.waited.outcome = Outcome::Deleted,
                     Some(deployment) => {
-                        target.see(deployment.clone(), self.start.elapsed());
+                        target.observe(deployment.clone(), self.start.elapsed());
                         open.extend(target.is_open().then_some(deployment));
                     }
                 }
@@ -195,11 +199,14 @@ impl Waiter {
             let Some(Target { waited, .. }) = self.targets.iter_mut().find(|it| it.is(&rollout.deployment)) else {
                 continue;
             };
-            let crash = rollout.new_pods.iter().filter_map(faults::of_pod).find(|it| it.cause.code == Code::CrashLoop);
-            if let Some((pod, container)) = crash.and_then(|it| Some((it.pod, it.container?))) {
-                match self.live.log(pod, container, LOG_LINES) {
+            let crash = rollout.new_pods.iter().find_map(|pod| {
+                let fault = container_fault(pod).filter(|fault| matches!(fault.kind, FaultKind::CrashLoop(_)))?;
+                Some((pod, fault.container?))
+            });
+            if let Some((pod, container)) = crash {
+                match self.live.log(pod, &container, LOG_LINES) {
                     Ok(log) => waited.log = log.lines().map(String::from).collect(),
-                    Err(cause) => source.note_unseen(&format!("the log of pod {} ({cause:#})", name(pod)), true),
+                    Err(cause) => source.note_unseen(&format!("the log of pod {} ({cause:#})", pod.name())),
                 }
             }
             waited.explanation = Some(explanation);

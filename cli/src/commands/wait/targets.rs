@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
 use rollout_guard_core::DEPLOYMENT;
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::Deployment;
 
 use crate::{
     arguments::Wait,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// There is at least one, and each exists.
-pub fn find(arguments: &Wait, live: &Live) -> Result<Vec<Value>> {
+pub fn find(arguments: &Wait, live: &Live) -> Result<Vec<Deployment>> {
     let home = arguments.namespace.as_deref().unwrap_or(live.namespace());
     // kubectl also takes the kind as a word of its own.
     let names = match arguments.names.split_first() {
@@ -31,28 +31,28 @@ pub fn find(arguments: &Wait, live: &Live) -> Result<Vec<Value>> {
     };
     let mut wanted = names
         .iter()
-        .map(|it| Ok((home.to_owned(), deployment_name(it)?.to_owned())))
+        .map(|name| Ok((home.to_owned(), deployment_name(name)?.to_owned())))
         .collect::<Result<BTreeSet<_>>>()?;
     if let Some(labels) = arguments.selector.as_deref() {
         ensure!(wanted.is_empty(), "give names or -l, not both");
         let found =
-            live.all("apps/v1", Some(home), DEPLOYMENT.plural, Filter { labels: Some(labels), fields: None })?;
+            live.all_typed(DEPLOYMENT, Some(home), Filter { labels: Some(labels), fields: None })?;
         ensure!(!found.is_empty(), "no Deployment in namespace {home:?} matches {labels:?}");
         return Ok(found);
     }
-    let is_read = |path: &Path| arguments.recursive || !path.is_dir() || arguments.filename.iter().any(|it| it == path);
+    let is_read = |path: &Path| arguments.recursive || !path.is_dir() || arguments.filename.iter().any(|given| given == path);
     for file in
         (!arguments.filename.is_empty()).then(|| input::list(&arguments.filename, &is_read)).into_iter().flatten()
     {
         let source = file?.read()?;
-        for it in source
+        for object in source
             .objects()?
             .iter()
-            .filter(|it| it["kind"] == DEPLOYMENT.name && it["apiVersion"] == DEPLOYMENT.api_version)
+            .filter(|object| object["kind"] == DEPLOYMENT.name && object["apiVersion"] == DEPLOYMENT.api_version)
         {
-            ensure!(is_name(name(it)), "{}: {:?} cannot be the name of a Deployment", source.name, name(it));
-            let place = Some(text(&it["metadata"]["namespace"])).filter(|it| !it.is_empty());
-            wanted.insert((place.unwrap_or(home).into(), name(it).into()));
+            ensure!(is_name(name(object)), "{}: {:?} cannot be the name of a Deployment", source.name, name(object));
+            let place = Some(text(&object["metadata"]["namespace"])).filter(|name| !name.is_empty());
+            wanted.insert((place.unwrap_or(home).into(), name(object).into()));
         }
     }
     ensure!(!wanted.is_empty(), "the files hold no Deployment");
