@@ -249,6 +249,10 @@ pub struct Wait {
     #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
     pub timeout: Duration,
 
+    /// Also wait until it has stayed finished for this long, and fail if a new pod crashes after being Ready
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = duration)]
+    pub stable_for: Duration,
+
     #[command(flatten)]
     pub kubeconfig: Kubeconfig,
 

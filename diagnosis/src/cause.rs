@@ -2,13 +2,18 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::messages::{api_server::Refusal, missing::MissingObject, registry::PullError};
+use crate::messages::{api_server::Refusal, kubelet::Kill, missing::MissingObject, registry::PullError};
 
 /// What a rollout is waiting for or stuck on, with the facts that a way out needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The rollout is not stuck.
     Progressing(Step),
+    /// A new pod is not Ready although its probes' allowance is over, but it may yet turn out to be only slow. The
+    /// rollout is not stuck.
+    SlowStart(Fault),
+    /// The new pods were broken, so rollout-guard's controller brought the old ones back. A new one now waits for room.
+    BroughtBack,
     /// The Deployment is paused.
     Paused,
     /// The API server refuses the new pods or their ReplicaSet, and not for a quota of pods.
@@ -62,6 +67,8 @@ pub enum Step {
     Observing,
     /// A new pod has a node, and is not Ready yet.
     PodStarting,
+    /// A new pod gets its node once its volume has been provisioned.
+    ProvisioningVolume,
     /// A pod is terminating within its grace period.
     PodTerminating,
     /// A Ready pod has yet to last for `minReadySeconds`.
@@ -116,6 +123,8 @@ pub enum FaultKind {
     ImagePull(PullError),
     /// A pull has failed, and the next try is running.
     PullRetrying,
+    /// A pull is still running, and the progress deadline has passed.
+    SlowPull,
     /// The container's environment or a volume refers to a Secret or ConfigMap that does not exist, or to a key that
     /// does not. The object is given in the first case.
     MissingConfig(Option<MissingObject>),
@@ -129,12 +138,16 @@ pub enum FaultKind {
     Unready,
     /// The pod is not Ready although no running container fails a probe, as with a readiness gate.
     PodUnready,
-    /// The pod has a node, but its volumes, its sandbox or its init containers do not get done.
+    /// The pod has a node, but its volumes, its sandbox, an init container or a `postStart` hook do not get done.
     NotStarting,
     /// The pod's volume is attached to another node.
     MultiAttach,
     /// A kubelet rejects each new pod as soon as it is bound.
     Rejected,
+    /// The pod's node is not Ready, or has stopped reporting.
+    NodeDown,
+    /// The pod's volume has been waited for too long.
+    VolumeNotProvisioned,
     /// A scheduling gate holds the pod.
     Gated,
 }
@@ -146,6 +159,10 @@ pub enum Ending {
     Exit,
     /// The container goes over its memory limit.
     OutOfMemory,
+    /// The container's shell cannot find or run its command.
+    CommandNotRun,
+    /// The kubelet kills the container.
+    Killed(Kill),
 }
 
 /// The name of a cause in reports, Events and metrics. Later releases only add to these.
@@ -170,6 +187,7 @@ pub enum Code {
     Gated,
     Refused,
     Paused,
+    BroughtBack,
     Unknown,
 }
 
@@ -194,6 +212,7 @@ impl Code {
             Self::Gated => "gated",
             Self::Refused => "refused",
             Self::Paused => "paused",
+            Self::BroughtBack => "brought-back",
             Self::Unknown => "unknown",
         }
     }
@@ -209,7 +228,8 @@ impl Cause {
     /// The cause's name in reports, Events and metrics.
     pub fn code(&self) -> Code {
         match self {
-            Self::Progressing(_) => Code::Waiting,
+            Self::Progressing(_) | Self::SlowStart(_) => Code::Waiting,
+            Self::BroughtBack => Code::BroughtBack,
             Self::Paused => Code::Paused,
             Self::Refused(_) => Code::Refused,
             Self::PodFault(fault) => fault.code(),
@@ -242,7 +262,11 @@ impl Fault {
             FaultKind::MissingConfig(_) | FaultKind::CreateError | FaultKind::StartError => Code::BadConfig,
             FaultKind::CrashLoop(_) => Code::CrashLoop,
             FaultKind::Unready | FaultKind::PodUnready => Code::NotReady,
-            FaultKind::NotStarting | FaultKind::MultiAttach | FaultKind::Rejected => Code::NotStarting,
+            FaultKind::NotStarting | FaultKind::MultiAttach | FaultKind::Rejected | FaultKind::SlowPull => {
+                Code::NotStarting
+            }
+            FaultKind::NodeDown => Code::NodesOut,
+            FaultKind::VolumeNotProvisioned => Code::Unschedulable,
             FaultKind::Gated => Code::Gated,
         }
     }

@@ -3,13 +3,15 @@
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
+use rollout_guard_core::Intervention;
 
 use crate::{
-    cause::{Cause, FaultKind, Step},
+    cause::{Cause, Code, FaultKind, Step},
+    cluster::Readiness,
     diagnosis::{Delay, Diagnosis, DueCorrection, Outlook, StoppingOldPods},
     faults,
     messages::api_server::Refusal,
-    objects::{DeploymentExt, ObjectExt, seconds, text},
+    objects::{DeploymentExt, ObjectExt, PodExt, seconds, text},
     question::Question,
     rollout::Rollout,
     room,
@@ -36,7 +38,22 @@ pub fn diagnose(question: Question) -> Result<Option<Diagnosis>> {
         spare_own_webhook(question, &mut diagnosis)?;
     }
     diagnosis.correction = choose_correction(question, diagnosis.stopping_old_pods, diagnosis.correction.take());
+    note_bring_back(question, &mut diagnosis);
     Ok(Some(diagnosis))
+}
+
+/// Once the old pods are back, a new one lacks room again. The true cause is the fault for which they were brought back.
+/// The room and the correction stay, as the controller needs them if that fault goes away.
+fn note_bring_back(Question { rollout, manifest, .. }: Question, diagnosis: &mut Diagnosis) {
+    let is_brought_back = matches!(manifest.intervention(), Some(Intervention::BroughtBack | Intervention::GivenUp));
+    let lacks_room = matches!(diagnosis.code(), Code::NoRoom | Code::Quota | Code::VolumeInUse | Code::BackingOff);
+    if is_brought_back && lacks_room && rollout.pods().new_ready.is_none_or(|ready| ready == 0) {
+        diagnosis.cause = Cause::BroughtBack;
+        diagnosis.summary = "the new pods were broken, so rollout-guard's controller brought the old ones back".into();
+        diagnosis.details.clear();
+        diagnosis.restraint = None;
+        diagnosis.outlook = Outlook::Permanent;
+    }
 }
 
 /// Short of proof, giving the author's strategy back comes before what the planner proposes.
@@ -82,7 +99,13 @@ fn find_cause(question: Question) -> Result<Diagnosis> {
     if let Some(refusal) = refusal.filter(|_| !is_over_quota) {
         return Ok(refused(rollout, "pods", refusal.message).with_since(refusal.since));
     }
-    if let Some(diagnosis) = in_motion(question) {
+    if let Some(pod) = rollout.starting() {
+        return faults::starting(question, pod);
+    }
+    if let Some(diagnosis) = faults::provisioning(question)? {
+        return Ok(diagnosis);
+    }
+    if let Some(diagnosis) = stopping_pod(question)?.or_else(|| next_scale_down(question)) {
         return Ok(diagnosis);
     }
     if is_over_quota || rollout.unschedulable().is_some() {
@@ -126,18 +149,27 @@ fn refused(rollout: &Rollout, what: &str, message: &str) -> Diagnosis {
     }
 }
 
-/// The step that will move the rollout on by itself, if there is one.
-fn in_motion(Question { rollout, manifest, .. }: Question) -> Option<Diagnosis> {
-    if let Some(pod) = rollout.starting() {
-        return Some(Diagnosis::progressing(Step::PodStarting, format!("pod {} is starting", pod.name())));
-    }
-    let has_overstayed = |pod: &Pod| rollout.has_lasted(seconds(&pod.metadata.deletion_timestamp), OVERSTAY);
-    if let Some(pod) = rollout.terminating.iter().find(|pod| !has_overstayed(pod)) {
+/// A terminating pod that can be expected to go.
+fn stopping_pod(Question { rollout, cluster, .. }: Question) -> Result<Option<Diagnosis>> {
+    for pod in &rollout.terminating {
+        let due = seconds(&pod.metadata.deletion_timestamp);
+        if rollout.has_lasted(due, OVERSTAY) {
+            continue;
+        }
+        let node = pod.node().filter(|_| rollout.has_lasted(due, 1)).map(|node| cluster.node(node)).transpose()?;
+        if node.flatten().is_some_and(|state| state.readiness == Readiness::Unreachable) {
+            continue;
+        }
         let stopping =
             if rollout.is_held_back() { StoppingOldPods::RoomIsComing } else { StoppingOldPods::NotIndicated };
         let summary = format!("pod {} is stopping", pod.name());
-        return Some(Diagnosis::progressing(Step::PodTerminating, summary).with_stopping(stopping));
+        return Ok(Some(Diagnosis::progressing(Step::PodTerminating, summary).with_stopping(stopping)));
     }
+    Ok(None)
+}
+
+/// The Deployment controller stops an old pod as soon as enough pods are available.
+fn next_scale_down(Question { rollout, manifest, .. }: Question) -> Option<Diagnosis> {
     let pods = rollout.pods();
     let available = rollout.deployment.counts().available;
     if pods.ready > available {

@@ -113,12 +113,12 @@ impl Diagnosis {
 
     /// Whether the rollout is stuck, as opposed to progressing.
     pub fn is_stuck(&self) -> bool {
-        !matches!(self.cause, Cause::Progressing(_))
+        self.code() != Code::Waiting
     }
 
-    /// The fault of a new pod, if that is the cause.
+    /// The fault of a new pod, if that is the cause. That of a slow start is given too, although it is not sure yet.
     pub fn fault(&self) -> Option<&Fault> {
-        if let Cause::PodFault(fault) = &self.cause { Some(fault) } else { None }
+        if let Cause::PodFault(fault) | Cause::SlowStart(fault) = &self.cause { Some(fault) } else { None }
     }
 
     /// The summary, the details and the code in one line, as for an Event.

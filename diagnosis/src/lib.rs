@@ -21,13 +21,15 @@ mod room;
 mod webhook;
 
 mod diagnose;
+mod revision;
 
 pub use cause::{Cause, Code, Ending, Fault, FaultKind, Lingering, NeededStrategy, Step};
 pub use cluster::{Cluster, EVENT_REASONS, Inventory, NodeState, PodEvent, Readiness};
 pub use diagnose::diagnose;
 pub use diagnosis::{Delay, Diagnosis, DueCorrection, Outlook, Room, StoppingOldPods};
 pub use duration::duration;
-pub use faults::{container_fault, probe_allowance};
+pub use faults::{container_fault, diagnose_crash, probe_allowance};
 pub use question::Question;
+pub use revision::shortage_of_revision;
 pub use rollout::{Clock, FailedCreate, PodCounts, Rollout};
 pub use webhook::spare_own_webhook;

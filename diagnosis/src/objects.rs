@@ -237,6 +237,12 @@ pub trait PodExt {
         items(&spec.init_containers).iter().chain(&spec.containers).find(|container| container.name == name)
     }
 
+    /// Whether the init container of that name keeps running beside the others.
+    fn is_sidecar(&self, name: &str) -> bool {
+        let mut init_containers = self.pod_spec().into_iter().flat_map(|spec| items(&spec.init_containers));
+        init_containers.any(|container| container.name == name && text(&container.restart_policy) == "Always")
+    }
+
     /// The pod's volumes.
     fn volumes(&self) -> &[Volume] {
         self.pod_spec().map_or(&[], |spec| items(&spec.volumes))

@@ -73,7 +73,8 @@ pub struct Rollout {
     pub clock: Clock,
 }
 
-fn without_hash(template: &PodTemplateSpec) -> PodTemplateSpec {
+/// A ReplicaSet's template as its Deployment has it.
+pub fn without_hash(template: &PodTemplateSpec) -> PodTemplateSpec {
     let mut template = template.clone();
     template.metadata.get_or_insert_default().labels.get_or_insert_default().remove(TEMPLATE_HASH);
     template

@@ -28,7 +28,7 @@ struct Shortage<'s> {
 }
 
 /// What the planner makes of the rest of the rollout. `None` for a pod that is past the planner's limits.
-fn plan(question: Question, inventory: Inventory, symptom: Symptom) -> Result<Option<Remainder>> {
+pub fn plan(question: Question, inventory: Inventory, symptom: Symptom) -> Result<Option<Remainder>> {
     let rollout = question.rollout;
     let serving = rollout.serving();
     // A ReplicaSet that has been scaled to nothing may come without its template. Its pods are about to go.

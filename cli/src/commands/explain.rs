@@ -36,7 +36,7 @@ pub fn run(arguments: &Explain) -> Result<Status> {
     )?;
     let is_left_out = |deployment: &Deployment| name.is_none() && deployment.is_finished();
     let (finished, wanted): (Vec<_>, Vec<_>) = source.deployments(name)?.into_iter().partition(is_left_out);
-    let context = Context { source: &source, policy: &policy, connection: &connection };
+    let context = Context { source: &source, policy: &policy, connection: &connection, crashed_pods: &[] };
     let mut deployments = releases::explain_all(&source.rollouts(wanted)?, context)?;
     deployments.sort_by_key(|explanation| explanation.state != State::Stuck);
     let is_stuck = deployments.iter().any(|explanation| explanation.state == State::Stuck);

@@ -4,14 +4,14 @@ use std::io::{self, Seek, Write};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::jiff::Timestamp;
-use rollout_guard_core::{DEPLOYMENT, NODE};
+use rollout_guard_core::{DEPLOYMENT, EVENT, NODE, REPLICA_SET, WEBHOOK_CONFIGURATIONS};
 use serde_json::json;
 
 use super::Status;
 use crate::{
     arguments::Kubeconfig,
     source::{
-        cluster::{self, EVENT, REPLICA_SET, SNAPSHOT, WEBHOOK_CONFIGURATIONS},
+        cluster::{self, SNAPSHOT},
         live::Live,
     },
     terminal::{self, say},
@@ -26,7 +26,7 @@ pub fn run(arguments: &Kubeconfig) -> Result<Status> {
         let read = cluster::each(&live, kind, None, &mut |mut object| {
             (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
             if ![DEPLOYMENT, REPLICA_SET].contains(&kind) {
-                object["metadata"].as_object_mut().map(|it| it.remove("managedFields"));
+                object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
             }
             writeln!(objects, "{object}").context("cannot write to a temporary file")
         });

@@ -52,6 +52,9 @@ pub fn write_wait(report: &wait::Report, out: &mut impl Write) -> io::Result<()>
             Outcome::Finished => {
                 format!("finished in {time}, with no fewer than {fewest_ready} of {replicas} pods Ready")
             }
+            Outcome::Failed if explanation.as_ref().is_some_and(|explanation| explanation.state != State::Stuck) => {
+                format!("has passed its progress deadline{cause}")
+            }
             Outcome::Failed => format!("will not finish{cause}"),
             Outcome::Deleted => "was deleted".into(),
             Outcome::Unfinished if report.outcome == Outcome::Unfinished => format!("timed out after {time}{cause}"),

@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use rollout_guard_core::{
-    AUTOSCALER, BUDGET, DEPLOYMENT, Descriptor, KINDS, Kind, NODE, POD, RESOURCE_CLAIM, SERVICE, Store,
-};
+use rollout_guard_core::{AUTOSCALER, BUDGET, DEPLOYMENT, KINDS, Kind, NODE, POD, RESOURCE_CLAIM, SERVICE, Store};
 use serde_json::Value;
 
 use super::{
@@ -13,15 +11,6 @@ use super::{
     live::{Filter, Live},
     object::{items, name, text},
 };
-
-/// These are only read to explain a rollout.
-pub const REPLICA_SET: Kind = &Descriptor::new("apps/v1", "ReplicaSet", "replicasets", &[], &[]);
-pub const EVENT: Kind = &Descriptor::new("v1", "Event", "events", &[], &[]);
-pub const WEBHOOK_CONFIGURATIONS: [Kind; 2] = [
-    &Descriptor::new(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", &[], &[]),
-    &Descriptor::new(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", &[], &[]),
-];
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 /// The kinds that show room.
 pub fn room_kinds() -> impl Iterator<Item = Kind> {

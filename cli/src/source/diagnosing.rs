@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
-use rollout_guard_core::{Kind, SERVICE};
+use rollout_guard_core::{Kind, SERVICE, WEBHOOK_CONFIGURATIONS};
 use rollout_guard_diagnosis::{Cluster, Inventory, NodeState, PodEvent};
 
-use super::{cluster::WEBHOOK_CONFIGURATIONS, live::Filter, rollouts::Source};
+use super::{live::Filter, rollouts::Source};
 
 impl Cluster for Source {
     fn events(&self, pod: &Pod) -> Result<Vec<PodEvent>> {

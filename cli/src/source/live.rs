@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::{
     Client, Config,
     api::{GetParams, ListParams, LogParams, PostParams},
@@ -41,6 +41,8 @@ pub struct Live {
     pub runtime: Arc<Runtime>,
     /// When it connected; `None` if it shows no progress.
     since: Option<Instant>,
+    /// When its reads begin to fail.
+    deadline: Option<Instant>,
 }
 
 /// The selectors of a list.
@@ -84,12 +86,25 @@ impl Live {
         adjust(&mut config);
         let server = config.cluster_url.to_string();
         let client = runtime.block_on(async { Client::try_from(config) }).context("cannot use the kubeconfig")?;
-        Ok(Self { client, server, runtime, since: Some(Instant::now()) })
+        Ok(Self { client, server, runtime, since: Some(Instant::now()), deadline: None })
     }
 
     /// For a command that shows its own progress.
     pub fn quiet(self) -> Self {
         Self { since: None, ..self }
+    }
+
+    /// Makes every read end by `deadline`. Without one, the client may go on for minutes while the API server answers
+    /// 429 or 503, or does not answer.
+    pub fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
+    }
+
+    fn read<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+        self.runtime.block_on(async {
+            let Some(deadline) = self.deadline else { return Ok(request.await?) };
+            Ok(tokio::time::timeout_at(deadline.into(), request).await.ok().context("the time is up")??)
+        })
     }
 
     /// The context's namespace.
@@ -133,11 +148,18 @@ impl Live {
         Ok(self.get_with(path, name, false)?.is_some())
     }
 
-    /// The end of a container's log: of its last run, if it waits for the next.
-    pub fn log(&self, pod: &Pod, container: &str, lines: i64) -> Result<String> {
-        let (container, limit_bytes) = (Some(container.into()), Some(MOST_LOG));
-        let parameters = LogParams { container, tail_lines: Some(lines), limit_bytes, ..LogParams::default() };
-        let request = Request::new(Self::path("v1", Some(pod.namespace_name()), "pods")?).logs(pod.name(), &parameters)?;
+    /// The end of the log of the container's last run that has ended.
+    pub fn log(&self, pod: &Pod, container: &ContainerStatus, lines: i64) -> Result<String> {
+        let parameters = LogParams {
+            container: Some(container.name.clone()),
+            // Between two runs, the current log is that of the earlier one.
+            previous: container.state.as_ref().is_some_and(|state| state.running.is_some()),
+            tail_lines: Some(lines),
+            limit_bytes: Some(MOST_LOG),
+            ..LogParams::default()
+        };
+        let request =
+            Request::new(Self::path("v1", Some(pod.namespace_name()), "pods")?).logs(pod.name(), &parameters)?;
         self.runtime.block_on(async {
             let reply = tokio::time::timeout(LOG_PATIENCE, self.client.send(request.map(Into::into))).await??;
             ensure!(reply.status().is_success(), "{}", reply.status());
@@ -150,7 +172,7 @@ impl Live {
         let name_in_path = percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC).to_string();
         let get = if is_whole { Request::get } else { Request::get_metadata };
         let request = get(&Request::new(path), &name_in_path, &GetParams::default())?;
-        let found = self.runtime.block_on(self.client.request(request));
+        let found = self.read(self.client.request(request));
         match found.with_context(|| format!("cannot get {name:?} among the {plural} at {}", self.server)) {
             Err(error) if Self::is_not_found(&error) => Ok(None),
             found => found.map(Some),
@@ -191,7 +213,12 @@ impl Live {
     }
 
     /// All the objects of a kind that match `filter`, as one of k8s-openapi's types.
-    pub fn all_typed<K: DeserializeOwned>(&self, kind: Kind, namespace: Option<&str>, filter: Filter) -> Result<Vec<K>> {
+    pub fn all_typed<K: DeserializeOwned>(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        filter: Filter,
+    ) -> Result<Vec<K>> {
         let mut found = Vec::new();
         let path = Self::path(kind.api_version, namespace, kind.plural)?;
         self.list_matching(&path, kind.plural, filter, &mut |object| found.push(typed(&object)))?;
@@ -238,7 +265,7 @@ impl Live {
     }
 
     fn page(&self, path: &str, plural: &str, parameters: &ListParams) -> Result<Page> {
-        let page = self.runtime.block_on(self.client.request(Request::new(path).list(parameters)?));
+        let page = self.read(self.client.request(Request::new(path).list(parameters)?));
         page.with_context(|| format!("cannot list {plural} at {}", self.server))
     }
 
@@ -267,11 +294,6 @@ impl Live {
 
     pub fn is_not_found(error: &anyhow::Error) -> bool {
         has_code(error, 404)
-    }
-
-    /// RBAC or admission will not have the write.
-    pub fn is_refusal(error: &anyhow::Error) -> bool {
-        [400, 403, 422].into_iter().any(|code| has_code(error, code))
     }
 
     /// Someone else wrote the object first.

@@ -39,11 +39,6 @@ pub fn created(object: &Value) -> Option<i64> {
     time(&object["metadata"]["creationTimestamp"])
 }
 
-/// The condition of that type, or null.
-pub fn condition<'o>(object: &'o Value, kind: &str) -> &'o Value {
-    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
-}
-
 /// The reference to the owner that controls it.
 pub fn controller(object: &Value) -> Option<&Value> {
     items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)

@@ -58,10 +58,7 @@ impl Release<'_> {
 }
 
 /// Which of the stored `templates` was made of a rendered Deployment: it has all of that template, and the least besides.
-pub fn made_of<'t, T>(
-    rendered: &Value,
-    templates: impl Iterator<Item = (T, &'t PodTemplateSpec)>,
-) -> Option<T> {
+pub fn made_of<'t, T>(rendered: &Value, templates: impl Iterator<Item = (T, &'t PodTemplateSpec)>) -> Option<T> {
     let stored = templates.map(|(owner, template)| (owner, json!(template)));
     let matching = stored.filter(|(_, template)| holds(template, &rendered["spec"]["template"]));
     matching.min_by_key(|(_, template)| size(template)).map(|(owner, _)| owner)

@@ -16,13 +16,13 @@ use k8s_openapi::{
     },
     jiff::Timestamp,
 };
-use rollout_guard_core::{DEPLOYMENT, Kind, NODE, POD, SERVICE, Store};
+use rollout_guard_core::{DEPLOYMENT, EVENT, Kind, NODE, POD, REPLICA_SET, SERVICE, Store, WEBHOOK_CONFIGURATIONS};
 use rollout_guard_diagnosis::{Clock, NodeState, Rollout, objects::ObjectExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    cluster::{self, EVENT, REPLICA_SET, SNAPSHOT, WEBHOOK_CONFIGURATIONS},
+    cluster::{self, SNAPSHOT},
     events::Events,
     live::{Filter, Live},
     object::{items, latest_time, name, namespace, text, typed},
@@ -179,7 +179,8 @@ impl Source {
         let mut sets = sets.unwrap_or_default();
         let rollout = |deployment: &Arc<Deployment>| {
             let sets = sets.remove(deployment.name()).unwrap_or_default();
-            let pods = pods.as_mut().map(|all| sets.iter().filter_map(|set| all.remove(set.name())).flatten().collect());
+            let pods =
+                pods.as_mut().map(|all| sets.iter().filter_map(|set| all.remove(set.name())).flatten().collect());
             Rollout::new(Arc::clone(deployment), sets, pods, clock)
         };
         Ok(deployments.iter().map(rollout).collect())

@@ -2,6 +2,7 @@
 
 mod causes;
 mod input;
+mod kubelets;
 mod rollbacks;
 mod scene;
 mod ways;

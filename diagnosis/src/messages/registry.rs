@@ -9,6 +9,8 @@ pub enum PullError {
     NotFound,
     /// The image was not built for the node's operating system and architecture.
     WrongPlatform,
+    /// The name is malformed, is ambiguous without a registry, or names an image that may never be pulled.
+    UnusableName,
     /// The registry wants credentials. Most registries say the same of a repository that does not exist.
     Denied,
     /// The message says only that the kubelet is backing off, as a kubelet before 1.32 does between tries.
@@ -24,16 +26,25 @@ impl PullError {
             return Self::Unstated;
         }
         let phrases = [
-            // The node's own store has lost a layer.
+            // The node's own store has lost a layer or a snapshot.
             ("content digest", Self::Other),
+            ("parent snapshot", Self::Other),
+            ("failed to prepare extraction snapshot", Self::Other),
+            ("failed to stat snapshot", Self::Other),
             ("no match for platform", Self::WrongPlatform),
-            (": not found", Self::NotFound),
-            ("manifest unknown", Self::NotFound),
-            ("name unknown", Self::NotFound),
-            ("does not exist", Self::NotFound),
+            ("no matching manifest for", Self::WrongPlatform),
+            ("no image found in manifest list", Self::WrongPlatform),
+            ("no image found in image index", Self::WrongPlatform),
+            ("short name mode is enforcing", Self::UnusableName),
+            ("did not resolve to an alias", Self::UnusableName),
+            // A denial often says that the repository "does not exist or may require authorization".
             ("unauthorized", Self::Denied),
             ("denied", Self::Denied),
             ("403 forbidden", Self::Denied),
+            ("authorization failed", Self::Denied),
+            (": not found", Self::NotFound),
+            ("manifest unknown", Self::NotFound),
+            ("name unknown", Self::NotFound),
         ];
         look_up(&message.to_lowercase(), &phrases).unwrap_or(Self::Other)
     }

@@ -105,6 +105,11 @@ impl Verdict {
         })
     }
 
+    /// Whether the scheduler looked at no node, as a claim of the pod is not ready.
+    pub fn waits_for_claim(&self) -> bool {
+        self.reasons.contains(&Reason::UnboundClaim)
+    }
+
     /// Whether every node is closed to the pod, whatever else runs there.
     pub fn closes_every_node(&self) -> bool {
         self.reasons.iter().all(Reason::closes_the_node)

@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 use k8s_openapi::jiff::Timestamp;
-use rollout_guard_diagnosis::{Diagnosis, Rollout, diagnose, spare_own_webhook};
+use rollout_guard_diagnosis::{
+    self as diagnosis, Diagnosis, Rollout, diagnose, diagnose_crash,
+    objects::{ObjectExt, text},
+    spare_own_webhook,
+};
 
 use super::{
     explanation::{Advice, Cause, Explanation, State},
@@ -18,17 +22,32 @@ pub struct Explained {
 pub fn explain(rollout: &Rollout, context: Context) -> Result<Explained> {
     context.with_question(rollout, |question| {
         let mut subject = Subject::new(question, context);
-        let mut diagnosis = diagnose(question)?;
+        let mut diagnosis =
+            match rollout.new_pods.iter().find(|pod| context.crashed_pods.iter().any(|name| name == pod.name())) {
+                Some(pod) => diagnose_crash(question, pod)?,
+                None => diagnose(question)?,
+            };
         let mut advice = Advice::default();
         let mut needs_earlier_revision = false;
         if let Some(diagnosis) = &mut diagnosis {
             subject.managers.look_up(context.source)?;
-            advice = subject.advise(diagnosis);
+            quote_bring_back(&subject, diagnosis)?;
+            advice = subject.advise(diagnosis)?;
             needs_earlier_revision = subject.add_ways_back(diagnosis, &mut advice)?;
             withdraw_outages_of_webhook(&subject, diagnosis, &mut advice)?;
         }
         Ok(Explained { explanation: render(&subject, diagnosis, advice), needs_earlier_revision })
     })
+}
+
+/// The broken pods have gone, so only the controller's Event still says what was wrong with them.
+fn quote_bring_back(subject: &Subject, diagnosis: &mut Diagnosis) -> Result<()> {
+    if diagnosis.cause == diagnosis::Cause::BroughtBack {
+        let events = subject.context.source.events_about(&*subject.rollout.deployment)?;
+        let event = events.iter().rfind(|event| text(&event.reason) == "BroughtBack");
+        diagnosis.details.extend(event.map(|event| format!("the controller said: {}", text(&event.message))));
+    }
+    Ok(())
 }
 
 /// Withdraws every way out that would stop all pods, if they serve a webhook that must admit their replacements.

@@ -133,8 +133,11 @@ impl<'d> Managers<'d> {
         }
         // An entry that loses its last field to the rescue goes.
         let stays = |entry: &&ManagedFieldsEntry| !owns_only_rescued_fields(fields(entry));
-        let is_later = |entry: &ManagedFieldsEntry| text(&entry.manager) == "kube-controller-manager" && text(&entry.subresource) == "status";
-        let earlier = self.entries().iter().filter(|entry| !is_later(entry) && text(&entry.manager) != RESCUER).filter(stays);
+        let is_later = |entry: &ManagedFieldsEntry| {
+            text(&entry.manager) == "kube-controller-manager" && text(&entry.subresource) == "status"
+        };
+        let earlier =
+            self.entries().iter().filter(|entry| !is_later(entry) && text(&entry.manager) != RESCUER).filter(stays);
         Some(earlier.count())
     }
 
@@ -158,7 +161,9 @@ impl<'d> Managers<'d> {
             Ok(Live::if_allowed(live.get(&path, name))?.flatten())
         };
         let Some(application) = get("applications", app.name)? else { return Ok(()) };
-        let owner = object::controller(&application).filter(|owner| owner["kind"] == "ApplicationSet").map(|owner| object::text(&owner["name"]));
+        let owner = object::controller(&application)
+            .filter(|owner| owner["kind"] == "ApplicationSet")
+            .map(|owner| object::text(&owner["name"]));
         self.generator = match owner.map(|name| get("applicationsets", name)).transpose()? {
             None => Generator::None,
             Some(None) => Generator::Unknown,
@@ -169,8 +174,7 @@ impl<'d> Managers<'d> {
 
     /// Whether what was last applied names the field. Where nothing tells, it may.
     fn may_name(&self, edit: Edit) -> bool {
-        let last =
-            self.deployment.annotation("kubectl.kubernetes.io/last-applied-configuration").unwrap_or_default();
+        let last = self.deployment.annotation("kubectl.kubernetes.io/last-applied-configuration").unwrap_or_default();
         let applied = serde_json::from_str::<Value>(last).ok();
         let path: &[&str] = match edit {
             Edit::Strategy => &["spec", "strategy", "rollingUpdate"],
@@ -228,8 +232,7 @@ impl<'d> Managers<'d> {
             };
             way.notes.push(note);
         }
-        if self.tools.is_empty() && edit != Edit::Strategy && self.is_applied_server_side()
-        {
+        if self.tools.is_empty() && edit != Edit::Strategy && self.is_applied_server_side() {
             way.notes.push("The next server-side apply may need --force-conflicts.".into());
         }
         way

@@ -95,9 +95,10 @@ impl<'m> Member<'m> {
     }
 
     fn effect(&self, rendered: &[Value]) -> Effect {
-        let earlier = self.revisions.iter().filter_map(|revision| {
-            Some((Effect::Returns(revision.record, revision.ready), revision.set.template()?))
-        });
+        let earlier = self
+            .revisions
+            .iter()
+            .filter_map(|revision| Some((Effect::Returns(revision.record, revision.ready), revision.set.template()?)));
         let Rollout { deployment, new_set, .. } = self.rollout;
         let current = new_set.as_ref().map_or(deployment.template(), |set| set.template());
         let templates = earlier.chain(current.map(|template| (Effect::Stays, template)));
@@ -163,7 +164,8 @@ fn plan<'m>(release: Release, members: &'m [Member], context: Context) -> Result
     plan.doubt = doubt.map(String::from);
     let says_no_strategy =
         |member: &Member| member.explanation.advice.way_out.iter().any(|way| way.notes.contains(&NO_STRATEGY.into()));
-    plan.notes.extend(members.iter().filter(|member| member.goes_back).all(says_no_strategy).then(|| NO_STRATEGY.into()));
+    plan.notes
+        .extend(members.iter().filter(|member| member.goes_back).all(says_no_strategy).then(|| NO_STRATEGY.into()));
     let (mut costs, mut taken, mut starting) = (BTreeMap::new(), Vec::new(), 0);
     for (Member { rollout, explanation, .. }, effect) in members.iter().zip(effects) {
         let cost = match (effect, explanation.advice.way_out.as_ref().filter(|own| own.action != Action::RollBack)) {
@@ -176,7 +178,8 @@ fn plan<'m>(release: Release, members: &'m [Member], context: Context) -> Result
             (Effect::Stays, Some(own)) => {
                 plan.summary += &format!(", and then for {}: {}", explanation.name, own.summary);
                 plan.commands.extend_from_slice(&own.commands);
-                plan.notes.extend(own.notes.iter().filter(|note| !plan.notes.contains(note)).cloned().collect::<Vec<_>>());
+                plan.notes
+                    .extend(own.notes.iter().filter(|note| !plan.notes.contains(note)).cloned().collect::<Vec<_>>());
                 plan.doubt = plan.doubt.or(own.doubt.clone());
                 own.fewest_ready
             }

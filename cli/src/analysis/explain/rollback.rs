@@ -1,8 +1,12 @@
 //! The ways out for a rollout whose new pods seem to be at fault.
 
 use anyhow::Result;
-use rollout_guard_core::counted;
-use rollout_guard_diagnosis::{Cause, Code, Diagnosis, StoppingOldPods, objects::DeploymentExt};
+use rollout_guard_core::{Goal, counted};
+use rollout_guard_diagnosis::{
+    Cause, Diagnosis, Ending, FaultKind, StoppingOldPods,
+    objects::{DeploymentExt, seconds},
+    shortage_of_revision,
+};
 
 use super::{
     explanation::{Action, Advice, Way},
@@ -13,26 +17,63 @@ use super::{
 };
 
 pub const NO_STRATEGY: &str = "A change of strategy would not help.";
+/// The annotation with which an author keeps the policy from lowering `maxUnavailable`.
+const SKIP_SURGE: &str = "rollout-guard/skip=surge";
+/// A fault that begins within this many seconds of a rollout's end is laid to that release.
+const PROBATION: i64 = 3600;
+
+/// What an old pod could hold, unseen, that a new one needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum HiddenNeed {
+    /// The new pod runs, and may need something of which there is only one, or only so many.
+    Lock,
+    /// The new pod has yet to start, and may need the place of one old pod.
+    Place,
+}
+
+impl HiddenNeed {
+    fn of(diagnosis: &Diagnosis) -> Option<Self> {
+        let fault = diagnosis.fault();
+        match fault.map(|fault| &fault.kind) {
+            _ if diagnosis.cause == Cause::BroughtBack => None,
+            Some(FaultKind::CrashLoop(Ending::Exit | Ending::Killed(_)) | FaultKind::Unready) => Some(Self::Lock),
+            Some(FaultKind::NotStarting) if fault.is_some_and(|fault| fault.container.is_some()) => Some(Self::Lock),
+            _ => match diagnosis.stopping_old_pods {
+                StoppingOldPods::CannotHelp | StoppingOldPods::NotIndicated => None,
+                _ => Some(Self::Place),
+            },
+        }
+    }
+}
 
 impl Subject<'_> {
     /// Where the new revision seems to be at fault, offers an earlier one, and stopping old pods in case those are in
     /// the way after all. Returns whether an earlier revision is called for.
     pub fn add_ways_back(&self, diagnosis: &Diagnosis, advice: &mut Advice) -> Result<bool> {
+        if let Cause::SlowStart(_) = diagnosis.cause {
+            advice.other_way = self.give_authors_strategy_back();
+        }
         if !self.blames_new_revision(diagnosis) {
             return Ok(false);
         }
-        advice.other_way = self.stop_old_pods_anyway(diagnosis);
-        if self.rollout.was_complete() {
+        let need = HiddenNeed::of(diagnosis).filter(|_| !self.rollout.sees_pods || self.rollout.has_placed_old_pods());
+        advice.other_way = need.and_then(|need| self.stop_old_pods_for(need));
+        if self.rollout.was_complete() && !self.has_failed_on_probation(diagnosis) {
             return Ok(false);
         }
-        advice.way_out = self.roll_back(&revisions::judge(self.rollout, self.context.source)?);
+        let revisions = revisions::judge(self.rollout, self.context.source)?;
+        if let Some(reason) = self.why_rollback_would_stick(diagnosis, &revisions)? {
+            advice.lasting_fix.push(reason);
+            return Ok(false);
+        }
+        advice.way_out = self.roll_back(&revisions);
         if let Some(way) = &mut advice.way_out {
             if way.commands.is_empty() {
                 let (history, undo) = self.history_commands();
                 advice.inspect.push(history);
                 way.notes.push(format!("Once you know its number: {undo} NUMBER"));
             }
-            if !self.may_old_pods_be_in_the_way(diagnosis) {
+            if need.is_none() {
                 way.notes.insert(0, NO_STRATEGY.into());
             }
         }
@@ -41,7 +82,8 @@ impl Subject<'_> {
 
     fn blames_new_revision(&self, diagnosis: &Diagnosis) -> bool {
         match &diagnosis.cause {
-            Cause::Refused(_) | Cause::DoesNotFit | Cause::VolumeHeldByOthers { .. } => true,
+            Cause::Refused(_) | Cause::BroughtBack | Cause::DoesNotFit | Cause::VolumeHeldByOthers { .. } => true,
+            Cause::PodFault(fault) if matches!(fault.kind, FaultKind::NodeDown | FaultKind::SlowPull) => false,
             // A paused Deployment cannot be rolled back.
             Cause::PodFault(_) => !self.rollout.deployment.is_paused(),
             Cause::Quota(None) | Cause::Unschedulable => diagnosis.room.is_some() && self.rollout.sees_pods,
@@ -50,30 +92,63 @@ impl Subject<'_> {
         }
     }
 
-    fn may_old_pods_be_in_the_way(&self, diagnosis: &Diagnosis) -> bool {
-        let has_old_pods = !self.rollout.sees_pods || self.rollout.has_placed_old_pods();
-        has_old_pods && diagnosis.stopping_old_pods != StoppingOldPods::CannotHelp
+    /// Whether a container began to fail soon after its release had finished.
+    fn has_failed_on_probation(&self, diagnosis: &Diagnosis) -> bool {
+        let progress = self.rollout.deployment.condition("Progressing");
+        let finished = progress.and_then(|progress| seconds(&progress.last_update_time));
+        let is_soon = finished.zip(diagnosis.since).is_some_and(|(finished, failed)| failed - finished <= PROBATION);
+        is_soon && diagnosis.fault().is_some_and(|fault| fault.container.is_some())
     }
 
-    /// The way out for the case that an old pod holds something that no object shows.
-    fn stop_old_pods_anyway(&self, diagnosis: &Diagnosis) -> Option<Way> {
+    /// Where the new pods lack nodes, the earlier revision's may lack them too.
+    fn why_rollback_would_stick(&self, diagnosis: &Diagnosis, revisions: &[Revision]) -> Result<Option<String>> {
+        let room = diagnosis.room.as_ref().filter(|_| diagnosis.cause != Cause::BroughtBack);
+        let Some((room, Revision { set, number, .. })) = room.zip(revisions::best(revisions)) else { return Ok(None) };
+        let fit = shortage_of_revision(self.question, set)?.filter(|fit| *fit <= room.remainder.fit);
+        let replicas = self.rollout.replicas();
+        Ok(fit.map(|fit| {
+            format!("a rollback would not help, as only {fit} of {replicas} pods of revision {number} fit too")
+        }))
+    }
+
+    /// The way out for the case that an old pod holds something that no object shows. The cheapest step comes first.
+    fn stop_old_pods_for(&self, need: HiddenNeed) -> Option<Way> {
         let rollout = self.rollout;
-        // A pod that runs may need what any old one holds. One that has yet to start needs the place of one.
-        let (pods, held, lasting) = if matches!(diagnosis.code(), Code::CrashLoop | Code::NotReady) {
-            (rollout.replicas(), "a lock or the leader's role", self.stop_all_for_good())
-        } else {
-            let one_more = (rollout.replicas() - rollout.deployment.counts().available).max(self.pace.unavailable) + 1;
-            let lasting = format!("put maxUnavailable: {one_more} in {}", self.managers.source());
-            (one_more, "an address or a place in a queue", lasting)
-        };
-        let is_a_change = (self.pace.unavailable + 1..=rollout.replicas()).contains(&pods);
-        if !is_a_change || !self.may_old_pods_be_in_the_way(diagnosis) {
+        match need {
+            HiddenNeed::Lock => self.give_authors_strategy_back().or_else(|| {
+                // A new pod that is Ready beside the old ones shows that those hold no lock.
+                let may_help = rollout.pods().new_ready.is_none_or(|ready| ready == 0);
+                let lasting = format!("If it does, {}.", self.stop_all_for_good());
+                self.let_stop(rollout.replicas(), "a lock or the leader's role", &lasting).filter(|_| may_help)
+            }),
+            HiddenNeed::Place => {
+                let pods = (rollout.replicas() - rollout.deployment.counts().available).max(self.pace.unavailable) + 1;
+                let lasting = format!("If it does, put maxUnavailable: {pods} in {}.", self.managers.source());
+                self.let_stop(pods, "an address or a place in a queue", &lasting)
+            }
+        }
+    }
+
+    /// `None` unless the policy lets fewer pods stop than the author's strategy does.
+    fn give_authors_strategy_back(&self) -> Option<Way> {
+        let Goal::Pace(authors) = self.question.manifest.take_back()?.goal else { return None };
+        let lasting = format!(
+            "If it does, annotate the Deployment {SKIP_SURGE}. If a new pod needs every old one gone, {}.",
+            self.stop_all_for_good()
+        );
+        let way = self.let_stop(authors.unavailable, "a database connection or a licence", &lasting)?;
+        Some(Way { summary: format!("{}, as the author's own strategy does", way.summary), ..way })
+    }
+
+    /// Raises `maxUnavailable` to `pods`, in case an old pod holds such a thing as `held`.
+    fn let_stop(&self, pods: i64, held: &str, lasting: &str) -> Option<Way> {
+        if !(self.pace.unavailable + 1..=self.rollout.replicas()).contains(&pods) {
             return None;
         }
-        let mut way = self.change_strategy(None, pods, rollout.refusal().is_some());
+        let mut way = self.change_strategy(None, pods, self.rollout.refusal().is_some());
         way.doubt = Some(format!("it helps only if an old pod holds what the new one needs, such as {held}"));
         way.notes.retain(|note| note != UNTRIED);
-        way.notes.push(format!("If it does, {lasting}. Then renew any baseline of check, which cannot see that need."));
+        way.notes.push(format!("{lasting} Then renew any baseline of check, which cannot see that need."));
         Some(way)
     }
 
@@ -94,7 +169,8 @@ impl Subject<'_> {
         let Some(Revision { number, record, ready, .. }) = revisions::best(revisions) else {
             let summary = "go back to a revision that worked, though which one that is cannot be told";
             let failed = revisions.iter().filter(|revision| revision.record == Record::Failed);
-            let notes = failed.map(|failed| format!("Revision {} of the Deployment has failed already.", failed.number));
+            let notes =
+                failed.map(|failed| format!("Revision {} of the Deployment has failed already.", failed.number));
             return Some(Way { notes: notes.collect(), ..Way::new(Action::RollBack, summary, Vec::new(), None) });
         };
         let command = format!("{} rollout undo {} --to-revision={number}", self.kubectl(), self.target());

@@ -13,6 +13,8 @@ pub struct Context<'c> {
     pub source: &'c Source,
     pub policy: &'c Policy,
     pub connection: &'c Connection,
+    /// The names of the pods that `wait` has seen be Ready and then crash. They may look healthy again.
+    pub crashed_pods: &'c [String],
 }
 
 impl Context<'_> {

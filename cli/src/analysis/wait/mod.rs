@@ -1,5 +1,6 @@
 //! When to stop waiting for a rollout.
 
+mod crashes;
 mod debounce;
 mod relief;
 pub mod report;
@@ -9,11 +10,12 @@ use std::time::Duration;
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::Deployment;
 use rollout_guard_diagnosis::{
-    Code, Diagnosis, Outlook, Question, Rollout, StoppingOldPods, diagnose,
+    Cause, Code, Diagnosis, FaultKind, Outlook, Question, Rollout, Step, StoppingOldPods, diagnose,
     objects::{DeploymentExt, ObjectExt},
 };
 
 use super::explain::Context;
+use crashes::Crashes;
 use debounce::Debounce;
 use report::{Outcome, Waited};
 
@@ -22,6 +24,8 @@ const SETTLE: Duration = Duration::from_secs(4);
 /// And then this long with no relief in sight. One look could see the cause before the relief arrives, and find no
 /// sign of the relief after it has.
 const WITHOUT_RELIEF: Duration = Duration::from_secs(3);
+/// A step that is no fault gets into the progress once it has taken this many seconds.
+const NOTABLE: i64 = 120;
 
 /// While this stays the same, a rollout is held up by one and the same thing.
 #[derive(PartialEq)]
@@ -38,16 +42,29 @@ pub struct Target {
     deployment: Deployment,
     /// What holds it up, while its counts stay as they are.
     obstacle: Option<String>,
+    /// Whether kubelets reject its pods. The counts then change all the time, and mean nothing.
+    is_churning: bool,
+    /// How long it must stay finished.
+    stable_for: Duration,
+    is_finished: Debounce<bool>,
+    crashes: Crashes,
+    /// Whether its progress deadline has run out during this wait.
+    has_missed_deadline: bool,
     standstill: Debounce<Standstill>,
     is_lost: Debounce<bool>,
 }
 
 impl Target {
-    pub fn new(deployment: Deployment) -> Self {
+    pub fn new(deployment: Deployment, stable_for: Duration) -> Self {
         let mut target = Self {
             waited: Waited::of(&deployment),
             deployment: deployment.clone(),
             obstacle: None,
+            is_churning: false,
+            stable_for,
+            is_finished: Debounce::default(),
+            crashes: Crashes::default(),
+            has_missed_deadline: false,
             standstill: Debounce::default(),
             is_lost: Debounce::default(),
         };
@@ -63,6 +80,17 @@ impl Target {
         self.waited.outcome == Outcome::Unfinished
     }
 
+    /// Whether the next look will fail it, so that there is no point in putting that off.
+    pub fn is_overdue(&self) -> bool {
+        self.is_open() && self.has_missed_deadline
+    }
+
+    /// The pod that failed the rollout by crashing after it had been Ready, if one did.
+    pub fn crashed_pod(&self) -> Option<&str> {
+        let allowed = if self.stable_for.is_zero() { 1 } else { 0 };
+        self.crashes.pod_beyond(allowed)
+    }
+
     /// Takes note of a version of the Deployment, `elapsed` after the start. A watch may bring an outdated one.
     pub fn observe(&mut self, deployment: Deployment, elapsed: Duration) {
         if !self.is_open() {
@@ -74,23 +102,44 @@ impl Target {
             return;
         }
         let before = self.counts();
-        self.waited.replacements += u32::from(deployment.template() != self.deployment.template());
+        if deployment.template() != self.deployment.template() {
+            self.waited.replacements += 1;
+            self.crashes = Crashes::default();
+        }
+        // A deadline that had passed before this spec was seen may be that of an earlier revision.
+        let is_past = |deployment: &Deployment| deployment.progress_reason() == "ProgressDeadlineExceeded";
+        let is_same_spec = deployment.metadata.generation == self.deployment.metadata.generation;
+        self.has_missed_deadline =
+            is_past(&deployment) && is_same_spec && (self.has_missed_deadline || !is_past(&self.deployment));
         self.waited.replicas = deployment.replicas();
         self.waited.seconds = elapsed.as_secs();
         self.deployment = deployment;
-        if self.counts() != before {
+        if self.counts() != before && !self.is_churning {
             self.obstacle = None;
         }
-        if self.deployment.is_finished() {
+        self.is_finished.age(self.deployment.is_finished());
+        if self.deployment.is_finished() && self.stable_for.is_zero() {
             self.waited.outcome = Outcome::Finished;
         }
     }
 
     /// Finds out why the rollout stands where it does, and gives it up if that will not change.
     pub fn judge(&mut self, rollout: &Rollout, context: Context) -> Result<()> {
+        let window = if self.stable_for.is_zero() { rollout.deployment.min_ready_seconds() } else { i64::MAX };
+        self.crashes.observe(rollout, window);
+        if self.has_missed_deadline || self.crashed_pod().is_some() {
+            self.waited.outcome = Outcome::Failed;
+            return Ok(());
+        }
         context.with_question(rollout, |question| match diagnose(question)? {
             Some(diagnosis) => self.weigh(question, &diagnosis, context),
-            None => Ok(()),
+            None => {
+                self.obstacle = Some(format!("it must stay so for {} s", self.stable_for.as_secs()));
+                if self.deployment.is_finished() && self.is_finished.age(true) >= self.stable_for {
+                    self.waited.outcome = Outcome::Finished;
+                }
+                Ok(())
+            }
         })
     }
 
@@ -102,7 +151,8 @@ impl Target {
             new_ready: rollout.pods().new_ready,
             generation: rollout.deployment.metadata.generation,
         });
-        self.obstacle = obstacle(diagnosis);
+        self.obstacle = obstacle(rollout, diagnosis);
+        self.is_churning = diagnosis.fault().is_some_and(|fault| fault.kind == FaultKind::Rejected);
         let has_had_its_time = match diagnosis.outlook {
             Outlook::Permanent => true,
             Outlook::ResolvesSoonOrNever => rollout.has_lasted(diagnosis.since, question.settings.patience()),
@@ -127,6 +177,7 @@ impl Target {
         let state = match (self.waited.outcome, &self.obstacle) {
             (Outcome::Finished, _) => "finished".into(),
             (Outcome::Deleted, _) => "deleted".into(),
+            (_, Some(obstacle)) if self.is_churning => obstacle.clone(),
             (_, Some(obstacle)) => format!("{}; {obstacle}", self.counts()),
             (_, None) => self.counts(),
         };
@@ -144,8 +195,12 @@ impl Target {
 }
 
 /// The cause in words, unless it is an ordinary step of a rollout.
-fn obstacle(diagnosis: &Diagnosis) -> Option<String> {
+fn obstacle(rollout: &Rollout, diagnosis: &Diagnosis) -> Option<String> {
     let restraint = diagnosis.restraint.as_ref().map(|words| format!("; {words}")).unwrap_or_default();
-    (diagnosis.is_stuck() || diagnosis.stopping_old_pods == StoppingOldPods::RoomIsComing)
+    let is_slow = matches!(
+        diagnosis.cause,
+        Cause::SlowStart(_) | Cause::Progressing(Step::PodStarting | Step::ProvisioningVolume)
+    ) && rollout.has_lasted(diagnosis.since, NOTABLE);
+    (diagnosis.is_stuck() || is_slow || diagnosis.stopping_old_pods == StoppingOldPods::RoomIsComing)
         .then(|| format!("{} [{}]{restraint}", diagnosis.summary, diagnosis.code().name()))
 }

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
-use rollout_guard_core::DEPLOYMENT;
 use k8s_openapi::api::apps::v1::Deployment;
+use rollout_guard_core::DEPLOYMENT;
 
 use crate::{
     arguments::Wait,
@@ -35,12 +35,12 @@ pub fn find(arguments: &Wait, live: &Live) -> Result<Vec<Deployment>> {
         .collect::<Result<BTreeSet<_>>>()?;
     if let Some(labels) = arguments.selector.as_deref() {
         ensure!(wanted.is_empty(), "give names or -l, not both");
-        let found =
-            live.all_typed(DEPLOYMENT, Some(home), Filter { labels: Some(labels), fields: None })?;
+        let found = live.all_typed(DEPLOYMENT, Some(home), Filter { labels: Some(labels), fields: None })?;
         ensure!(!found.is_empty(), "no Deployment in namespace {home:?} matches {labels:?}");
         return Ok(found);
     }
-    let is_read = |path: &Path| arguments.recursive || !path.is_dir() || arguments.filename.iter().any(|given| given == path);
+    let is_read =
+        |path: &Path| arguments.recursive || !path.is_dir() || arguments.filename.iter().any(|given| given == path);
     for file in
         (!arguments.filename.is_empty()).then(|| input::list(&arguments.filename, &is_read)).into_iter().flatten()
     {

@@ -79,7 +79,11 @@ impl Search<'_> {
         }
         let last_run = |pod: &Pod| {
             let states = pod.statuses().flat_map(|status| [&status.state, &status.last_state]).flatten();
-            states.filter_map(|state| seconds(&state.terminated.as_ref()?.started_at)).max()
+            // A container that could not be started has 1970 as its start.
+            states
+                .filter_map(|state| seconds(&state.terminated.as_ref()?.started_at))
+                .filter(|started| *started > 0)
+                .max()
         };
         let last_try = self.rollout.unready().filter_map(last_run).min();
         let may_be_awaited = |pod: &Pod| {

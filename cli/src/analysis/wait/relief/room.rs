@@ -75,8 +75,14 @@ impl Search<'_> {
     /// they hold there would let the next pod in.
     pub fn passing_pods(&self) -> Result<Option<String>> {
         let Some(room) = &self.diagnosis.room else { return Ok(None) };
-        let short_nodes: BTreeMap<&str, &NodeRow> =
-            room.remainder.nodes.rows.iter().filter(|row| row.shortfall.is_some()).map(|row| (&*row.name, row)).collect();
+        let short_nodes: BTreeMap<&str, &NodeRow> = room
+            .remainder
+            .nodes
+            .rows
+            .iter()
+            .filter(|row| row.shortfall.is_some())
+            .map(|row| (&*row.name, row))
+            .collect();
         let store = &self.context.source.surroundings()?.store;
         let mut near = Vec::new();
         for (_, json) in store.objects(POD, room.is_over_quota.then(|| self.rollout.namespace())) {
@@ -99,7 +105,12 @@ impl Search<'_> {
             let would_fit = |row: &&NodeRow| row.would_fit_with(|resource| freed.get(resource).copied().unwrap_or(0));
             let is_enough = room.is_over_quota || short_nodes.get(node).is_some_and(would_fit);
             if let Some(owner) = passing[0].controller().filter(|_| is_enough) {
-                return Ok(Some(format!("{} {}/{} may give room back", owner.kind, passing[0].namespace_name(), owner.name)));
+                return Ok(Some(format!(
+                    "{} {}/{} may give room back",
+                    owner.kind,
+                    passing[0].namespace_name(),
+                    owner.name
+                )));
             }
         }
         Ok(None)
