@@ -4,6 +4,7 @@
 
 mod controller;
 mod devices;
+mod diagnosis;
 mod recovery;
 mod room;
 mod shutdown;
@@ -34,7 +35,8 @@ fn main() -> Result<()> {
         nodes::isolate()?;
     }
     // The longest come first.
-    let trials = trials![
+    let mut trials: Vec<Trial> = trials![
+        diagnosis::a_dead_node_is_named_and_no_rollback_is_offered_that_would_stick_too => &[NoPolicy],
         recovery::a_release_that_only_crashes_gets_its_old_pod_back_after_one_trial => &[PolicyAndController],
         recovery::a_mistyped_tag_is_undone_and_the_rollout_goes_on_once_it_is_pushed => &[PolicyAndController],
         recovery::a_missing_secret_gets_all_three_old_pods_back_until_it_exists => &[PolicyAndController],
@@ -53,17 +55,24 @@ fn main() -> Result<()> {
         volumes::a_pod_that_must_land_beside_the_old_one_keeps_its_authors_strategy => BOTH,
         shutdown::releases_and_a_scale_down_lose_no_request => BOTH,
         shutdown::releases_lose_requests => &[NoPolicy],
+        diagnosis::a_kubelets_rejections_get_an_event => &[PolicyAndController],
     ];
+    trials.extend(diagnosis::quick_plots().map(|plot| {
+        trial(format!("diagnosis::wait_judges_rightly ({plot:?})"), move |cluster| {
+            diagnosis::wait_judges_rightly(cluster, plot)
+        })
+    }));
     libtest_mimic::run(&arguments, trials).exit()
 }
 
 fn trials(name: &str, test: fn(&Cluster, Guard) -> Result<()>, guards: &[Guard]) -> Vec<Trial> {
+    guards.iter().map(|&guard| trial(format!("{name} ({guard})"), move |cluster| test(cluster, guard))).collect()
+}
+
+fn trial(name: String, test: impl FnOnce(&Cluster) -> Result<()> + Send + 'static) -> Trial {
     static CLUSTER: LazyLock<Result<Cluster>> = LazyLock::new(Cluster::start);
-    let trial = |&guard: &Guard| {
-        Trial::test(format!("{name} ({guard})"), move || {
-            let cluster = CLUSTER.as_ref().map_err(|cause| format!("the cluster did not start: {cause:#}"))?;
-            Ok(test(cluster, guard).map_err(|cause| format!("{cause:#}"))?)
-        })
-    };
-    guards.iter().map(trial).collect()
+    Trial::test(name, move || {
+        let cluster = CLUSTER.as_ref().map_err(|cause| format!("the cluster did not start: {cause:#}"))?;
+        Ok(test(cluster).map_err(|cause| format!("{cause:#}"))?)
+    })
 }
