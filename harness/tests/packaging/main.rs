@@ -4,6 +4,7 @@ mod chart;
 mod demo;
 mod layers;
 mod manifests;
+mod manual;
 mod metadata;
 mod registry;
 mod schema;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{file, items, text};
 
 /// Each place in the settings, with its schema. `0` stands for an item of a list.
-fn places() -> Vec<(Vec<String>, Value)> {
+pub fn places() -> Vec<(Vec<String>, Value)> {
     let schema = file("settings.schema.json");
     let (mut found, mut queue) = (Vec::new(), vec![(Vec::new(), &schema)]);
     while let Some((path, place)) = queue.pop() {
@@ -22,7 +22,7 @@ fn places() -> Vec<(Vec<String>, Value)> {
     found
 }
 
-fn parse_at(path: &[String], value: Value) -> Result<String, String> {
+pub fn parse_at(path: &[String], value: Value) -> Result<String, String> {
     let required = |key: &str| match key {
         "autoscaledPools" => json!({"maxNodes": 1}),
         "taints" => json!({"key": "a", "effect": "NoSchedule"}),
