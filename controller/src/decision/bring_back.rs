@@ -20,7 +20,7 @@ use rollout_guard_diagnosis::{
 
 use super::{
     decider::{Decider, SETTLE, seconds},
-    outcome::{Target, Topic, Write},
+    effects::{Target, Topic, Write},
 };
 
 /// How long a container that never ran must look broken. A deploy may apply a Secret a moment after its Deployment.

@@ -5,7 +5,7 @@ use rollout_guard_diagnosis::{Delay, Diagnosis, DueCorrection};
 
 use super::{
     decider::{Decider, SETTLE, seconds},
-    outcome::Topic,
+    effects::Topic,
 };
 
 impl Decider<'_> {

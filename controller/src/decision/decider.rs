@@ -8,8 +8,8 @@ use rollout_guard_diagnosis::{Code, Diagnosis, Rollout, StoppingOldPods, objects
 use serde_json::Value;
 
 use super::{
+    effects::{Decision, Notice, Topic, Write},
     memory::{Attempt, Memory, Progress, Verdict},
-    outcome::{Decision, Notice, Topic, Write},
     timers::BackOff,
 };
 

@@ -1,7 +1,7 @@
 //! What to do about one Deployment. [`decide`] is pure: it is given the state, the memory and the time.
 
+mod effects;
 mod memory;
-mod outcome;
 mod timers;
 
 mod decider;
@@ -21,9 +21,9 @@ use rollout_guard_diagnosis::{Cause, Code, Diagnosis, objects::DeploymentExt};
 
 pub use decider::{Authority, CountChange, State};
 use decider::{Decider, SETTLE, seconds};
+pub use effects::{Decision, Notice, Topic, Write};
 pub use memory::Memory;
 use memory::Report;
-pub use outcome::{Decision, Notice, Topic, Write};
 pub use probe::{PROBE_OF, name_for as probe_name};
 
 /// A rollout that stands still is looked at less and less often, down to once in this long.

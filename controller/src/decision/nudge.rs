@@ -7,7 +7,7 @@ use rollout_guard_diagnosis::{Cause, Diagnosis, Step, objects::PodExt};
 
 use super::{
     decider::{Decider, SETTLE},
-    outcome::{Target, Write},
+    effects::{Target, Write},
 };
 
 /// A scheduler that works has answered for a pod within this many seconds.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     decider::Decider,
-    outcome::{Target, Topic, Write},
+    effects::{Target, Topic, Write},
 };
 
 /// This annotation of a probe pod names its Deployment.

@@ -8,7 +8,7 @@ use rollout_guard_diagnosis::{Delay, Diagnosis, FaultKind};
 
 use super::{
     decider::{Decider, seconds},
-    outcome::Topic,
+    effects::Topic,
 };
 
 impl Decider<'_> {
