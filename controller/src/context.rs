@@ -101,12 +101,15 @@ impl Context {
         *self.role.lock() = role;
     }
 
+    pub fn deployment(&self, key: &Key) -> Option<Arc<Object>> {
+        self.deployments.get(&reference(key))
+    }
+
     /// Has the Deployment reconciled soon, if it needs attention.
     pub fn enqueue(&self, deployment: &Key) {
-        let reference = ObjectRef::new_with(&deployment.name, resource(DEPLOYMENT)).within(&deployment.namespace);
-        if self.deployments.get(&reference).is_some_and(|stored| !stored.json.is_empty()) {
+        if self.deployment(deployment).is_some_and(|stored| !stored.json.is_empty()) {
             // The receiver lives as long as the process.
-            let _ = self.queue.send(reference);
+            let _ = self.queue.send(reference(deployment));
         }
     }
 
@@ -121,4 +124,8 @@ impl Context {
         self.neighbours.write().retain(|key| !has_gone(key));
         self.outcomes.forget(has_gone);
     }
+}
+
+fn reference(deployment: &Key) -> ObjectRef<Object> {
+    ObjectRef::new_with(&deployment.name, resource(DEPLOYMENT)).within(&deployment.namespace)
 }

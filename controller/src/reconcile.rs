@@ -32,6 +32,10 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 pub async fn reconcile(deployment: Arc<Object>, context: Arc<Context>) -> Result<Action, Error> {
+    // The election loop takes a moment to see that a watch has failed, and may miss a short failure altogether.
+    if context.role() != Role::Standby && !context.sync.stale().is_empty() {
+        return Ok(Action::requeue(AFTER_CONFLICT));
+    }
     let key = Key::of(&deployment);
     // No two reconciles of one Deployment run at once, so its memory can be worked on outside of the lock.
     let mut memory = context.memories.lock().get(&key).cloned().unwrap_or_default();
@@ -45,8 +49,11 @@ pub async fn reconcile(deployment: Arc<Object>, context: Arc<Context>) -> Result
     };
     match outcome {
         Ok(None) if deployment.json.is_empty() => context.memories.lock().remove(&key),
-        _ => context.memories.lock().insert(key, memory),
+        _ => context.memories.lock().insert(key.clone(), memory),
     };
+    if context.deployment(&key).is_none() {
+        context.forget(|known| *known == key);
+    }
     outcome.map(|requeue| requeue.map_or_else(Action::await_change, Action::requeue)).map_err(Error)
 }
 

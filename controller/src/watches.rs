@@ -97,9 +97,12 @@ fn update_cache(context: &Context, kind: Kind, change: Change) {
     let affected = match change {
         Change::Applied(object) => cache.apply(kind, object),
         Change::Deleted(object) => cache.delete(kind, object),
-        // Each Deployment is enqueued anyway once all lists have ended.
         Change::Listed(object) => return drop(cache.apply(kind, object)),
-        Change::ListEnded(exists) => return cache.retain(kind, exists),
+        Change::ListEnded(exists) => {
+            cache.retain(kind, exists);
+            drop(cache);
+            return context.enqueue_all();
+        }
     };
     drop(cache);
     match affected {
@@ -123,15 +126,16 @@ pub fn reflect_deployments(
     });
     let context = Arc::clone(context);
     let slim = move |object: &mut Object| {
-        if !take_note_of(&context, object) {
+        if !record_version(&context, object) {
             object.json = Box::default();
         }
     };
     events.modify(slim).reflect(writer).applied_objects()
 }
 
-/// Sees each version of a Deployment, where a reconcile may miss some. Returns whether it needs attention.
-fn take_note_of(context: &Context, object: &Object) -> bool {
+/// Feeds each version of a Deployment to the metrics, since a reconcile may miss some, and keeps the list of counted
+/// Deployments current. Returns whether it needs attention.
+fn record_version(context: &Context, object: &Object) -> bool {
     let deployment = object.field::<Deployment>(&[]);
     let Some((deployment, manifest)) = deployment.zip(Manifest::read(&object.json, object.namespace()).ok()) else {
         return false;

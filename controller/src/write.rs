@@ -86,7 +86,10 @@ pub async fn make(
         }
         Write::Nominate { pod, node } => {
             let patch = if_unchanged(json!({"status": {"nominatedNodeName": node}}), pod.version.as_deref());
-            pods.patch_status(&pod.name, &parameters(), &Patch::Merge(patch)).await?;
+            // The writes that follow are right without the nomination too, and the next reconcile tries it again.
+            if let Err(cause) = pods.patch_status(&pod.name, &parameters(), &Patch::Merge(patch)).await {
+                log(&format!("could not hold room for a pod: {cause}"), &pod.name);
+            }
         }
         Write::DeletePod { pod, why } => {
             let preconditions = Preconditions { resource_version: pod.version, uid: None };

@@ -21,6 +21,7 @@ use rollout_guard_diagnosis::{
 use super::{
     decider::{Decider, SETTLE, seconds},
     effects::{Target, Topic, Write},
+    memory::Setback,
 };
 
 /// How long a container that never ran must look broken. A deploy may apply a Secret a moment after its Deployment.
@@ -33,95 +34,123 @@ const RETRY_AGAIN: Duration = Duration::from_millis(200);
 const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 
 impl<'d> Decider<'d> {
-    /// Gives the author's strategy back if ours has stopped pods for broken ones. Returns whether it writes now.
-    pub(super) fn bring_back_if_broken(&mut self, diagnosis: &Diagnosis) -> bool {
+    /// Gives the author's strategy back if ours has stopped pods for ones that do not work.
+    pub(super) fn bring_back_if_broken(&mut self, diagnosis: &Diagnosis) {
         let (manifest, rollout) = (self.state.manifest, self.state.rollout);
-        let fault = diagnosis.fault().filter(|_| rollout.pods().new_ready == Some(0));
-        // Each pod that a kubelet rejects is replaced by another at once.
-        let suspect =
-            fault.map(|fault| if fault.kind == FaultKind::Rejected { String::new() } else { fault.pod.clone() });
-        let looked_broken_for = self.memory.broken_pod.age(suspect, self.now);
-        let Some(fault) = fault.filter(|_| self.may_write() && self.stopped_set().is_some()) else { return false };
-        let can_be_probed = matches!(fault.kind, FaultKind::ImagePull(_) | FaultKind::MissingConfig(_));
-        let Some(correction) = manifest.bring_back(can_be_probed) else { return false };
-
-        let left = match fault.kind {
-            FaultKind::ImagePull(_)
-            | FaultKind::MissingConfig(_)
-            | FaultKind::CreateError
-            | FaultKind::StartError
-            | FaultKind::Rejected => NEVER_RAN.saturating_sub(looked_broken_for),
-            FaultKind::CrashLoop(_) if !self.has_starting_pod() => {
-                seconds(self.state.settings.patience()).saturating_sub(self.time_without_progress())
-            }
-            // A model may take long to load under a plain readiness probe, so it gets the whole progress deadline.
-            FaultKind::Unready | FaultKind::PodUnready | FaultKind::NotStarting
-                if rollout.is_past_deadline() && !self.has_starting_pod() =>
-            {
-                Duration::ZERO
-            }
-            _ => return false,
-        };
-        if !left.is_zero() {
-            self.decision.requeue_within(left);
-            return false;
+        let wait = self.wait_for_evidence(diagnosis);
+        let can_be_probed = diagnosis
+            .fault()
+            .is_some_and(|fault| matches!(fault.kind, FaultKind::ImagePull(_) | FaultKind::MissingConfig(_)));
+        let correction =
+            manifest.bring_back(can_be_probed).filter(|_| self.may_write() && self.stopped_set().is_some());
+        let Some((correction, wait)) = correction.zip(wait) else { return };
+        if !wait.is_zero() {
+            return self.decision.requeue_within(wait);
         }
         let cause = diagnosis.words();
-        if let Some(volume) = rollout
-            .new_pods
-            .iter()
-            .find_map(|pod| written_volume(pod))
-            .filter(|_| !manifest.may_bring_back_after_writes())
-        {
+        if let Some(volume) = rollout.new_pods.iter().find_map(|pod| self.volume_at_risk(pod)) {
             let risk = format!(
                 "the new version has run with writable volume {}, and may have migrated its data",
                 shown(volume)
             );
-            let message = format!(
-                "would bring the old pods back, but {risk}; to allow that, annotate {BRING_BACK_AFTER_WRITES}=true: {cause}"
-            );
-            self.publish(Topic::CorrectionWithheld(correction.goal), message);
-            return false;
+            let way_out = format!("to allow that, annotate {BRING_BACK_AFTER_WRITES}=true");
+            let message = format!("would bring the old pods back, but {risk}; {way_out}: {cause}");
+            return self.publish(Topic::CorrectionWithheld(correction.goal), message);
         }
-        let message = format!("bringing the old pods back, as the new ones are broken: {cause}");
-        self.correct_with(correction, Topic::BroughtBack(rollout.deployment.metadata.generation), message)
+        let message = format!("bringing the old pods back, as the new ones do not work: {cause}");
+        self.correct_with(correction, Topic::BroughtBack(rollout.deployment.metadata.generation), message);
     }
 
-    /// Does what is left to do once the record says that the old pods are brought back. Returns whether that is all
-    /// for now, which it is until a new pod is Ready or the probe shows that one could start.
-    pub(super) fn keep_old_version_serving(&mut self, diagnosis: &Diagnosis) -> bool {
-        let (manifest, rollout) = (self.state.manifest, self.state.rollout);
-        let is_brought_back =
-            matches!(manifest.intervention(), Some(Intervention::BroughtBack | Intervention::GivenUp));
-        if !is_brought_back || rollout.pods().new_ready > Some(0) {
-            self.delete_probe();
-            return false;
+    /// How much longer things must stay as they are to show that the new pods do not work. It is `None` while nothing
+    /// suggests that.
+    fn wait_for_evidence(&mut self, diagnosis: &Diagnosis) -> Option<Duration> {
+        let rollout = self.state.rollout;
+        let patience = seconds(self.state.settings.patience());
+        let is_down_for_room = rollout.pods().old == 0 && rollout.terminating.is_empty() && rollout.may_lack_room();
+        let setback = match diagnosis.fault() {
+            _ if rollout.pods().new_ready != Some(0) => None,
+            Some(fault) if fault.kind == FaultKind::Rejected => Some(Setback::Rejections),
+            Some(fault) => Some(Setback::BrokenPod(fault.pod.clone())),
+            None => is_down_for_room.then_some(Setback::NoRoom),
+        };
+        let age = self.memory.setback.age(setback.clone(), self.now);
+        if setback? == Setback::NoRoom {
+            return Some(patience.saturating_sub(age));
         }
-        if !(self.may_write() && manifest.is_in_our_hands() && rollout.deployment.is_observed()) {
-            return true;
+        match diagnosis.fault()?.kind {
+            FaultKind::ImagePull(_)
+            | FaultKind::MissingConfig(_)
+            | FaultKind::CreateError
+            | FaultKind::StartError
+            | FaultKind::Rejected => Some(NEVER_RAN.saturating_sub(age)),
+            _ if self.has_starting_pod() => None,
+            FaultKind::CrashLoop(_) => Some(patience.saturating_sub(self.time_without_progress())),
+            // A model may take long to load under a plain readiness probe, so it gets the whole progress deadline.
+            FaultKind::Unready | FaultKind::PodUnready | FaultKind::NotStarting => {
+                rollout.is_past_deadline().then_some(Duration::ZERO)
+            }
+            _ => None,
         }
-        let wanted = rollout.replicas() - manifest.pace().unavailable;
-        if rollout.pods().old_ready >= Some(wanted) {
-            let may_go_on =
-                manifest.intervention() == Some(Intervention::BroughtBack) && diagnosis.correction.is_some();
-            return !(may_go_on && self.has_probe_passed());
+    }
+
+    /// The volume whose data `pod` may have migrated, unless the author has said that the old version can run on that.
+    fn volume_at_risk<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
+        written_volume(pod).filter(|_| !self.state.manifest.may_bring_back_after_writes())
+    }
+
+    /// Whether the record says that the old pods are brought back, and no new pod has become Ready since.
+    pub(super) fn is_brought_back(&self) -> bool {
+        matches!(self.state.manifest.intervention(), Some(Intervention::BroughtBack | Intervention::GivenUp))
+            && self.state.rollout.pods().new_ready <= Some(0)
+    }
+
+    /// Whether the rollout may go on after the old pods were brought back.
+    pub(super) fn may_retry(&self, diagnosis: &Diagnosis) -> bool {
+        self.awaits_retry(diagnosis) && self.has_probe_passed()
+    }
+
+    /// Whether the old pods serve again, the cause may go away, and the rollout could not go on by itself if it did.
+    fn awaits_retry(&self, diagnosis: &Diagnosis) -> bool {
+        self.may_keep_old_version()
+            && self.state.rollout.pods().old_ready >= Some(self.old_pods_wanted())
+            && self.state.manifest.intervention() == Some(Intervention::BroughtBack)
+            && diagnosis.correction.is_some()
+    }
+
+    fn may_keep_old_version(&self) -> bool {
+        self.may_write() && self.state.manifest.is_in_our_hands() && self.state.rollout.deployment.is_observed()
+    }
+
+    /// How many old pods the strategy would have left while no new one is available.
+    fn old_pods_wanted(&self) -> i64 {
+        self.state.rollout.replicas() - self.state.manifest.pace().unavailable
+    }
+
+    /// Does what is left to do once the record says that the old pods are brought back.
+    pub(super) fn keep_old_version_serving(&mut self, diagnosis: &Diagnosis) {
+        let wanted = self.old_pods_wanted();
+        if self.awaits_retry(diagnosis) {
+            self.keep_probing();
+        } else if self.may_keep_old_version() && self.state.rollout.pods().old_ready < Some(wanted) {
+            self.decision.requeue_within(SETTLE);
+            if let Some(set) = self.stopped_set() {
+                self.raise(set, wanted);
+                self.make_way_for(set);
+            }
         }
-        self.decision.requeue_within(SETTLE);
-        if let Some(set) = self.stopped_set() {
-            self.raise(set, wanted);
-            self.make_way_for(set);
-        }
-        true
     }
 
     /// Whether a new pod has not failed yet, and is still within what its probes allow.
     pub(super) fn has_starting_pod(&self) -> bool {
-        let rollout = self.state.rollout;
-        rollout.unready().filter(|pod| pod.node().is_some()).any(|pod| {
-            let has_failed = container_fault(pod).is_some() || pod.statuses().any(|status| status.restart_count > 0);
-            let started = pod.transition("Initialized").max(pod.transition("PodScheduled")).or(pod.created());
-            !has_failed && !rollout.has_lasted(started, probe_allowance(pod))
-        })
+        let mut placed = self.state.rollout.unready().filter(|pod| pod.node().is_some());
+        placed.any(|pod| !self.has_had_its_chance(pod, probe_allowance(pod)))
+    }
+
+    /// Whether `pod` has failed, or has had `allowance` seconds to start.
+    fn has_had_its_chance(&self, pod: &Pod, allowance: i64) -> bool {
+        let has_failed = container_fault(pod).is_some() || pod.statuses().any(|status| status.restart_count > 0);
+        let started = pod.transition("Initialized").max(pod.transition("PodScheduled")).or(pod.created());
+        has_failed || self.state.rollout.has_lasted(started, allowance)
     }
 
     /// The old ReplicaSet that served before this rollout.
@@ -180,10 +209,15 @@ impl<'d> Decider<'d> {
         };
         let is_in_the_way =
             |broken: &&Pod| is_refused || (broken.node().is_some() && waiting().any(|old| waits_for(broken, old)));
-        let Some(broken) = rollout.unready().filter(is_in_the_way).max_by_key(|pod| pod.node().is_some()) else {
-            return;
+        // A pod that has come since, and has got room, may work: the cause may have gone meanwhile.
+        let is_broken = |pod: &&Pod| {
+            let is_overdue = rollout.has_lasted(pod.created(), rollout.deployment.progress_deadline());
+            let allowance = if is_overdue { probe_allowance(pod) } else { i64::MAX };
+            pod.node().is_none() || (self.has_had_its_chance(pod, allowance) && self.volume_at_risk(pod).is_none())
         };
-        if self.memory.eviction.allows(DELETE_AGAIN, self.now) {
+        let candidates = rollout.unready().filter(is_in_the_way).filter(is_broken);
+        let Some(broken) = candidates.max_by_key(|pod| pod.node().is_some()) else { return };
+        if self.memory.making_way.allows(DELETE_AGAIN, self.now) {
             self.hold_room(waiting(), std::iter::once(broken));
             self.write(Write::DeletePod {
                 pod: Target::of(broken),

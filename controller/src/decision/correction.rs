@@ -30,16 +30,7 @@ impl Decider<'_> {
 
         let cause = diagnosis.words();
         if !left.is_zero() {
-            self.decision.requeue_within(left);
-            if self.may_write() {
-                let reason = state.room_to_come.as_ref().unwrap_or(&cause);
-                let message = format!(
-                    "will {} in {} s unless it moves on: {reason}",
-                    correction.words,
-                    left.as_secs_f64().ceil()
-                );
-                self.publish(Topic::RolloutWaiting, message);
-            }
+            self.announce(&correction, left, state.room_to_come.as_ref().unwrap_or(&cause));
         } else if !self.may_write() {
             self.publish(
                 Topic::CorrectionWithheld(correction.goal),

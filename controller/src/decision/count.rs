@@ -32,6 +32,7 @@ impl Decider<'_> {
             self.decision.requeue_within(wait - age);
             return false;
         }
-        self.correct(correction.clone(), reason)
+        self.correct(correction.clone(), reason);
+        self.is_correcting()
     }
 }

@@ -74,6 +74,11 @@ impl Decider<'_> {
         self.decision.writes.push(write);
     }
 
+    /// Whether an earlier step has decided to write to the strategy.
+    pub fn is_correcting(&self) -> bool {
+        self.decision.writes.iter().any(|write| matches!(write, Write::Correct { .. }))
+    }
+
     pub fn notice(&self, topic: Topic, message: String) -> Notice {
         Notice { topic, revision: self.state.rollout.hash().unwrap_or_default().into(), message }
     }
@@ -130,14 +135,23 @@ impl Decider<'_> {
             && !manifest.asks_for_downtime(settings)
     }
 
-    /// Makes the correction, with a `Corrected` Event that gives the reason. Returns whether it is written now.
-    pub fn correct(&mut self, correction: Correction, reason: &str) -> bool {
+    /// Says that the correction comes after `wait`, and looks again then.
+    pub fn announce(&mut self, correction: &Correction, wait: Duration, reason: &str) {
+        self.decision.requeue_within(wait);
+        if self.may_write() {
+            let (words, seconds) = (&correction.words, wait.as_secs_f64().ceil());
+            self.publish(Topic::RolloutWaiting, format!("will {words} in {seconds} s unless it moves on: {reason}"));
+        }
+    }
+
+    /// Makes the correction, with a `Corrected` Event that gives the reason.
+    pub fn correct(&mut self, correction: Correction, reason: &str) {
         let message = format!("{} because {reason}", correction.words);
-        self.correct_with(correction, Topic::Corrected(self.state.rollout.deployment.metadata.generation), message)
+        self.correct_with(correction, Topic::Corrected(self.state.rollout.deployment.metadata.generation), message);
     }
 
     /// The same, with another Event. A correction that was refused or undone is tried again only after a growing wait.
-    pub fn correct_with(&mut self, correction: Correction, topic: Topic, message: String) -> bool {
+    pub fn correct_with(&mut self, correction: Correction, topic: Topic, message: String) {
         let notice = self.notice(topic, message);
         let is_repeat = |attempt: &Attempt| attempt.revision == notice.revision && attempt.goal == correction.goal;
         let first = || Attempt {
@@ -160,6 +174,5 @@ impl Decider<'_> {
         if is_allowed {
             self.write(Write::Correct { correction, notice });
         }
-        is_allowed
     }
 }

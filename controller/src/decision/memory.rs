@@ -1,4 +1,5 @@
-//! What the controller remembers of one Deployment between reconciles. To lose it only makes some waits start again.
+//! What the controller remembers of one Deployment between reconciles. A restart loses it. Then some waits start
+//! again, an Event may be published twice, and the two fields that say so fall back on the objects.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -22,19 +23,19 @@ pub struct Memory {
     pub published: HashSet<u64>,
     /// The nodes that the last reconcile found the new pods able to use.
     pub usable_nodes: BTreeSet<String>,
-    /// When the Deployment was last seen outside of what the policy's selectors cover.
+    /// When the Deployment was last seen outside of what the policy's selectors cover. Without it, only the time
+    /// in the Lease tells which rollouts had stalled before they were covered.
     pub(super) uncovered_at: Option<Timestamp>,
     /// What the last `RolloutStuck` Event was about, until one has said that it is over.
     pub(super) reported: Option<Report>,
-    /// The old ReplicaSet that last had Ready pods.
+    /// The old ReplicaSet that last had Ready pods. Without it, the newest one that is not known to be broken counts.
     pub(super) last_serving: Option<String>,
 
     pub(super) verdict: Debounce<Verdict>,
     pub(super) progress: Debounce<Progress>,
     /// The same as `progress`, and the numbers of old and of terminating pods. One that goes may let another in.
     pub(super) pods: Debounce<(Progress, usize, usize)>,
-    /// The new pod that looks broken.
-    pub(super) broken_pod: Debounce<Option<String>>,
+    pub(super) setback: Debounce<Option<Setback>>,
     /// Whether the old pod of a trial has gone, and every new pod has had its time to start.
     pub(super) trial: Debounce<bool>,
     pub(super) count: Debounce<Option<Goal>>,
@@ -43,9 +44,10 @@ pub struct Memory {
     pub(super) attempt: Option<Attempt>,
     /// Paces the writes that end a back-off of Kubernetes'.
     pub(super) nudge: BackOff,
-    /// Paces the deletions of broken pods, and the creations of probe pods.
-    pub(super) eviction: BackOff,
+    /// These pace the deletions of broken pods, the creations of probe pods, and the giving up of fields.
+    pub(super) making_way: BackOff,
     pub(super) probing: BackOff,
+    pub(super) disowning: BackOff,
 
     last_reconcile: Option<Timestamp>,
     /// The resource version that our last write replaced. The cache may still show it.
@@ -66,6 +68,17 @@ pub struct Verdict {
     pub goal: Option<Goal>,
     /// Each pod and its node, where the verdict rests on a count of the room.
     pub places: Vec<(String, Option<String>)>,
+}
+
+/// Why no new pod is Ready.
+#[derive(Clone, PartialEq)]
+pub enum Setback {
+    /// The pod of this name has a fault.
+    BrokenPod(String),
+    /// A kubelet rejects each new pod, and another takes its place at once.
+    Rejections,
+    /// Every old pod has gone, and still no new one gets room.
+    NoRoom,
 }
 
 /// What changes when a rollout moves on.

@@ -1,4 +1,17 @@
 //! What to do about one Deployment. [`decide`] is pure: it is given the state, the memory and the time.
+//!
+//! A rollout's strategy moves through these states. Each is the `reason` in the Deployment's record, and a new
+//! revision starts again from the top.
+//!
+//! | From | When | To | In |
+//! |---|---|---|---|
+//! | as admitted | new pods are held back, and stopping old ones is known to help | `corrected` | `correction` |
+//! | as admitted | only our `maxUnavailable: 0` may keep new pods from working | `trial` | `trial` |
+//! | `trial` | a new pod has become Ready | `corrected` | `trial` |
+//! | `trial` | none has | `given-up` | `trial` |
+//! | ours, with pods stopped | new pods lack an image, a Secret or a ConfigMap | `brought-back` | `bring_back` |
+//! | ours, with pods stopped | they are broken in another way, or were `retried` | `given-up` | `bring_back` |
+//! | `brought-back` | the probe pod shows that nothing is missing any more | `retried` | `probe`, `correction` |
 
 mod effects;
 mod memory;
@@ -25,7 +38,10 @@ pub use effects::{Decision, Notice, Topic, Write};
 pub use memory::Memory;
 use memory::Report;
 pub use probe::{PROBE_OF, name_for as probe_name};
+use timers::BackOff;
 
+/// How long the controller waits at first before it tries again to give up its fields.
+const DISOWN_AGAIN: Duration = Duration::from_millis(100);
 /// A rollout that stands still is looked at less and less often, down to once in this long.
 const SLOWEST: Duration = Duration::from_secs(30);
 
@@ -37,9 +53,7 @@ pub fn probation(settings: &Settings) -> i64 {
 /// The first of these steps that has something to do ends the decision.
 pub fn decide(state: &State, memory: &mut Memory, now: Timestamp) -> Decision {
     let mut decider = Decider { state, memory, now, decision: Decision::default() };
-    if let Some(patch) = &state.disowning {
-        decider.write(Write::Disown(patch.clone()));
-    } else if !decider.adjust_count() {
+    if !decider.disown() && !decider.adjust_count() {
         match state.diagnosis {
             None if state.rollout.deployment.is_finished() => decider.note_recovery(),
             None => decider.memory.stuck = None,
@@ -69,6 +83,21 @@ pub fn decide_when_finished(settings: &Settings, memory: &mut Memory, now: Times
 }
 
 impl Decider<'_> {
+    /// Gives up the fields that an earlier write of ours still owns. Returns whether it writes now.
+    fn disown(&mut self) -> bool {
+        let Some(patch) = &self.state.disowning else {
+            self.memory.disowning = BackOff::default();
+            return false;
+        };
+        // A write that is always refused must not keep the rollout from being looked after.
+        let is_allowed = self.memory.disowning.allows(DISOWN_AGAIN, self.now);
+        self.decision.requeue_within(self.memory.disowning.remaining(self.now));
+        if is_allowed {
+            self.write(Write::Disown(patch.clone()));
+        }
+        is_allowed
+    }
+
     fn note_recovery(&mut self) {
         let Decision { notices, requeue, .. } = decide_when_finished(self.state.settings, self.memory, self.now);
         self.decision.notices.extend(notices);
@@ -94,16 +123,20 @@ impl Decider<'_> {
         let is_settled = verdict_age >= SETTLE;
         self.memory.stuck = diagnosis.is_stuck().then(|| diagnosis.code());
 
-        if self.keep_old_version_serving(diagnosis) {
-            return;
+        if !self.is_brought_back() {
+            self.delete_probe();
+        } else if !self.may_retry(diagnosis) {
+            return self.keep_old_version_serving(diagnosis);
         }
-        let is_correcting = self.bring_back_if_broken(diagnosis) || self.try_authors_strategy(diagnosis);
-        if !is_correcting {
+        self.bring_back_if_broken(diagnosis);
+        if !self.is_correcting() {
+            self.try_authors_strategy(diagnosis);
+        }
+        if !self.is_correcting() {
             self.correct_strategy(diagnosis, is_settled);
         }
-        if is_settled && self.memory.stuck.is_some_and(|cause| cause != Code::Paused)
-            || (is_correcting && diagnosis.is_stuck())
-        {
+        let is_stuck_for_sure = is_settled && self.memory.stuck.is_some_and(|cause| cause != Code::Paused);
+        if is_stuck_for_sure || (self.is_correcting() && diagnosis.is_stuck()) {
             self.report_stuck(diagnosis, diagnosis.words());
         }
         if self.decision.writes.is_empty() && self.may_write() && self.state.manifest.is_in_our_hands() {

@@ -29,22 +29,28 @@ pub fn name_for(pod: &Pod) -> String {
 }
 
 impl Decider<'_> {
-    /// Whether the new pod's images, Secrets and ConfigMaps all exist now. Creates the probe if there is none.
-    pub(super) fn has_probe_passed(&mut self) -> bool {
+    /// Whether the new pod's images, Secrets and ConfigMaps all exist now.
+    pub(super) fn has_probe_passed(&self) -> bool {
+        let probe = self.state.probe.as_ref().filter(|probe| !probe.has_ended());
+        probe.is_some_and(|probe| !probe.main_statuses().is_empty() && probe.statuses().all(has_all_it_needs))
+    }
+
+    /// Creates the probe if there is none, and replaces one that has ended.
+    pub(super) fn keep_probing(&mut self) {
         let rollout = self.state.rollout;
-        match (&self.state.probe, rollout.unplaced().next()) {
+        let failure = "cannot find out when the new pods could start, so only a new deploy moves the rollout on";
+        match (&self.state.probe, rollout.unready().next()) {
             (Some(probe), _) if probe.has_ended() => self.delete_probe(),
-            (Some(probe), _) => return !probe.main_statuses().is_empty() && probe.statuses().all(has_all_it_needs),
             (None, Some(pod)) if self.memory.probing.allows(CREATE_AGAIN, self.now) => {
-                let message =
-                    "cannot find out when the new pods could start, so only a new deploy moves the rollout on";
-                let if_refused = self.notice(Topic::ProbeRefused, message.into());
+                let if_refused = self.notice(Topic::ProbeRefused, failure.into());
                 let probe = serde_json::from_value(probe_for(pod, rollout.name())).ok();
                 self.decision.writes.extend(probe.map(|pod| Write::CreateProbe { pod, if_refused }));
             }
-            (None, _) => {}
+            (None, None) if rollout.refusal().is_some() => {
+                self.publish(Topic::ProbeRefused, format!("{failure}: the namespace admits no further pod"));
+            }
+            _ => {}
         }
-        false
     }
 
     pub(super) fn delete_probe(&mut self) {

@@ -3,6 +3,8 @@
 //! Pods can share something that no lookup shows, such as database connections or licence seats. Then a new pod works
 //! only once an old one has gone. So one old pod is stopped, and it is brought back if that did not help.
 
+use std::time::Duration;
+
 use rollout_guard_core::Intervention;
 use rollout_guard_diagnosis::{Delay, Diagnosis, FaultKind};
 
@@ -12,55 +14,51 @@ use super::{
 };
 
 impl Decider<'_> {
-    /// Returns whether it writes now.
-    pub(super) fn try_authors_strategy(&mut self, diagnosis: &Diagnosis) -> bool {
-        let (manifest, rollout) = (self.state.manifest, self.state.rollout);
-        let is_on_trial = manifest.intervention() == Some(Intervention::Trial);
-        if !self.may_write() {
-            return false;
+    pub(super) fn try_authors_strategy(&mut self, diagnosis: &Diagnosis) {
+        match self.state.manifest.intervention() {
+            _ if !self.may_write() => {}
+            Some(Intervention::Trial) => self.end_trial(diagnosis),
+            _ => self.begin_trial(diagnosis),
         }
-        if rollout.pods().new_ready > Some(0) {
-            let reason = "a new pod became Ready once an old one had stopped";
-            return manifest.end_trial(true).is_some_and(|correction| self.correct(correction, reason));
-        }
+    }
+
+    fn begin_trial(&mut self, diagnosis: &Diagnosis) {
+        let rollout = self.state.rollout;
         let runs_and_fails = diagnosis.fault().is_some_and(|fault| {
             matches!(fault.kind, FaultKind::CrashLoop(_) | FaultKind::Unready | FaultKind::PodUnready)
         });
-        if !runs_and_fails || !rollout.has_placed_old_pods() {
-            return false;
+        let may_help = runs_and_fails && rollout.has_placed_old_pods() && rollout.pods().new_ready <= Some(0);
+        let Some(correction) = self.state.manifest.begin_trial().filter(|_| may_help) else { return };
+        let left = self.patience().saturating_sub(self.time_without_progress());
+        if left.is_zero() {
+            self.correct(correction, &format!("an old pod may hold what a new one needs: {}", diagnosis.words()));
+        } else {
+            self.announce(&correction, left, &diagnosis.words());
         }
+    }
 
+    fn end_trial(&mut self, diagnosis: &Diagnosis) {
+        let rollout = self.state.rollout;
+        let has_helped = rollout.pods().new_ready > Some(0);
+        let Some(correction) = self.state.manifest.end_trial(has_helped) else { return };
+        if has_helped {
+            return self.correct(correction, "a new pod became Ready once an old one had stopped");
+        }
         // The trial has a patience of its own, which counts from when the old pod has gone.
         let has_begun =
             rollout.terminating.is_empty() && rollout.pods().old < rollout.replicas() && !self.has_starting_pod();
-        let waited = match is_on_trial {
-            true => self.memory.trial.age(has_begun, self.now) * u32::from(has_begun),
-            false => self.time_without_progress(),
-        };
-        let left = seconds(Delay::Patience.seconds(self.state.settings.patience(), rollout)).saturating_sub(waited);
-        let Some(correction) = (if is_on_trial { manifest.end_trial(false) } else { manifest.begin_trial() }) else {
-            return false;
-        };
-        if !left.is_zero() {
-            self.decision.requeue_within(left);
-            if !is_on_trial {
-                let message = format!(
-                    "will {} in {} s unless it moves on: {}",
-                    correction.words,
-                    left.as_secs_f64().ceil(),
-                    diagnosis.words()
-                );
-                self.publish(Topic::RolloutWaiting, message);
-            }
-            false
-        } else if is_on_trial {
-            let message = format!(
-                "bringing the old pod back, as no new pod became Ready once it had stopped: {}",
-                diagnosis.words()
-            );
-            self.correct_with(correction, Topic::BroughtBack(rollout.deployment.metadata.generation), message)
+        let age = self.memory.trial.age(has_begun, self.now);
+        let left = if has_begun { self.patience().saturating_sub(age) } else { self.patience() };
+        if left.is_zero() {
+            let reason = format!("no new pod became Ready once it had stopped: {}", diagnosis.words());
+            let topic = Topic::BroughtBack(rollout.deployment.metadata.generation);
+            self.correct_with(correction, topic, format!("bringing the old pod back, as {reason}"));
         } else {
-            self.correct(correction, &format!("an old pod may hold what a new one needs: {}", diagnosis.words()))
+            self.decision.requeue_within(left);
         }
+    }
+
+    fn patience(&self) -> Duration {
+        seconds(Delay::Patience.seconds(self.state.settings.patience(), self.state.rollout))
     }
 }

@@ -16,6 +16,10 @@ fn stopped_for(doing: Doing) -> Scene {
     on_the_only_gpu().ours("Recreate".into(), "corrected").new_pod(doing)
 }
 
+fn claim() -> Value {
+    json!({"persistentVolumeClaim": {"claimName": "data"}})
+}
+
 fn with_volume(scene: Scene, source: Value, mount: Value) -> Scene {
     let volumes = json!({"volumes": [merged(json!({"name": "data"}), source)]});
     let mount = merged(json!({"name": "data", "mountPath": "/data"}), mount);
@@ -32,7 +36,6 @@ fn brought_back(scene: &Scene) -> Option<String> {
 #[rustfmt::skip]
 fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
     let no_command = Failing(json!({"state": {"terminated": {"exitCode": 128, "reason": "StartError", "message": "no such file"}}}));
-    let claim = || json!({"persistentVolumeClaim": {"claimName": "data"}});
     let an_hour = json!({"startupProbe": {"periodSeconds": 10, "failureThreshold": 360}});
     let past_deadline = |scene: Scene| scene.progressing("ProgressDeadlineExceeded", 600);
     for (name, scene, expected) in [
@@ -55,6 +58,8 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
         ("the author's own Recreate", on_the_only_gpu().authors("Recreate".into()).new_pod(pulling_in_vain()), None),
         ("a person's rescue", on_the_only_gpu().ours("Recreate".into(), "rescue").new_pod(pulling_in_vain()), None),
         ("the rollout had finished", stopped_for(crashing()).progressing("NewReplicaSetAvailable", 0), None),
+        ("the new pod gets no room", stopped_for(Lacking(GPU)), Some("60 given-up")),
+        ("while the old one is still stopping", stopped_for(Lacking(GPU)).old(1, Terminating), None),
         ("it may only report", stopped_for(pulling_in_vain()).enforcing_since(None), None),
     ] {
         assert_eq!(brought_back(&scene).as_deref(), expected, "{name}: {:?}", scene.run(0, 700));
@@ -71,6 +76,8 @@ fn each_step_of_bringing_them_back_follows_from_the_objects_alone() {
         ("it is one short", three().new_pod(crashing()), &["0: scale app-old to 3"]),
         ("its pod waits for the GPU", back().new_pod(crashing()).old(1, Lacking(GPU)), &["0: nominate app-old-1 for n0", "0: delete app-new-0"]),
         ("the broken pod is stopping", back().new_pod(Terminating).old(1, Lacking(GPU)).new_pod(Lacking(GPU)), &["0: nominate app-old-1 for n0"]),
+        ("a later pod has got the GPU, and is loading", back().new_pod(loading()).old(1, Lacking(GPU)), &[]),
+        ("or has run with a claim", with_volume(back(), claim(), json!({})).new_pod(crashing()).old(1, Lacking(GPU)), &[]),
         ("the old pod serves", back().old(1, Serving).new_pod(Lacking(GPU)), &[]),
     ]);
 }
@@ -99,6 +106,9 @@ fn one_old_pod_is_stopped_to_see_whether_it_holds_what_a_new_one_needs() {
     let app = |replicas| Scene::new(replicas, json!({}), 8);
     let tightened = |replicas: usize| app(replicas as i64).ours(rolling("25%", 0), "surge").old(replicas, Serving);
     let on_trial = || app(4).ours(rolling("25%", 1), "trial").old(3, Serving).new_pod(crashing());
+    let note = json!({"author": rolling(1, 1), "set": rolling(1, 1), "reason": "trial"});
+    let record = json!({"version": 1, "strategy": note}).to_string();
+    let only_pod_on_trial = app(1).authors(rolling(1, 1)).annotated("rollout-guard/applied", &record).new_pod(crashing());
     check(400, [
         ("a crash loop", tightened(4).new_pod(crashing()), &["0: RolloutWaiting", "1: RolloutStuck", "60: set maxUnavailable: 1 as trial"]),
         ("a missing image", tightened(4).new_pod(pulling_in_vain()), &["1: RolloutStuck"]),
@@ -106,6 +116,7 @@ fn one_old_pod_is_stopped_to_see_whether_it_holds_what_a_new_one_needs() {
         ("the author wrote the 0", app(4).authors(rolling(1, 0)).old(4, Serving).new_pod(crashing()), &["1: RolloutStuck"]),
         ("a new pod has become Ready", on_trial().new_pod(Serving), &["0: RolloutStuck", "0: set maxUnavailable: 25% as corrected"]),
         ("none has", on_trial().new_pod(crashing()), &["1: RolloutStuck", "60: set maxUnavailable: 0 as given-up"]),
+        ("the only old pod has gone", only_pod_on_trial, &["1: RolloutStuck", "60: set maxUnavailable: 0 as given-up"]),
         ("the old pod is still stopping", on_trial().old(1, Terminating), &["1: RolloutStuck"]),
         ("the trial has failed", app(4).ours(rolling("25%", 0), "given-up").old(3, Serving).new_pod(crashing()), &["0: scale app-old to 4"]),
         ("and is not repeated", app(4).ours(rolling("25%", 0), "given-up").old(4, Serving).new_pod(crashing()), &[]),
