@@ -136,6 +136,7 @@ bench-command: programs command
 bench-controller: programs command annotated-policy.wasm
 	scripts/install-tools control-plane
 	$(PROGRAMS)/bench controller $(COMMAND) $(ARGS)
+	$(PROGRAMS)/bench crowd $(COMMAND)
 
 # INSECURE=1 is for a registry that speaks plain HTTP.
 push: annotated-policy.wasm $(if $(KWCTL),,packager) $(if $(filter $(COMMAND),$(CONTROLLER)),command)

@@ -59,8 +59,11 @@ impl Controller {
     }
 
     pub fn start_program(plane: &Plane, program: &Path, label: &str, settings: &Value) -> Result<Self> {
-        let (kubeconfig, file) =
-            (plane.controller_kubeconfig()?, plane.credentials.file(&format!("{}.json", free_port()?)));
+        Self::start_with(plane, program, &plane.controller_kubeconfig()?, label, settings)
+    }
+
+    pub fn start_with(plane: &Plane, program: &Path, kubeconfig: &Path, label: &str, settings: &Value) -> Result<Self> {
+        let file = plane.credentials.file(&format!("{}.json", free_port()?));
         let selector = json!({"matchExpressions": [{"key": label, "operator": "Exists"}]});
         let spec = json!({"settings": settings, "namespaceSelector": selector});
         fs::write(&file, json!({"kind": "ClusterAdmissionPolicy", "spec": spec}).to_string())?;

@@ -5,6 +5,7 @@ pub mod credentials;
 pub mod kubelets;
 mod load;
 pub mod process;
+mod relay;
 mod sandbox;
 pub mod scripted;
 mod server;
@@ -26,6 +27,7 @@ use crate::{api::Api, nodes::network, project};
 use credentials::{ADMIN, COMPONENTS, Credentials};
 pub use kubelets::{Kubelets, UNATTENDED};
 use process::{Process, free_port};
+pub use relay::Relay;
 pub use sandbox::{Rollout, Sandbox};
 pub use server::{PolicyServer, policy_entry, profile_entry};
 

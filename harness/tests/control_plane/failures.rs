@@ -29,9 +29,20 @@ fn serve(stage: &Stage, kubeconfig: &Path, policies: Value) -> PolicyServer {
     .unwrap()
 }
 
-/// Checks that the strategy is left alone, that a rule that needs no proof applies, and that the answer has `words`.
+/// Checks that the strategy is left alone, even that of a GPU workload, and that the answer has `words`.
 #[track_caller]
 fn check_degraded(server: &PolicyServer, id: &str, words: &str) {
+    check_answer(server, id, words);
+    assert_eq!(strategy_for_a_gpu(server, id), rolling("25%", "25%"));
+}
+
+fn strategy_for_a_gpu(server: &PolicyServer, id: &str) -> Value {
+    let gpu = create_request(&deployment(1, json!({}), json!({"resources": {"limits": {GPU: 1}}})));
+    patched(&gpu["object"], &server.admit(id, &gpu).unwrap()).unwrap()["spec"]["strategy"].take()
+}
+
+#[track_caller]
+fn check_answer(server: &PolicyServer, id: &str, words: &str) {
     let request = create_request(&deployment(900, json!({}), json!({})));
     let response = server.admit(id, &request).unwrap();
     assert_eq!(
@@ -39,8 +50,6 @@ fn check_degraded(server: &PolicyServer, id: &str, words: &str) {
         rolling("25%", "25%"),
         "{response}"
     );
-    let gpu = create_request(&deployment(1, json!({}), json!({"resources": {"limits": {GPU: 1}}})));
-    assert_eq!(patched(&gpu["object"], &server.admit(id, &gpu).unwrap()).unwrap()["spec"]["strategy"], recreate());
     // A long finding is wrapped over several warnings.
     let lines = response["warnings"].as_array().unwrap().iter().filter_map(|it| it.as_str()?.split_once("] app: "));
     assert!(Vec::from_iter(lines.map(|(_, text)| text)).join(" ").contains(words), "{response}");
@@ -56,8 +65,11 @@ fn with_no_grant_the_policy_answers_and_names_the_grant() {
         &kubeconfig,
         json!({"kind": {"contextAwareResources": []}, "capability": {"hostCapabilities": []}, "strict": strict}),
     );
-    check_degraded(&server, "kind", "v1/Node");
-    check_degraded(&server, "capability", "add kubernetes/get_resource to hostCapabilities");
+    // An operator who grants no lookup has chosen that a GPU workload is judged by its manifest alone.
+    for (id, words) in [("kind", "v1/Node"), ("capability", "add kubernetes/get_resource to hostCapabilities")] {
+        check_answer(&server, id, words);
+        assert_eq!(strategy_for_a_gpu(&server, id), recreate());
+    }
     let response = server.admit("strict", &create_request(&deployment(1, json!({}), json!({})))).unwrap();
     assert!(
         response["allowed"] == false && response["status"]["message"].to_string().contains("contextAwareResources")

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use harness::plane::controller::LEASE;
+use harness::plane::{Relay, controller::LEASE};
 
 use crate::*;
 
@@ -78,4 +78,23 @@ fn a_rollout_finishes_though_the_schedulers_refusal_was_lost() {
     plane.api.patch(&path, &json!({"status": {"conditions": null}})).unwrap();
     let _second = start_controller(&plane);
     assert_eq!((bench.finish(), bench.strategy()), (2, rolling(0, 1)));
+}
+
+#[test]
+fn while_its_watch_of_pods_is_throttled_it_is_not_ready_and_lets_the_lease_lapse() {
+    let (plane, _server) = harness::conformance::stage().unwrap();
+    let probe = watched(&plane, 1);
+    let is_bold = || {
+        probe.kubectl_with("create --dry-run=server -o yaml -f -", &probe.large_app(1)).contains("maxUnavailable: 0")
+    };
+    let relay = Relay::start(&plane, &plane.controller_kubeconfig().unwrap()).unwrap();
+    let (program, settings) = (harness::project::sibling("rollout-guard").unwrap(), controller::settings(PATIENCE));
+    let controller = Controller::start_with(&plane, &program, &relay.kubeconfig, WATCHED, &settings.unwrap()).unwrap();
+    for status in [429, 503] {
+        assert!(eventually(PATIENT, || controller.get("readyz").is_ok() && is_bold()), "{}", controller.log());
+        relay.refuse_pods(Some(status));
+        assert!(eventually(PATIENT, || controller.get("readyz").is_err() && !is_bold()), "{}", controller.log());
+        assert!(controller.log().contains(&status.to_string()), "{}", controller.log());
+        relay.refuse_pods(None);
+    }
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use harness::{
     api::{self, Api},
     host::patched,
-    objects::{create_request, merged},
+    objects::{GPU, create_request, merged},
     plane::{
         Plane, PolicyServer, Sandbox, UNATTENDED,
         controller::{self, Controller, WATCHED},
@@ -41,6 +41,8 @@ pub fn run(program: &Path, nodes: usize) -> Result<()> {
     let webhook = PolicyServer::start(&plane.credentials, &kubeconfig, policies.clone(), true)?;
     webhook.register(&plane)?;
     let start = || Controller::start_program(&plane, program, WATCHED, &settings);
+    let time_admissions =
+        |nodes| admissions(&PolicyServer::start(&plane.credentials, &kubeconfig, policies.clone(), false)?, nodes);
     for index in 0..NAMESPACES {
         plane
             .api
@@ -52,6 +54,7 @@ pub fn run(program: &Path, nodes: usize) -> Result<()> {
     let first = start()?.leading()?;
     let seconds = burst(&Sandbox::new(&plane, &[WATCHED])?)?;
     println!("| 250 | {BURST} writes at once, all made to surge: the slowest | {seconds:.1} s | No timeout |");
+    time_admissions(250)?;
     drop(first);
 
     populate(&plane.api, 250..nodes)?;
@@ -66,18 +69,7 @@ pub fn run(program: &Path, nodes: usize) -> Result<()> {
     let share = (cpu_seconds(&process)? - before) / IDLE.as_secs_f64() * 100.0;
     println!("| {nodes} | CPU while nothing rolls | {share:.2}% of a core | Idle |");
 
-    let server = PolicyServer::start(&plane.credentials, &kubeconfig, policies, false)?;
-    let old = create_request(&fixtures::deployment(4, json!({})));
-    let new: Value = old.to_string().replace("app:1", "app:2").parse()?;
-    let request = merged(new, json!({"operation": "UPDATE", "oldObject": old["object"]}));
-    let strategy = patched(&request["object"], &server.admit(WATCHED, &request)?)?["spec"]["strategy"].take();
-    ensure!(strategy["rollingUpdate"]["maxUnavailable"] == 0, "{strategy}");
-    let [plain, bold] = latency::time(&server, &["plain".into(), WATCHED.into()], &request, 1000)?;
-    println!(
-        "| {nodes} | A rollout's admission, beside one with no lookup | {bold:.2} ms, {plain:.2} ms: {:.2}x | 3x |",
-        bold / plain
-    );
-    drop(server);
+    time_admissions(nodes)?;
 
     // The pods' ReplicaSets do not exist, so there is no garbage collector.
     let plane = plane.with_controllers_and("")?;
@@ -92,6 +84,31 @@ pub fn run(program: &Path, nodes: usize) -> Result<()> {
         .context("no peak")?;
     println!("| {nodes} | Peak memory | {:.0} MiB | 256 MiB |", peak / 1024.0);
     println!("\nKubernetes {}, with {}.", plane.version()?, webhook.name);
+    Ok(())
+}
+
+/// Times the admission of three kinds of rollout, each beside the same request to a policy that makes no lookup.
+fn admissions(server: &PolicyServer, nodes: usize) -> Result<()> {
+    let with_container = |replicas, pointer: &str, value: Value| {
+        let mut deployment = fixtures::deployment(replicas, json!({}));
+        let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
+        *container.pointer_mut(pointer).expect("the fixture has that field") = value;
+        deployment
+    };
+    for (name, deployment) in [
+        ("A rollout's", fixtures::deployment(4, json!({}))),
+        ("A GPU rollout's", with_container(1, "/resources", json!({"limits": {GPU: 1}}))),
+        ("A host-port rollout's", with_container(4, "/ports", json!([{"containerPort": 80, "hostPort": 80}]))),
+    ] {
+        let old = create_request(&deployment);
+        let new: Value = old.to_string().replace("app:1", "app:2").parse()?;
+        let request = merged(new, json!({"operation": "UPDATE", "oldObject": old["object"]}));
+        let strategy = patched(&request["object"], &server.admit(WATCHED, &request)?)?["spec"]["strategy"].take();
+        ensure!(strategy["rollingUpdate"]["maxUnavailable"] == 0, "{name}: {strategy}");
+        let [plain, watched] = latency::time(server, &["plain".into(), WATCHED.into()], &request, 1000)?;
+        let figure = format!("{watched:.2} ms, {plain:.2} ms: {:.2}x", watched / plain);
+        println!("| {nodes} | {name} admission, beside one with no lookup | {figure} | 2x |");
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod cases;
 mod cluster;
 mod command;
 mod controller;
+mod crowd;
 mod explain;
 mod fixtures;
 mod latency;
@@ -35,6 +36,8 @@ enum Benchmark {
         #[arg(long, default_value_t = 5000)]
         nodes: usize,
     },
+    /// The controller, from a release build at PROGRAM, with 1,000 rollouts that are broken or stuck
+    Crowd { program: PathBuf },
 }
 
 fn main() -> Result<()> {
@@ -43,5 +46,6 @@ fn main() -> Result<()> {
         Benchmark::Load => load::run(),
         Benchmark::Command { program } => command::run(&program),
         Benchmark::Controller { program, nodes } => controller::run(&program, nodes),
+        Benchmark::Crowd { program } => crowd::run(&program),
     }
 }
