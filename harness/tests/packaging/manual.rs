@@ -1,6 +1,6 @@
 //! The manual, against itself and against the code.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use harness::{
     host::{Fixed, Module, Policy, patched},
@@ -133,4 +133,11 @@ fn the_module_makes_the_change_that_the_readme_shows() {
     let request = create_request(&side(&[' ', '-']));
     let response = Policy::new(&module, json!({}), Fixed(vec![node("a"), node("b")])).admit(&request);
     assert_eq!(patched(&request["object"], &response).unwrap()["spec"], side(&[' ', '+'])["spec"]);
+}
+
+#[test]
+fn the_chart_of_failed_requests_is_drawn_from_the_measured_table() {
+    let drawn = Command::new(project::path("scripts/draw-chart")).output().unwrap();
+    assert!(drawn.status.success(), "{}", String::from_utf8_lossy(&drawn.stderr));
+    assert_eq!(String::from_utf8(drawn.stdout).unwrap(), text("docs/failed-requests.svg"), "run scripts/draw-chart");
 }
