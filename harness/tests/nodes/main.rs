@@ -9,6 +9,7 @@ mod recovery;
 mod room;
 mod shutdown;
 mod support;
+mod versions;
 mod volumes;
 
 use std::sync::LazyLock;
@@ -44,9 +45,11 @@ fn main() -> Result<()> {
         recovery::a_version_that_may_have_written_is_undone_only_on_request => &[PolicyAndController],
         controller::a_rollout_that_stalled_before_the_install_is_only_reported => &[PolicyAndController],
         controller::the_other_replica_takes_over_when_the_leaders_node_dies => &[PolicyAndController],
+        versions::broken_versions_stop_no_pod_and_a_late_slow_one_rolls_out => BOTH,
         devices::a_host_port_release_stops_no_pod_while_a_node_is_drained => BOTH,
         room::the_last_pod_serves_until_a_job_frees_its_room => BOTH,
         room::the_last_pod_outlasts_a_job_and_a_bad_image => BOTH,
+        room::the_last_pod_serves_until_a_cordoned_node_is_back => BOTH,
         room::three_replicas_serve_until_a_job_frees_their_room => BOTH,
         room::three_replicas_outlast_a_job_and_a_bad_image => BOTH,
         room::allowing_downtime_frees_the_last_pods_room => BOTH,

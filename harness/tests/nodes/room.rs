@@ -1,4 +1,4 @@
-//! A Job holds the CPU that a new pod needs. The Job will end, so no pod is stopped for that room.
+//! A new pod lacks CPU. A Job ends and a node comes back, so no pod is stopped for that room.
 
 use anyhow::{Result, ensure};
 use harness::nodes::{App, Cluster, Guard, NODE_MILLICORES, Namespace, Pool, Traffic};
@@ -48,11 +48,8 @@ impl<'c> Crowded<'c> {
     fn outlast_a_bad_image(self, cluster: &Cluster) -> Result<()> {
         self.apply_and_see_it_wait(&self.app.clone().image(&cluster.images.missing()))?;
         self.team.finish_job()?;
-        let cannot_pull = |pod: &Value| {
-            let reason = &pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"];
-            reason == "ErrImagePull" || reason == "ImagePullBackOff"
-        };
-        self.team.wait_until("the pull fails", || Ok(self.team.pods(&self.app)?.iter().any(cannot_pull)))?;
+        let has_failed = |pod: &Value| cannot_pull(&pod["status"]["containerStatuses"][0]);
+        self.team.wait_until("the pull fails", || Ok(self.team.pods(&self.app)?.iter().any(has_failed)))?;
         expect_to_keep_serving(&self.team, &self.app, &self.old_pods)?;
         expect_no_failed_request(self.traffic)
     }
@@ -62,8 +59,10 @@ pub fn the_last_pod_serves_until_a_job_frees_its_room(cluster: &Cluster, guard: 
     let crowded = Crowded::new(cluster, guard, 1)?;
     let warnings = crowded.apply_and_see_it_wait(&next_version(cluster, &crowded.app)?)?;
     expect_to_be_told(&crowded.team, &crowded.app, guard, &warnings, "allow-downtime")?;
-    let explained = String::from_utf8(crowded.team.rollout_guard("explain app")?.stdout)?;
-    ensure!(explained.contains("allow-downtime"), "`explain` does not say how to allow downtime:\n{explained}");
+    for command in ["explain app", "wait app --timeout 5s"] {
+        let said = String::from_utf8(crowded.team.rollout_guard(command)?.stdout)?;
+        ensure!(said.contains("allow-downtime"), "`{command}` does not say how to allow downtime:\n{said}");
+    }
     crowded.finish_at_full_strength()
 }
 
@@ -90,4 +89,22 @@ pub fn allowing_downtime_frees_the_last_pods_room(cluster: &Cluster, guard: Guar
     let requests = crowded.traffic.stop();
     ensure!(requests.failed() > 0, "the client did not notice the downtime: {requests}");
     Ok(())
+}
+
+pub fn the_last_pod_serves_until_a_cordoned_node_is_back(cluster: &Cluster, guard: Guard) -> Result<()> {
+    let pool = cluster.pool(2)?;
+    let team = cluster.namespace(guard)?;
+    let app = App::new(&cluster.images, &pool)?.millicores(NODE_MILLICORES / 2 + 1);
+    let spare = &pool.nodes[1];
+    spare.cordon()?;
+    team.release(&app)?;
+
+    let (old_pods, traffic) = (team.serving_pods(&app)?, team.traffic(&app)?);
+    let next = next_version(cluster, &app)?;
+    team.apply(&next)?;
+    wait_until_unschedulable(&team, &next)?;
+    expect_to_keep_serving(&team, &next, &old_pods)?;
+    spare.uncordon()?;
+    team.wait_for_rollout(&next)?;
+    expect_no_failed_request(traffic)
 }

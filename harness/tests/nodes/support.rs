@@ -63,6 +63,11 @@ pub fn wait_until_unschedulable(team: &Namespace, app: &App) -> Result<()> {
     team.wait_until("a new pod is unschedulable", || Ok(team.pods(app)?.iter().any(is_stuck)))
 }
 
+/// Whether a container's status says that its image could not be pulled.
+pub fn cannot_pull(container: &Value) -> bool {
+    matches!(container["state"]["waiting"]["reason"].as_str(), Some("ErrImagePull" | "ImagePullBackOff"))
+}
+
 pub fn strategy(team: &Namespace, app: &App) -> Result<Value> {
     Ok(team.stored(app)?["spec"]["strategy"].take())
 }
