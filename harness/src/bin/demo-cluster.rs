@@ -23,6 +23,8 @@ struct Story {
     said: String,
 }
 
+type Service = fn(&Cluster, Guard) -> Result<Story>;
+
 fn main() -> Result<()> {
     nodes::isolate()?;
     let start = Instant::now();
@@ -34,7 +36,7 @@ fn main() -> Result<()> {
         format!("A web service: {WEB_RELEASES} releases of {WEB_REPLICAS} nginx pods with a readiness probe");
     let gpu_title =
         "A GPU service: 1 release of the pod that holds the only GPU (an extended resource stands in for it)";
-    let services: [(&str, fn(&Cluster, Guard) -> _); 2] = [(&web_title, web_service), (gpu_title, gpu_service)];
+    let services: [(&str, Service); 2] = [(&web_title, web_service), (gpu_title, gpu_service)];
     thread::scope(|scope| {
         let cluster = &cluster;
         let running = services.map(|(title, service)| {

@@ -82,6 +82,9 @@ fn main() -> Result<()> {
     }
     let (version, elapsed) = (cluster.plane.version()?, Duration::from_secs(start.elapsed().as_secs()));
     println!("\n{} changes a row, on {NODES} nodes of Kubernetes {version}, in {elapsed:?}.", arguments.releases);
+    let clients = outcomes.iter().flat_map(|outcome| [&outcome.new_connections, &outcome.keep_alive]);
+    let slowest = clients.map(Requests::per_second).fold(f64::INFINITY, f64::min);
+    println!("The slowest client sent {slowest:.0} requests a second.");
 
     let has_lost = |(row, outcome): &(&Row, &Outcome)| row.guard != NoPolicy && outcome.new_connections.failed() > 0;
     let losses = rows.iter().zip(&outcomes).filter(has_lost).count();

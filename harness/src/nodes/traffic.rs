@@ -7,6 +7,7 @@ use std::{
     net::{SocketAddr, TcpStream},
     sync::{
         Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
         mpsc::{self, RecvTimeoutError},
     },
     thread::{self, JoinHandle},
@@ -30,6 +31,8 @@ pub enum Connections {
 #[derive(Clone, Debug, Default)]
 pub struct Requests {
     pub sent: usize,
+    /// How long the client sent for, once it has stopped.
+    pub duration: Duration,
     /// How many failed, by cause.
     pub failures: BTreeMap<String, usize>,
 }
@@ -37,6 +40,11 @@ pub struct Requests {
 impl Requests {
     pub fn failed(&self) -> usize {
         self.failures.values().sum()
+    }
+
+    /// The rate that the client reached, which is below 100 if the machine starved it.
+    pub fn per_second(&self) -> f64 {
+        self.sent as f64 / self.duration.as_secs_f64()
     }
 }
 
@@ -59,18 +67,7 @@ impl Traffic {
         let client = Arc::new(Client::new(address, connections));
         let (running, stopped) = mpsc::channel();
         let shared = Arc::clone(&client);
-        // Each request has a thread, so that one that hangs holds no other back.
-        let sender = thread::spawn(move || {
-            let mut due = Instant::now();
-            thread::scope(|requests| {
-                while stopped.recv_timeout(due.saturating_duration_since(Instant::now()))
-                    == Err(RecvTimeoutError::Timeout)
-                {
-                    requests.spawn(|| shared.count(shared.request()));
-                    due += INTERVAL;
-                }
-            });
-        });
+        let sender = thread::spawn(move || shared.send_until(&stopped));
         Self { client, running, sender }
     }
 
@@ -113,6 +110,34 @@ struct Client {
 impl Client {
     fn new(address: SocketAddr, connections: Connections) -> Self {
         Self { address, connections, idle: Mutex::default(), requests: Mutex::default() }
+    }
+
+    /// A request that hangs must hold no other back, so one that finds no idle worker gets a new one.
+    fn send_until(&self, stopped: &mpsc::Receiver<()>) {
+        let (orders, queue) = mpsc::channel();
+        let (queue, idle_workers) = (Mutex::new(queue), AtomicUsize::new(0));
+        let next_order = || queue.lock().unwrap().recv();
+        let work = || {
+            while next_order().is_ok() {
+                self.count(self.request());
+                idle_workers.fetch_add(1, Ordering::Relaxed);
+            }
+        };
+        thread::scope(|workers| {
+            let start = Instant::now();
+            let mut due = start;
+            while stopped.recv_timeout(due.saturating_duration_since(Instant::now())) == Err(RecvTimeoutError::Timeout)
+            {
+                if idle_workers.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |idle| idle.checked_sub(1)).is_err()
+                {
+                    workers.spawn(work);
+                }
+                orders.send(()).expect("the queue outlives this loop");
+                due += INTERVAL;
+            }
+            self.requests.lock().unwrap().duration = start.elapsed();
+            drop(orders);
+        });
     }
 
     fn count(&self, outcome: io::Result<()>) {
