@@ -30,7 +30,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use rollout_guard_core::Settings;
-use rollout_guard_diagnosis::{Cause, Code, Diagnosis, objects::DeploymentExt};
+use rollout_guard_diagnosis::{Cause, Code, Diagnosis, FaultKind, objects::DeploymentExt};
 
 pub use decider::{Authority, CountChange, State};
 use decider::{Decider, SETTLE, seconds};
@@ -112,6 +112,14 @@ impl Decider<'_> {
             self.decision.has_failed_after_finishing = true;
             self.memory.stuck = Some(diagnosis.code());
             self.report_stuck(diagnosis, format!("the rollout had finished, but {}", diagnosis.words()));
+        }
+        // A container with no readiness probe is Ready until it crashes, which is long enough to finish a rollout.
+        if diagnosis.fault().is_some_and(|fault| matches!(fault.kind, FaultKind::CrashLoop(_))) {
+            if self.is_brought_back() {
+                self.keep_old_version_serving(diagnosis);
+            } else {
+                self.bring_back_if_broken(diagnosis);
+            }
         }
     }
 

@@ -57,7 +57,9 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
         ("it has run with an emptyDir", with_volume(stopped_for(crashing()), json!({"emptyDir": {}}), json!({})), Some("60 given-up")),
         ("the author's own Recreate", on_the_only_gpu().authors("Recreate".into()).new_pod(pulling_in_vain()), None),
         ("a person's rescue", on_the_only_gpu().ours("Recreate".into(), "rescue").new_pod(pulling_in_vain()), None),
-        ("the rollout had finished", stopped_for(crashing()).progressing("NewReplicaSetAvailable", 0), None),
+        ("it was Ready for a moment", stopped_for(crashing()).progressing("NewReplicaSetAvailable", 0), Some("60 given-up")),
+        ("it had served for an hour", stopped_for(crashing()).progressing("NewReplicaSetAvailable", -3600), None),
+        ("a later pod cannot pull", stopped_for(pulling_in_vain()).progressing("NewReplicaSetAvailable", 0), None),
         ("the new pod gets no room", stopped_for(Lacking(GPU)), Some("60 given-up")),
         ("while the old one is still stopping", stopped_for(Lacking(GPU)).old(1, Terminating), None),
         ("it may only report", stopped_for(pulling_in_vain()).enforcing_since(None), None),
@@ -73,6 +75,7 @@ fn each_step_of_bringing_them_back_follows_from_the_objects_alone() {
     let three = || Scene::new(3, json!({GPU: "1"}), 3).ours(rolling("25%", "25%"), "given-up").old(2, Serving);
     check(400, [
         ("the old ReplicaSet is empty", back().new_pod(crashing()), &["0: scale app-old to 1"]),
+        ("though the rollout had finished", back().new_pod(crashing()).progressing("NewReplicaSetAvailable", 0), &["0: RolloutStuck", "0: scale app-old to 1"]),
         ("it is one short", three().new_pod(crashing()), &["0: scale app-old to 3"]),
         ("its pod waits for the GPU", back().new_pod(crashing()).old(1, Lacking(GPU)), &["0: nominate app-old-1 for n0", "0: delete app-new-0"]),
         ("the broken pod is stopping", back().new_pod(Terminating).old(1, Lacking(GPU)).new_pod(Lacking(GPU)), &["0: nominate app-old-1 for n0"]),

@@ -43,6 +43,11 @@ impl Measurement {
         self.ready_at_end == 0
     }
 
+    /// Whether the controller stopped one old pod, to see whether a crashing new one would then work.
+    pub fn had_a_trial(&self) -> bool {
+        self.messages.iter().any(|message| message.contains("because an old pod may hold what a new one needs"))
+    }
+
     /// Whether a message said that there is downtime. Advice on how to allow it does not say so.
     pub fn announced_downtime(&self) -> bool {
         self.messages.iter().any(|message| {

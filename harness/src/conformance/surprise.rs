@@ -154,7 +154,10 @@ impl Surprise {
         let [lost_without, lost_with] = self.lost();
         let falls_short = match self.kind {
             Kind::Crowd => lost_with > lost_without,
-            Kind::BrokenImage | Kind::MistypedSelector => lost_with > 0,
+            Kind::BrokenImage | Kind::MistypedSelector => self
+                .rollouts
+                .iter()
+                .any(|[_, with]| with.lost() > i64::from(with.had_a_trial()) || with.ready_at_end < with.replicas),
             Kind::DowntimeAllowed => !self.has_broken_image && self.rollouts.iter().any(|[_, with]| !with.finished),
             _ => false,
         };

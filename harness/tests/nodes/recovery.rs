@@ -17,7 +17,7 @@ use harness::{
     objects::rolling,
     project,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -128,6 +128,26 @@ pub fn a_version_that_may_have_written_is_undone_only_on_request(cluster: &Clust
     kill_the_leader_within(3, cluster, installed, 2);
     wait_until_brought_back(&team, &broken)?;
     team.release(&next_version(cluster, &app)?).map(drop)
+}
+
+pub fn a_release_that_is_ready_for_a_moment_and_then_crashes_is_undone(cluster: &Cluster, _: Guard) -> Result<()> {
+    let pool = cluster.pool(1)?;
+    pool.nodes[0].add_gpus(1)?;
+    let (team, _) = under_a_mortal_controller(cluster)?;
+    let app = App::new(&cluster.images, &pool)?.with_gpu().container(json!({"readinessProbe": null}));
+    team.release(&app)?;
+
+    let broken = app.clone().container(json!({"command": ["busybox", "sh", "-c", "busybox sleep 4; exit 1"]}));
+    team.apply(&broken)?;
+    wait_for_event(&team, &broken, "the rollout had finished, but")?;
+    wait_for_event(&team, &broken, "BroughtBack")?;
+    team.wait_until("the old version serves again", || {
+        let is_old_and_running = |pod: &Value| {
+            pod["spec"]["containers"][0]["command"].is_null() && pod["status"]["containerStatuses"][0]["ready"] == true
+        };
+        Ok(team.list("v1", "Pod")?.iter().any(is_old_and_running))
+    })?;
+    expect_to_keep_serving(&team, &broken, &team.serving_pods(&broken)?)
 }
 
 /// Serves `seats` connections at a time, for as long as the tests run, and closes any other at once. Returns its port.
