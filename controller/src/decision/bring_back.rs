@@ -77,12 +77,8 @@ impl<'d> Decider<'d> {
         if setback? == Setback::NoRoom {
             return Some(patience.saturating_sub(age));
         }
-        match diagnosis.fault()?.kind {
-            FaultKind::ImagePull(_)
-            | FaultKind::MissingConfig(_)
-            | FaultKind::CreateError
-            | FaultKind::StartError
-            | FaultKind::Rejected => Some(NEVER_RAN.saturating_sub(age)),
+        match &diagnosis.fault()?.kind {
+            kind if never_ran(kind) => Some(NEVER_RAN.saturating_sub(age)),
             _ if self.has_starting_pod() => None,
             FaultKind::CrashLoop(_) => Some(patience.saturating_sub(self.time_without_progress())),
             // A model may take long to load under a plain readiness probe, so it gets the whole progress deadline.
@@ -135,7 +131,7 @@ impl<'d> Decider<'d> {
             self.decision.requeue_within(SETTLE);
             if let Some(set) = self.stopped_set() {
                 self.raise(set, wanted);
-                self.make_way_for(set);
+                self.make_way_for(set, diagnosis);
             }
         }
     }
@@ -151,6 +147,15 @@ impl<'d> Decider<'d> {
         let has_failed = container_fault(pod).is_some() || pod.statuses().any(|status| status.restart_count > 0);
         let started = pod.transition("Initialized").max(pod.transition("PodScheduled")).or(pod.created());
         has_failed || self.state.rollout.has_lasted(started, allowance)
+    }
+
+    /// A pod that has got room since the old ones were brought back may work, as the cause may have gone meanwhile.
+    fn is_known_to_be_broken(&self, pod: &Pod, diagnosis: &Diagnosis) -> bool {
+        let rollout = self.state.rollout;
+        let has_never_run = diagnosis.fault().is_some_and(|fault| fault.pod == pod.name() && never_ran(&fault.kind));
+        let is_overdue = rollout.has_lasted(pod.created(), rollout.deployment.progress_deadline());
+        let allowance = if is_overdue { probe_allowance(pod) } else { i64::MAX };
+        (has_never_run || self.has_had_its_chance(pod, allowance)) && self.volume_at_risk(pod).is_none()
     }
 
     /// The old ReplicaSet that served before this rollout.
@@ -185,7 +190,7 @@ impl<'d> Decider<'d> {
     }
 
     /// Deletes a broken pod if an old pod waits for what that holds, and sees to it that the old pod gets the room.
-    fn make_way_for(&mut self, set: &ReplicaSet) {
+    fn make_way_for(&mut self, set: &ReplicaSet, diagnosis: &Diagnosis) {
         let rollout = self.state.rollout;
         let waiting = || rollout.old_pods.iter().map(AsRef::as_ref).filter(|pod| pod.is_of(set) && !pod.is_ready());
         let conditions = set.status.as_ref().map_or(&[][..], |status| items(&status.conditions));
@@ -209,12 +214,7 @@ impl<'d> Decider<'d> {
         };
         let is_in_the_way =
             |broken: &&Pod| is_refused || (broken.node().is_some() && waiting().any(|old| waits_for(broken, old)));
-        // A pod that has come since, and has got room, may work: the cause may have gone meanwhile.
-        let is_broken = |pod: &&Pod| {
-            let is_overdue = rollout.has_lasted(pod.created(), rollout.deployment.progress_deadline());
-            let allowance = if is_overdue { probe_allowance(pod) } else { i64::MAX };
-            pod.node().is_none() || (self.has_had_its_chance(pod, allowance) && self.volume_at_risk(pod).is_none())
-        };
+        let is_broken = |pod: &&Pod| pod.node().is_none() || self.is_known_to_be_broken(pod, diagnosis);
         let candidates = rollout.unready().filter(is_in_the_way).filter(is_broken);
         let Some(broken) = candidates.max_by_key(|pod| pod.node().is_some()) else { return };
         if self.memory.making_way.allows(DELETE_AGAIN, self.now) {
@@ -225,6 +225,12 @@ impl<'d> Decider<'d> {
             });
         }
     }
+}
+
+/// Whether a fault of this kind keeps the container from running at all.
+fn never_ran(kind: &FaultKind) -> bool {
+    use FaultKind::{CreateError, ImagePull, MissingConfig, Rejected, StartError};
+    matches!(kind, ImagePull(_) | MissingConfig(_) | CreateError | StartError | Rejected)
 }
 
 fn desired_replicas(set: &ReplicaSet) -> i64 {

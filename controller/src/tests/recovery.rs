@@ -48,7 +48,7 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
         ("a first pull is running", stopped_for(waiting("ContainerCreating", "")).event("app-new-0", "Pulling", "Pulling image", 0), None),
         ("a second pull is running", stopped_for(pulling_in_vain()).event("app-new-0", "Pulling", "Pulling image", 0), None),
         ("a model is loading", stopped_for(loading()), None),
-        ("it is still not Ready at the deadline", past_deadline(stopped_for(loading())), Some("60 given-up")),
+        ("it is still not Ready at the deadline", past_deadline(stopped_for(loading())), Some("0 given-up")),
         ("but its probe allows an hour", past_deadline(stopped_for(loading()).container(an_hour)), None),
         ("it has run with a claim", with_volume(stopped_for(crashing()), claim(), json!({})), None),
         ("that it could only read", with_volume(stopped_for(crashing()), claim(), json!({"readOnly": true})), Some("60 given-up")),
@@ -73,11 +73,15 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
 fn each_step_of_bringing_them_back_follows_from_the_objects_alone() {
     let back = || on_the_only_gpu().ours(rolling("25%", "25%"), "given-up");
     let three = || Scene::new(3, json!({GPU: "1"}), 3).ours(rolling("25%", "25%"), "given-up").old(2, Serving);
+    let no_secret = r#"MountVolume.SetUp failed for volume "token" : secret "token" not found"#;
+    let mounting = with_volume(back(), json!({"secret": {"secretName": "token"}}), json!({}));
+    let unmounted = mounting.new_pod(waiting("ContainerCreating", "")).event("app-new-0", "FailedMount", no_secret, 0);
     check(400, [
         ("the old ReplicaSet is empty", back().new_pod(crashing()), &["0: scale app-old to 1"]),
         ("though the rollout had finished", back().new_pod(crashing()).progressing("NewReplicaSetAvailable", 0), &["0: RolloutStuck", "0: scale app-old to 1"]),
         ("it is one short", three().new_pod(crashing()), &["0: scale app-old to 3"]),
         ("its pod waits for the GPU", back().new_pod(crashing()).old(1, Lacking(GPU)), &["0: nominate app-old-1 for n0", "0: delete app-new-0"]),
+        ("a Secret's volume holds the broken pod up", unmounted.old(1, Lacking(GPU)), &["3: nominate app-old-1 for n0", "3: delete app-new-0"]),
         ("the broken pod is stopping", back().new_pod(Terminating).old(1, Lacking(GPU)).new_pod(Lacking(GPU)), &["0: nominate app-old-1 for n0"]),
         ("a later pod has got the GPU, and is loading", back().new_pod(loading()).old(1, Lacking(GPU)), &[]),
         ("or has run with a claim", with_volume(back(), claim(), json!({})).new_pod(crashing()).old(1, Lacking(GPU)), &[]),
