@@ -69,6 +69,7 @@ codes! {
     ServiceSelectsVersion "service-selects-version",
     ProbePastDeadline "probe-past-deadline",
     ProbePortUnknown "probe-port-unknown",
+    OnlyPodStopsFirst "only-pod-stops-first",
     RecreateNeedsPatch "recreate-needs-patch",
 }
 

@@ -172,3 +172,15 @@ fn a_new_image_by_hand_does_not_make_the_manifests_count_look_new() {
     let edited = world("kubectl-set").update(&scaled_up, &scaled_up.clone().image(2)).admitted();
     assert_eq!(world("helm").update(&edited, &app(4).image(3)).replicas(), Some(20));
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_count_that_another_scaler_set_is_lowered_with_a_warning() {
+    let set_by = |manager: &str, fields: Value| {
+        let managers = json!([{"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": fields}}]);
+        let old = merged(app(12).ready(), json!({"metadata": {"managedFields": managers}}));
+        nodes(30).defaults().manager("helm").update(&old, &app(1))
+    };
+    let scaled = set_by("queue-scaler", json!({"f:replicas": {}}));
+    assert_eq!(scaled.says("drops it from 12 pods, which queue-scaler set, to 1").replicas(), Some(1));
+    assert!(!set_by("helm", json!({"f:replicas": {}, "f:template": {}})).text().contains("drops it"));
+}

@@ -10,3 +10,4 @@ pub mod remedy;
 pub mod report;
 pub mod severity;
 pub mod wait;
+pub mod wording;

@@ -3,7 +3,7 @@
 use rollout_guard_core::{Code, Finding, Forecast, Manifest, NODE, Outcome, Rule, Snapshot, json::Edit};
 use serde_json::Value;
 
-use super::entry::forecast_sentence;
+use super::wording::forecast_sentence;
 use crate::{
     edit::made,
     source::{companions::Surroundings, input::Deployment, object::items, policy::Policy, repository::Kustomizations},

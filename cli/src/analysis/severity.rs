@@ -49,11 +49,12 @@ impl Severity {
     pub fn of_finding(finding: &Finding, forecast: &Forecast, replicas: i32) -> Self {
         let trouble = Trouble::of(forecast);
         let may_stall = matches!(trouble, Some(Trouble::Stuck | Trouble::Unknown));
-        match finding.code {
-            // Whatever the reason, the write would fail.
-            _ if finding.outcome == Outcome::Rejected => Self::High,
-            Code::ReplicasExceeded | Code::NoEligibleNode | Code::LimitExceeded | Code::StrategyLeftover => Self::High,
-            _ if replicas == 0 => Self::Info,
+        let by_outcome = if finding.outcome == Outcome::Changed { Self::Medium } else { Self::Low };
+        let of_code = match finding.code {
+            // These do harm at any replica count.
+            Code::ReplicasExceeded | Code::NoEligibleNode | Code::LimitExceeded | Code::StrategyLeftover => {
+                return Self::High;
+            }
             Code::SurgeFirst if trouble.is_none() => Self::Info,
             Code::SpreadAdded | Code::SpreadSoft | Code::SpreadMisses | Code::EmptySelector if replicas == 1 => {
                 Self::Info
@@ -64,24 +65,58 @@ impl Severity {
             | Code::KeepServing
             | Code::RecreateWaits
             | Code::WaitsForRoom
-            | Code::VolumeHeld
-                if may_stall =>
-            {
-                Self::High
+            | Code::VolumeHeld => {
+                if may_stall {
+                    Self::High
+                } else {
+                    by_outcome
+                }
             }
-            Code::NeedsRecreate | Code::PodsDoNotFit | Code::GpuShortage | Code::SpreadStrands => Self::High,
-            Code::SurgeFirst | Code::GpuDowntime | Code::AutoscalerPastBound | Code::ReplicasClamped => Self::Medium,
-            Code::ProbePortUnknown | Code::ProbePastDeadline => Self::High,
-            Code::NoReadinessProbe
-            | Code::ServiceSelectsVersion
+            Code::NeedsRecreate
+            | Code::PodsDoNotFit
+            | Code::GpuShortage
+            | Code::SpreadStrands
+            | Code::ProbePortUnknown
+            | Code::ProbePastDeadline => Self::High,
+            Code::SurgeFirst
+            | Code::GpuDowntime
+            | Code::AutoscalerPastBound
+            | Code::ReplicasClamped
+            | Code::NoReadinessProbe
             | Code::ReplicasBesideAutoscaler
             | Code::AutoscalerRangeStuck
             | Code::RecreateNeedsPatch
+            | Code::OnlyPodStopsFirst
             | Code::BudgetBlocksDrain => Self::Medium,
-            Code::SpreadAdded | Code::ReplicasAuto | Code::NoPreStopDelay => Self::Low,
-            _ if finding.outcome == Outcome::Changed => Self::Medium,
-            // A note that predicts no stall.
-            _ => Self::Low,
+            Code::SpreadAdded | Code::ReplicasAuto => Self::Low,
+            // These predict no stall.
+            Code::Downtime
+            | Code::SurgeBlocked
+            | Code::SurgeUnknown
+            | Code::StrategyKept
+            | Code::StrategyRestored
+            | Code::StrategyRescue
+            | Code::SpreadSoft
+            | Code::SpreadKept
+            | Code::SpreadRemoved
+            | Code::SpreadMisses
+            | Code::EmptySelector
+            | Code::DelayKept
+            | Code::DelayRemoved
+            | Code::ReplicasKept
+            | Code::LookupUnavailable
+            | Code::AnnotationIgnored
+            | Code::RecordUpdated
+            | Code::UnreadableObject
+            | Code::InvalidSettings
+            | Code::NoPreStopDelay
+            | Code::ServiceSelectsVersion => by_outcome,
+        };
+        match finding.outcome {
+            // Whatever the reason, the write would fail.
+            Outcome::Rejected => Self::High,
+            _ if replicas == 0 => Self::Info,
+            _ => of_code,
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Status, sources::Opened};
 use crate::{
-    analysis::{entry::sentence, remedy::Advisor, severity::Severity},
+    analysis::{remedy::Advisor, severity::Severity, wording::sentence},
     arguments::Fix,
     edit::{self, Change, Edited, Layout, Stream, difference, made},
     source::{

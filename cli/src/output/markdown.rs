@@ -11,10 +11,7 @@ use serde_json::{Value, json};
 
 use super::Grouping;
 use crate::{
-    analysis::{
-        entry::{Entry, forecast_sentence},
-        report::Report,
-    },
+    analysis::{entry::Entry, report::Report, wording::forecast_sentence},
     edit::{Layout, difference, made},
     terminal::plain,
 };

@@ -6,14 +6,10 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use rollout_guard_core::{Forecast, Loss, Outcome};
+use rollout_guard_core::{Code, Forecast, Loss, Outcome};
 
 use crate::{
-    analysis::{
-        entry::{Entry, sentence},
-        report::Report,
-        severity::Severity,
-    },
+    analysis::{entry::Entry, report::Report, severity::Severity, wording::sentence},
     terminal::plain,
 };
 
@@ -55,6 +51,11 @@ fn write_entry(report: &Report, entry: &Entry, paint: Paint, out: &mut impl Writ
         }
         Forecast::Finishes { fewest_ready, replicas } => {
             let why = match entry.loss {
+                Some(Loss::Chosen)
+                    if entry.issues.iter().any(|issue| issue.code() == Code::OnlyPodStopsFirst.name()) =>
+                {
+                    ""
+                }
                 Some(Loss::Chosen) => ", as its author chose",
                 Some(Loss::Needed) => ", which it may need to",
                 Some(Loss::Policy) => ", under the strategy that rollout-guard set",

@@ -83,6 +83,8 @@ fn a_probe_that_cannot_pass_in_time_or_at_all_is_named() {
     for (manifest, expected) in [
         (with_container(&[late]), "probe-past-deadline"),
         (with_spec(&with_container(&[late]), "progressDeadlineSeconds: 1500"), ""),
+        (with_container(&["startupProbe: {periodSeconds: 50, failureThreshold: 30}"]), "probe-past-deadline"),
+        (with_container(&["startupProbe: {failureThreshold: 60}"]), ""),
         (with_container(&[&late.replace("readiness", "liveness")]), ""),
         (with_container(&[named, "ports: [{containerPort: 80, name: web}]"]), "probe-port-unknown"),
         (with_container(&["livenessProbe: {tcpSocket: {port: http}}"]), "probe-port-unknown"),
@@ -219,4 +221,57 @@ fn a_plan_that_takes_more_waves_says_how_many() {
     let said = |replicas| check(&[&plain(replicas)], "--cluster cluster.yaml --all").out;
     assert!(said(40).contains("; 4 waves, not 2\n"), "{}", said(40));
     assert!(said(3).contains("set maxUnavailable: 0") && !said(3).contains("waves"), "{}", said(3));
+}
+
+#[test]
+fn two_budgets_on_the_same_pods_let_no_eviction_pass() {
+    let (one, other) = (budget("maxUnavailable: 1"), budget("minAvailable: 1").replace("name: b", "name: c"));
+    let said = check(&[&plain(3), &one, &other], "").out;
+    assert!(said.contains("[budget-blocks-drain] PodDisruptionBudgets b and c both select its pods"), "{said}");
+    assert_eq!(advice(&[&plain(3), &one, &other.replace("app: web", "app: other")]), "");
+}
+
+#[test]
+fn a_second_replica_is_advised_only_where_it_could_have_the_volume() {
+    let manifest = format!("{}      volumes: [{{name: data, persistentVolumeClaim: {{claimName: data}}}}]\n", plain(1));
+    for (mode, is_advised) in [("ReadWriteMany", true), ("ReadWriteOnce", false), ("ReadWriteOncePod", false)] {
+        let claim = format!(
+            "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{accessModes: [{mode}]}}}}"
+        );
+        let said = check(&[&manifest, &claim, &budget("minAvailable: 1")], "").out;
+        assert!(said.contains("[budget-blocks-drain]") && said.contains("run 2 replicas") == is_advised, "{said}");
+    }
+}
+
+#[test]
+fn one_replica_that_stops_first_for_no_visible_reason_gets_advice() {
+    let with =
+        |manifest: &str, fields: &str| with_spec(manifest, &format!("strategy: {{rollingUpdate: {{{fields}}}}}"));
+    let manifest = with(&plain(1), "maxUnavailable: 1");
+    assert_eq!(advice(&[&manifest]), "only-pod-stops-first");
+    assert!(!check(&[&manifest], "").out.contains("author chose"));
+    let exclusive = format!("{}          resources: {{limits: {{nvidia.com/gpu: 1}}}}\n", plain(1));
+    for manifest in [
+        with(&plain(2), "maxUnavailable: 1"),
+        with(&plain(1), "maxSurge: 0, maxUnavailable: 1"),
+        with(&exclusive, "maxUnavailable: 1"),
+    ] {
+        assert_eq!(advice(&[&manifest]), "", "{manifest}");
+    }
+}
+
+#[test]
+fn keda_that_is_paused_at_another_count_is_reset_too() {
+    let paused_at = |count: u32| {
+        let metadata = format!("{{name: k, annotations: {{autoscaling.keda.sh/paused-replicas: '{count}'}}}}");
+        format!(
+            "{{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {metadata}, spec: {{scaleTargetRef: {{name: web}}}}}}"
+        )
+    };
+    let said = check(&[&plain(3), &paused_at(0)], "").out;
+    assert!(
+        said.contains("[replicas-beside-autoscaler] each deploy starts 3 pods, though KEDA is paused at 0"),
+        "{said}"
+    );
+    assert_eq!([1, 3].map(|count| advice(&[&plain(3), &paused_at(count)])), ["replicas-beside-autoscaler", ""]);
 }

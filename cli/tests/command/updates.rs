@@ -149,3 +149,18 @@ fn the_patch_for_recreate_is_asked_for_only_where_a_rolling_update_may_be_stored
         );
     }
 }
+
+#[test]
+fn a_manifest_that_resets_another_scalers_count_is_a_dip() {
+    let (manifest, running) = (app(1, json!({"cpu": 1})), app(12, json!({"cpu": 1})));
+    let set_by = |manager: &str, fields: Value| {
+        let managers = json!([{"manager": manager, "operation": "Update", "fieldsV1": {"f:spec": fields}}]);
+        cluster(cpus(20.0), &merged(stored(&running, 12), json!({"metadata": {"managedFields": managers}})), &running)
+    };
+    let scaled = set_by("queue-scaler", json!({"f:replicas": {}}));
+    assert_eq!(forecast(&scaled, &manifest), "finishes 1 12");
+    let said = scaled.pipe(&manifest.to_string(), "check --cluster saved.json").out;
+    assert!(said.contains("from 12 pods, which queue-scaler set, to 1"), "{said}");
+    let deployed = set_by("helm", json!({"f:replicas": {}, "f:template": {}}));
+    assert_eq!(forecast(&deployed, &manifest), "finishes 1 1");
+}

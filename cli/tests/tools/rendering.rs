@@ -113,3 +113,16 @@ fn the_shipped_profiles_serve_as_settings() {
         assert_eq!(run.each(&["/findings/0/action", "/findings/1"]), [format!("{action} -")], "{profile}");
     }
 }
+
+#[test]
+fn what_a_kustomization_does_not_list_has_no_bearing_on_what_it_renders() {
+    let quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 0}}}";
+    let checked = |listed: &str, place: &str| {
+        let folder = folder_with(&["kubectl"]).with("in/kustomization.yaml", format!("resources: [{listed}]"));
+        let folder = folder.with("in/web.yaml", WEB).with("in/draft.yaml", WEB.replace("name: web", "name: draft"));
+        folder.with(place, quota).run("check in --render --format json").each(&["/name", "/rollout/outcome"])
+    };
+    assert_eq!(checked("web.yaml", "in/quota.yaml"), ["web finishes"]);
+    assert_eq!(checked("web.yaml", "in/optional/quota.yaml"), ["web finishes"]);
+    assert_eq!(checked("web.yaml, quota.yaml", "in/quota.yaml"), ["web stuck"]);
+}

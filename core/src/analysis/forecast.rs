@@ -25,7 +25,7 @@ pub enum Forecast {
     Finishes {
         /// The fewest Ready pods along the way.
         fewest_ready: i64,
-        /// The replica count.
+        /// The replica count, or the higher one that runs now and that the manifest resets.
         replicas: i64,
     },
     /// It cannot finish, for this reason.
@@ -52,6 +52,10 @@ impl Manifest<'_> {
                 running.ready,
                 counted(live.replicas, "pod")
             )),
+            Forecast::Finishes { fewest_ready, replicas } => {
+                let running = self.resets_count(cluster).map(|(running, _)| running.into());
+                Forecast::Finishes { fewest_ready, replicas: running.unwrap_or(replicas) }
+            }
             forecast => forecast,
         }
     }

@@ -14,7 +14,7 @@ use crate::{
 /// Why a strategy lets Ready pods go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
-    /// The API server's default does.
+    /// The API server's default does, or the manifest resets a higher count.
     Unasked,
     /// Its author wrote so.
     Chosen,
@@ -27,6 +27,9 @@ pub enum Loss {
 impl Manifest<'_> {
     /// At its own count, or at the most that its autoscaler may set.
     pub fn loss(&self, settings: &Settings, cluster: &Snapshot) -> Loss {
+        if self.resets_count(cluster).is_some() {
+            return Loss::Unasked;
+        }
         let applied = self.as_applied(cluster);
         let this = applied.as_ref().unwrap_or(self);
         if this

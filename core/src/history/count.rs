@@ -7,7 +7,18 @@ use crate::{json::value_at, workload::Workload};
 const DEPLOY_TOOLS: [&str; 5] = ["apply", "replace", "helm", "argocd", "kustomize"];
 /// The field managers of a person's own changes, whatever else those touch.
 const BY_HAND: [&str; 2] = ["kubectl-edit", "kubectl-patch"];
+/// The controller sets an `auto` count under this name.
+const OWN_MANAGER: &str = "rollout-guard";
 const TEMPLATE: &[&str] = &["spec", "template"];
+
+/// The field manager that set the stored count, if that is one which scales and writes no manifest.
+pub fn scaled_by(stored: &Workload) -> Option<String> {
+    let scaler = stored.field_managers().into_iter().find(|manager| {
+        let owns = |key| manager.fields.is_some_and(|fields| value_at(fields.get(), &["f:spec", key]).is_some());
+        owns("f:replicas") && !owns("f:template") && manager.name != OWN_MANAGER
+    });
+    scaler.map(|manager| manager.name.to_string())
+}
 
 /// What a manifest says of `spec.replicas`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ mod webhook;
 
 pub use author::{Authorship, LAST_APPLIED, names_grace};
 pub use change::Change;
-pub use count::ManifestCount;
+pub use count::{ManifestCount, scaled_by};
 pub use delay::{CONTAINERS, Delay, GRACE};
 pub use record::{
     ANNOTATION, Additions, CountNote, Derived, Intervention, Reason, Record, STAMP, Serving, SpreadKey, Standing,

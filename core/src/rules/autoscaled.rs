@@ -4,7 +4,7 @@ use crate::{
     api::{AUTOSCALER, Autoscaler},
     facts::Lookups,
     finding::{Code, Demand, Finding, shown},
-    history::{CountNote, History, LAST_APPLIED, ManifestCount, Record},
+    history::{CountNote, History, LAST_APPLIED, ManifestCount, Record, scaled_by},
     settings::Mode,
     workload::Workload,
 };
@@ -25,7 +25,10 @@ pub fn keep_count(stored: &Workload, manifest: ManifestCount, lookups: &Lookups,
     lookups.consult();
     let all = lookups.list::<Autoscaler>(AUTOSCALER, Some(&stored.metadata.namespace)).yes().unwrap_or_default();
     let is_in_charge = |autoscaler: &&Autoscaler| autoscaler.targets(&stored.metadata.name) && autoscaler.can_scale();
-    let Some(autoscaler) = all.iter().find(is_in_charge) else { return Vec::new() };
+    let Some(autoscaler) = all.iter().find(is_in_charge) else {
+        let asked = manifest.value().unwrap_or(1);
+        return Vec::from_iter(scaled_by(stored).map(|manager| reset_of_count(stored.replicas, asked, &manager)));
+    };
     let name = shown(&autoscaler.metadata.name);
     if let ManifestCount::Named(count) = manifest
         && ManifestCount::of_stored(stored, &Record::of(stored)).is_some_and(|earlier| earlier != manifest)
@@ -44,6 +47,17 @@ pub fn keep_count(stored: &Workload, manifest: ManifestCount, lookups: &Lookups,
         change.demanding(Demand::GentleChange),
         Finding::note(Code::ReplicasKept, "this write lowers it", hand_over(stored, mode)),
     ]
+}
+
+/// For a manifest that lowers a count which something other than an HPA has set. Nothing shows whether that will scale
+/// again, so the count is not kept.
+pub fn reset_of_count(running: i32, asked: i32, manager: &str) -> Finding {
+    let problem = format!("the manifest drops it from {running} pods, which {} set, to {asked}", shown(manager));
+    Finding::note(
+        Code::ReplicasBesideAutoscaler,
+        problem,
+        "put the right count in the manifest, or hand the field over",
+    )
 }
 
 /// What the record should say of the count. `record` has all else that it will say, and `count` is `None` unless the

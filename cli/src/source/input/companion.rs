@@ -10,18 +10,20 @@ use super::Setting;
 
 const KINDS: [Kind; 7] = [AUTOSCALER, CLAIM, QUOTA, LIMIT_RANGE, SERVICE, BUDGET, STATEFUL_SET];
 
-/// Turns KEDA's ScaledObject into the HorizontalPodAutoscaler that KEDA will make of it, unless it is paused.
+/// Turns KEDA's ScaledObject into the HorizontalPodAutoscaler that KEDA will make of it. One that is paused at a count
+/// holds that count, and one that is only paused holds none.
 fn autoscaler_of(object: &Value) -> Option<Value> {
     let (spec, metadata) = (&object["spec"], &object["metadata"]);
     (object["kind"] == "ScaledObject" && object["apiVersion"].as_str()?.starts_with("keda.sh/")).then_some(())?;
     let pause = |key: &str| metadata["annotations"][format!("autoscaling.keda.sh/{key}")].as_str();
-    (pause("paused") != Some("true") && pause("paused-replicas").is_none()).then_some(())?;
+    let held = pause("paused-replicas").and_then(|count| count.parse::<i64>().ok());
+    (held.is_some() || pause("paused") != Some("true")).then_some(())?;
     let own_name = spec["advanced"]["horizontalPodAutoscalerConfig"]["name"].as_str().map(String::from);
     let name = own_name.or_else(|| Some(format!("keda-hpa-{}", metadata["name"].as_str()?)))?;
     let mut target = json!({"kind": "Deployment"});
     json_patch::merge(&mut target, &spec["scaleTargetRef"]);
     let [least, most] =
-        [("minReplicaCount", 1), ("maxReplicaCount", 100)].map(|(key, or)| spec[key].as_i64().unwrap_or(or));
+        [("minReplicaCount", 1), ("maxReplicaCount", 100)].map(|(key, or)| held.or(spec[key].as_i64()).unwrap_or(or));
     Some(json!({
         "apiVersion": AUTOSCALER.api_version,
         "kind": AUTOSCALER.name,

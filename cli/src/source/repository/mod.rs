@@ -82,6 +82,9 @@ impl Repository {
             Ok(file) if rendered.contains(&*file.real) && file.found_in.is_some() => Contents::default(),
             Ok(file) => {
                 let (source, mut contents) = self.open(file, namespace);
+                if rendering.is_some() && self.is_passed_over(file) && !contents.deployments.is_empty() {
+                    return Contents::skipping(note(&file.path, "the kustomization beside it does not list it"));
+                }
                 source.inspect(|source| helm::trace(source, None, &mut contents.deployments));
                 contents
             }
@@ -126,8 +129,26 @@ impl Repository {
             listed_by: self.kustomizations.users_of(home).next(),
             is_near_kustomization: self.kustomizations.is_under_any(home),
         };
-        let contents = Contents::of(&source, setting);
+        let mut contents = Contents::of(&source, setting);
+        if self.is_passed_over(file) && contents.deployments.is_empty() {
+            contents.companions.clear();
+        } else if self.is_unlisted(file) {
+            // It is applied by some other means, if at all, and so says nothing of what the kustomization holds.
+            let scope = if self.is_passed_over(file) { Some(home) } else { home.parent() };
+            contents.companions.iter_mut().for_each(|companion| companion.scope = scope.map(Path::to_owned));
+        }
         (Some(source), contents)
+    }
+
+    /// Whether a file was found under a kustomization that was found too, and no kustomization lists it.
+    fn is_unlisted(&self, file: &Listed) -> bool {
+        let is_under_one = file.real.ancestors().any(|folder| self.found.contains(folder));
+        file.found_in.is_some() && is_under_one && self.kustomizations.users_of(&file.real).next().is_none()
+    }
+
+    /// Whether such a file is right beside a kustomization, so that nothing else is likely to apply it.
+    fn is_passed_over(&self, file: &Listed) -> bool {
+        self.is_unlisted(file) && file.real.parent().is_some_and(|folder| self.found.contains(folder))
     }
 
     fn render(&self, root: &Path, namespace: &str, arguments: &[String]) -> Contents {

@@ -6,8 +6,9 @@ use crate::{
     api::{AUTOSCALER, Autoscaler},
     cluster::Snapshot,
     finding::{Code, Finding, Outcome, Rule, counted, shown},
+    history::scaled_by,
     json::{Edit, value_at},
-    rules::scope::Scope,
+    rules::{autoscaled::reset_of_count, scope::Scope},
     settings::Settings,
     workload::{Workload, strategy::IntOrPercent},
 };
@@ -53,9 +54,24 @@ impl Manifest<'_> {
         };
         let is_fixed = [autoscaler.spec.min_replicas.max(1), autoscaler.spec.max_replicas] == [workload.replicas; 2];
         (is_written && !is_fixed && autoscaler.can_scale()).then(|| {
-            let problem = format!("each deploy resets the count that HPA {} has set", shown(&autoscaler.metadata.name));
+            let problem = match autoscaler.spec.max_replicas {
+                0 => format!("each deploy starts {}, though KEDA is paused at 0", counted(workload.replicas, "pod")),
+                _ => format!("each deploy resets the count that HPA {} has set", shown(&autoscaler.metadata.name)),
+            };
             advise(Code::ReplicasBesideAutoscaler, problem, format!("remove replicas; {STEPS}"))
         })
+    }
+
+    /// The count that runs, and who set it, if this manifest will lower a count that came from no manifest and no HPA.
+    pub(in crate::analysis) fn resets_count(&self, cluster: &Snapshot) -> Option<(i32, String)> {
+        let stored = self.stored(cluster).filter(|_| self.autoscaler(cluster).is_none())?;
+        let is_lowered = (1..stored.replicas).contains(&self.count(cluster));
+        Some((stored.replicas, scaled_by(&stored).filter(|_| is_lowered)?))
+    }
+
+    pub(super) fn replicas_beside_other_scaler(&self, cluster: &Snapshot) -> Option<Finding> {
+        let (running, manager) = self.resets_count(cluster)?;
+        Some(Finding { outcome: Outcome::Advised, ..reset_of_count(running, self.count(cluster), &manager) })
     }
 
     /// The edit that takes `replicas` out of a manifest, as part of the `surge` rule.

@@ -1,16 +1,17 @@
-//! A PodDisruptionBudget that no drain can get past.
+//! PodDisruptionBudgets that no drain can get past.
 
 use serde_json::Value;
 
 use super::advise;
 use crate::{
     analysis::Manifest,
-    api::{BUDGET, Budget, Deployment, STATEFUL_SET, TemplateMetadata},
+    api::{BUDGET, Budget, CLAIM, Claim, Deployment, STATEFUL_SET, TemplateMetadata},
+    capacity::limits::volumes::{Sharing, sharing},
     cluster::Snapshot,
     finding::{Code, Finding, counted, shown},
     json,
     predicates::labels,
-    workload::strategy::IntOrPercent,
+    workload::strategy::{IntOrPercent, Strategy},
 };
 
 /// Whether none of `pods` may be evicted even while all are Ready. Percentages round up.
@@ -27,8 +28,17 @@ impl Manifest<'_> {
     pub(super) fn blocked_drain(&self, cluster: &Snapshot, others: &mut dyn Iterator<Item = &str>) -> Option<Finding> {
         let autoscaler = self.autoscaler(cluster);
         let fewest = autoscaler.as_ref().map_or(self.0.replicas, |it| it.spec.min_replicas.max(1));
-        let mut budgets = self.around::<Budget>(cluster, BUDGET, |_| true);
-        let budget = budgets.find(|it| covers(it, &self.0.template) && allows_none(it, fewest))?;
+        let mut budgets =
+            self.around::<Budget>(cluster, BUDGET, |_| true).filter(|budget| covers(budget, &self.0.template));
+        let budget = budgets.next()?;
+        // The API server refuses to evict a pod that has more than one budget, whatever they allow.
+        if let Some(second) = budgets.next() {
+            let (first, second) = (shown(&budget.metadata.name), shown(&second.metadata.name));
+            let problem =
+                format!("PodDisruptionBudgets {first} and {second} both select its pods, so no eviction can pass");
+            return Some(advise(Code::BudgetBlocksDrain, problem, "delete one of them, or narrow its selector"));
+        }
+        allows_none(&budget, fewest).then_some(())?;
         // A budget counts all the pods that it selects. Its status knows those of any kind of workload.
         let wanted = &budget.spec.selector.as_ref()?.labels;
         let others = others.filter(|json| wanted.iter().all(|(_, value)| json.contains(&**value)));
@@ -46,8 +56,18 @@ impl Manifest<'_> {
             let (name, count) = (shown(&budget.metadata.name), counted(fewest, "replica"));
             let problem =
                 format!("PodDisruptionBudget {name} allows no eviction at {at}{count}, so a node drain hangs");
-            let more = if fewest == 1 { ", and run 2 replicas to keep one serving" } else { "" };
+            let more = match fewest {
+                1 if self.may_run_twice(cluster) => ", and run 2 replicas to keep one serving",
+                1 => ", and accept that a drain then stops the only pod",
+                _ => "",
+            };
             advise(Code::BudgetBlocksDrain, problem, format!("give it maxUnavailable: 1 as its only limit{more}"))
         })
+    }
+
+    /// Whether neither a volume nor the strategy suggests that a second pod could not run.
+    fn may_run_twice(&self, cluster: &Snapshot) -> bool {
+        let claims = Vec::from_iter(self.around::<Claim>(cluster, CLAIM, |_| true));
+        sharing(&self.0.pod, Some(&claims)) == Sharing::Free && self.0.strategy.resolved() != Strategy::Recreate
     }
 }

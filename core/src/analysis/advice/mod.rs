@@ -4,6 +4,7 @@ mod autoscaling;
 mod budgets;
 mod probes;
 mod services;
+mod single_replica;
 
 use serde::Deserialize;
 
@@ -34,6 +35,8 @@ impl Manifest<'_> {
         let mut findings = self.of_probes(cluster);
         findings.extend(self.service_of_one_version(cluster));
         findings.extend(self.replicas_beside_autoscaler(cluster));
+        findings.extend(self.replicas_beside_other_scaler(cluster));
+        findings.extend(self.needless_outage(settings, cluster));
         findings.extend(self.stuck_in_range(settings, cluster));
         findings.extend(self.blocked_drain(cluster, others));
         findings

@@ -33,12 +33,22 @@ view! {
 
     struct Probe {
         "initialDelaySeconds" delay: i64,
+        "periodSeconds" period: Option<i32>,
+        "failureThreshold" failures: Option<i32>,
         "httpGet" http: Address,
         "tcpSocket" tcp: Address,
     }
 
     struct Address {
         "port" port: Option<Value>,
+    }
+}
+
+impl Probe {
+    /// The seconds after which it has failed, if it keeps failing. A field that is 0 gets the API server's default too.
+    fn allowance(&self) -> i64 {
+        let or = |field: Option<i32>, default| i64::from(field.filter(|value| *value > 0).unwrap_or(default));
+        self.delay.saturating_add(or(self.period, 10) * or(self.failures, 3))
     }
 }
 
@@ -63,6 +73,13 @@ impl Container<'_> {
                     probe.delay
                 );
                 let fix = format!("set progressDeadlineSeconds: {}, or shorten the delay", probe.delay + DEADLINE);
+                findings.push(advise(Code::ProbePastDeadline, problem, fix));
+            } else if kind == "startupProbe" && probe.allowance() > deadline {
+                let allowed = probe.allowance();
+                let problem = format!(
+                    "{subject} allows {allowed} s, so a slow start passes the rollout's deadline of {deadline} s"
+                );
+                let fix = format!("set progressDeadlineSeconds: {}, or allow less", allowed.saturating_add(DEADLINE));
                 findings.push(advise(Code::ProbePastDeadline, problem, fix));
             }
             let port = [&probe.http, &probe.tcp].into_iter().find_map(|it| it.port.as_ref()?.as_str());
