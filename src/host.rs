@@ -98,7 +98,10 @@ impl<'h> HostLists<'h> {
         if error.contains("host capability. The violation") {
             ungranted("a host capability is not granted", format!("add kubernetes/{operation} to hostCapabilities"))
         } else if error.contains("not been granted access") {
-            ungranted("not granted", format!("add {} to the policy's contextAwareResources", Unavailable::KINDS))
+            ungranted(
+                "access is not granted",
+                format!("add {} to the policy's contextAwareResources", Unavailable::KINDS),
+            )
         } else if is_forbidden(error) {
             self.denied(kind, user_in(error))
         } else {

@@ -7,10 +7,10 @@ use rollout_guard_core::{
 };
 use serde_json::{Map, Value, json};
 
-/// Kubernetes asks for warnings of at most this many characters.
+/// Kubernetes asks for warnings of at most this many characters, where that is possible.
 const WARNING_WIDTH: usize = 120;
-/// What is left of that for the words, however long the name is.
-const LEAST_WIDTH: usize = 40;
+/// The API server may cut a warning that is longer than this.
+const MOST_WIDTH: usize = 256;
 
 /// `request` is `None` if it was not understood.
 pub fn write(verdict: &Verdict, request: Option<&Request>) -> Vec<u8> {
@@ -26,8 +26,8 @@ pub fn write(verdict: &Verdict, request: Option<&Request>) -> Vec<u8> {
         match finding.outcome {
             Outcome::Rejected => reasons.push(format!("[{code}] {text}.")),
             _ if finding.is_quiet => {}
-            _ if finding.is_change() => warnings.push(line(&prefix, finding, is_done)),
-            _ => warnings.extend(lines(&prefix, &clauses)),
+            _ if finding.is_change() => warnings.extend(of_change(&prefix, finding, is_done)),
+            _ => warnings.extend(pack(&prefix, &clauses)),
         }
         let earlier = audit.get(code).and_then(Value::as_str).map(|earlier| format!("{earlier}; {text}"));
         audit.insert(code.into(), earlier.unwrap_or(text).into());
@@ -58,35 +58,47 @@ fn name<'r>(request: &Request<'r>) -> Option<&'r str> {
     Some(request.name).filter(|it| !it.is_empty()).or_else(|| written("name")).or_else(|| written("generateName"))
 }
 
-/// A change gets one line, with its price and as much of its reason as fits.
-fn line(prefix: &str, finding: &Finding, is_done: bool) -> String {
+/// A change gets one line with its reason and its price. Where those do not fit, each gets a sentence of its own.
+fn of_change(prefix: &str, finding: &Finding, is_done: bool) -> Vec<String> {
     let edit = if is_done { finding.fix.clone() } else { format!("would {}", finding.advice()) };
-    let price = finding.price.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
-    let (line, width) = (format!("{prefix}{edit} because {}", finding.problem), WARNING_WIDTH - price.len());
-    let line = match line.get(..width - 2).filter(|_| line.len() > width).and_then(|it| it.rsplit_once(' ')) {
-        None => line,
-        Some((head, _)) if head.len() > prefix.len() + edit.len() + " because".len() => format!("{head}..."),
-        Some(_) => format!("{prefix}{edit}"),
+    let fits = |words: &str| prefix.len() + words.len() <= WARNING_WIDTH;
+    let with_reason = format!("{edit} because {}", finding.problem);
+    let whole = finding.price.iter().fold(with_reason.clone(), |words, price| format!("{words}; {price}"));
+    let mut sentences = match (fits(&whole), fits(&with_reason)) {
+        (true, _) => return pack(prefix, &[whole]),
+        (false, true) => vec![with_reason],
+        (false, false) => vec![edit, format!("that is because {}", finding.problem)],
     };
-    line + &price
+    sentences.extend(finding.price.iter().map(|price| format!("a rollout then takes {price}")));
+    pack(prefix, &sentences)
 }
 
-/// Packs clauses into as few warnings as will hold them. One that is too long even alone is broken between words,
-/// unless it is a command to paste.
-fn lines(prefix: &str, clauses: &[String]) -> Vec<String> {
-    let width = WARNING_WIDTH.saturating_sub(prefix.len()).max(LEAST_WIDTH);
+/// Packs clauses into as few warnings as will hold them. A clause stays whole, even if it alone makes a line longer than
+/// Kubernetes would like. Only one that the API server might cut is broken, between words.
+fn pack(prefix: &str, clauses: &[String]) -> Vec<String> {
+    let most = MOST_WIDTH.saturating_sub(prefix.len()).max(WARNING_WIDTH);
     let mut lines: Vec<String> = Vec::new();
-    for mut clause in clauses.iter().map(String::as_str) {
-        if let Some(line) = lines.last_mut().filter(|line| line.len() + 2 + clause.len() <= prefix.len() + width) {
-            line.extend(["; ", clause]);
+    for clause in clauses.iter().flat_map(|clause| alternatives(prefix, clause)) {
+        if let Some(line) = lines.last_mut().filter(|line| line.len() + 2 + clause.len() <= WARNING_WIDTH) {
+            line.extend(["; ", &clause]);
             continue;
         }
-        while let Some(head) = clause.get(..=width).filter(|_| !clause.contains(" -f ")) {
-            let (line, rest) = clause.split_at_checked(head.rfind(' ').unwrap_or(width)).unwrap_or((clause, ""));
+        let mut rest = clause.as_str();
+        while let Some(head) = rest.get(..=most) {
+            let (line, tail) = rest.split_at_checked(head.rfind(' ').unwrap_or(most)).unwrap_or((rest, ""));
             lines.push(format!("{prefix}{line}"));
-            clause = rest.trim_ascii_start();
+            rest = tail.trim_ascii_start();
         }
-        lines.push(format!("{prefix}{clause}"));
+        lines.push(format!("{prefix}{rest}"));
     }
     lines
+}
+
+/// A fix that is too long for a line, and lists several ways, gives each way a clause.
+fn alternatives(prefix: &str, clause: &str) -> Vec<String> {
+    if prefix.len() + clause.len() <= WARNING_WIDTH {
+        return vec![clause.into()];
+    }
+    let mut ways = clause.split("; or ");
+    ways.next().map(String::from).into_iter().chain(ways.map(|way| format!("another fix: {way}"))).collect()
 }

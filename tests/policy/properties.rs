@@ -117,6 +117,12 @@ fn promise_3_validate_rejects_what_mutate_would_change_and_accepts_the_result() 
     assert!(verdicts.iter().all(|count| *count > SEEDS / 2), "{verdicts:?} were rejected and accepted");
 }
 
+/// Only a line of a single clause may be longer than Kubernetes would like, and no line is cut short.
+fn is_readable(line: &str) -> bool {
+    let is_one_clause = !line.contains("; ") || line.contains("app: fix: ");
+    !line.contains("...") && line.len() <= if is_one_clause { 256 } else { 120 }
+}
+
 #[wasm_bindgen_test(unsupported = test)]
 fn promise_4_nothing_else_changes_and_every_change_is_announced() {
     for_each_write(|_, world, request, reply| {
@@ -126,7 +132,7 @@ fn promise_4_nothing_else_changes_and_every_change_is_announced() {
         assert!(!reply.mutated || reply.audit.is_object(), "{request}");
         assert!(reply.object["spec"] == reply.sent["spec"] || !reply.warnings.is_empty(), "{request}");
         assert!(
-            reply.warnings.iter().all(|line| line.len() <= 120 && line.contains("] app: ")),
+            reply.warnings.iter().all(|line| is_readable(line) && line.contains("] app: ")),
             "{:?}",
             reply.warnings
         );

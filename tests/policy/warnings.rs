@@ -20,8 +20,10 @@ fn a_change_takes_one_line_that_names_the_deployment() {
         assert_eq!(world.create(&object).warnings, [format!("rollout-guard {line}")]);
         for length in [20, 40] {
             let name = "n".repeat(length);
-            let [line] = &world.create(&named(object.clone(), &name)).warnings[..] else { panic!("{object}") };
-            assert!(line.len() <= 120 && line.contains(&format!("] {name}: set max")), "{line}");
+            let lines = world.create(&named(object.clone(), &name)).warnings;
+            let reason = line.split(" because ").nth(1).unwrap().split(';').next().unwrap();
+            assert!(lines[0].len() <= 120 && lines[0].contains(&format!("] {name}: set max")), "{lines:?}");
+            assert!(lines.iter().any(|line| line.contains(reason)) && !lines.concat().contains("..."), "{lines:?}");
         }
     }
     let warned = world.set(json!({"mode": "warn"})).roll(&app(4)).warnings;
@@ -70,8 +72,32 @@ fn a_change_that_takes_more_waves_says_how_many() {
     for (author, price) in
         [(rolling(10, 0), Some("40 waves, not 4")), (rolling("25%", 0), Some("40 waves, not 4")), (rolling(1, 0), None)]
     {
-        let warning = &nodes(40).defaults().create(&apart(author)).warnings[0];
-        assert!(warning.contains("[stop-first]") && warning.len() <= 120, "{warning}");
-        assert_eq!(warning.split_once("; ").map(|it| it.1), price, "{warning}");
+        let warnings = nodes(40).defaults().create(&apart(author)).warnings;
+        assert!(warnings[0].contains("[stop-first]") && warnings.iter().all(|line| line.len() <= 120), "{warnings:?}");
+        let said = warnings.iter().find(|line| line.contains("waves"));
+        assert_eq!(said.map(|line| line.ends_with(price.unwrap_or("none"))), price.map(|_| true), "{warnings:?}");
     }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_missing_grant_takes_whole_sentences() {
+    let world = nodes(3).defaults().failing("has not been granted access");
+    let warnings = world.create(&named(app(4).one_per(HOSTNAME), "payments-reconciliation-worker")).warnings;
+    let lines = Vec::from_iter(warnings.iter().filter(|line| line.contains("[lookup-unavailable]")));
+    let is_whole_fix =
+        |line: &&String| line.contains("fix: an administrator can add") && line.ends_with("contextAwareResources");
+    assert!(lines.len() <= 3 && lines.iter().any(is_whole_fix), "{warnings:#?}");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_strategy_that_is_given_back_before_a_stall_does_not_say_that_all_is_well() {
+    let world = nodes(4).node(1, json!({"metadata": {"labels": {ZONE: "a"}}}));
+    let mut new = app(4).one_per(ZONE);
+    let term = "/spec/template/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0";
+    let old = world.stored(&app(4));
+    new.pointer_mut(term).unwrap()["mismatchLabelKeys"] = json!(["pod-template-hash"]);
+    let mut update = old.clone();
+    update["spec"]["template"] = new["spec"]["template"].take();
+    let reply = world.update(&old, &update);
+    assert!(!reply.says("the rollout will stall").says("[strategy-restored]").text().contains("is gone"));
 }

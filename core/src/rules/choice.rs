@@ -74,7 +74,7 @@ impl Choice {
 
     /// The author's own, which is a change only where the policy had set another.
     pub fn authors(author: Strategy) -> Self {
-        Self::new(author, Reason::Surge, Code::StrategyRestored, "the earlier reason is gone")
+        Self::new(author, Reason::Surge, Code::StrategyRestored, "the policy's earlier choice no longer fits")
     }
 
     pub fn keeping(standing: Standing, why: &str) -> Self {

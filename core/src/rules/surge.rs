@@ -64,7 +64,7 @@ pub(super) fn tighten(&Case { author, replicas, context, .. }: &Case) -> Choice 
     let problem = match author.unavailable(replicas) {
         // Operators fight changes, and this one would make no difference.
         0 if context.facts.workload.is_owned() => return Choice::authors(author),
-        0 => "Ready pods would stop early at more replicas".into(),
+        0 => "rollouts would lose Ready pods if it were scaled up".into(),
         pods => format!("{pods} of {replicas} Ready pods would stop early"),
     };
     Choice::new(author.surge_first(), Reason::Surge, Code::SurgeFirst, problem)
