@@ -117,7 +117,7 @@ rescues: programs annotated-policy.wasm
 	$(PROGRAMS)/rescues $(ARGS)
 
 waits: programs annotated-policy.wasm
-	scripts/install-tools control-plane
+	scripts/install-tools control-plane $(if $(filter --real-nodes,$(ARGS)),nodes)
 	$(PROGRAMS)/waits $(ARGS)
 
 bench: bench-module bench-load bench-command bench-controller

@@ -6,6 +6,8 @@ pub mod kubelet;
 pub mod missing;
 pub mod registry;
 pub mod scheduler;
+#[cfg(test)]
+mod tests;
 
 /// The first meaning in `table` whose phrase is in `message`.
 fn look_up<T: Clone>(message: &str, table: &[(&str, T)]) -> Option<T> {

@@ -28,9 +28,8 @@ impl PullError {
         let phrases = [
             // The node's own store has lost a layer or a snapshot.
             ("content digest", Self::Other),
-            ("parent snapshot", Self::Other),
-            ("failed to prepare extraction snapshot", Self::Other),
-            ("failed to stat snapshot", Self::Other),
+            (" snapshot ", Self::Other),
+            (" snapshot:", Self::Other),
             ("no match for platform", Self::WrongPlatform),
             ("no matching manifest for", Self::WrongPlatform),
             ("no image found in manifest list", Self::WrongPlatform),

@@ -64,9 +64,9 @@ impl Reason {
             ("NodeAffinity", Self::NodeAffinity),
             ("untolerated taint", Self::Taint),
             ("were unschedulable", Self::Cordoned),
-            ("not found", Self::NotFound),
             ("unbound immediate PersistentVolumeClaims", Self::UnboundClaim),
             ("waiting for ephemeral volume controller", Self::UnboundClaim),
+            ("not found", Self::NotFound),
         ];
         look_up(clause, &phrases).unwrap_or(Self::Other)
     }

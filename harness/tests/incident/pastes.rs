@@ -111,7 +111,9 @@ fn behind_an_old_pod(tool: Tool, code: &str, otherwise: Doing) {
     };
     deployer.deploy(&[&manifest]);
     assert!(sandbox.wait_while(&sandbox.stored().unwrap(), PATIENT, attend).finished);
-    deployer.deploy(&[&with_image(&manifest, "app:2")]);
+    // A pod that has never been Ready counts as starting for minutes, unless the deadline passes.
+    let deadline = json!({"progressDeadlineSeconds": if code == "not-ready" { 30 } else { 600 }});
+    deployer.deploy(&[&with_spec(&with_image(&manifest, "app:2"), deadline)]);
     assert!(eventually(PATIENT * 3, || {
         attend();
         std::thread::sleep(PATIENT / 20);

@@ -6,6 +6,8 @@ use harness::project;
 
 const CORE: &str = "finding pattern json api known predicates settings workload history capacity cluster facts rules \
                     planner analysis";
+const DIAGNOSIS: &str = "duration objects messages cluster rollout cause diagnosis question faults room webhook diagnose \
+                         revision";
 const COMMAND: &str = "terminal shell source edit analysis output arguments commands";
 
 /// The first name of each path that starts with `root`, such as `a` and `c` of `root{a::{b}, c}`.
@@ -49,7 +51,7 @@ fn assert_in_order(folder: &str, order: &[&str], roots: &[&str]) {
 #[test]
 fn each_layer_uses_only_those_before_it() {
     assert_eq!(used("use crate::{a::{b, c}, d};\ncrate::e::f(g, h)", "crate::"), ["a", "d", "e"]);
-    for (folder, order) in [("core/src", CORE), ("cli/src", COMMAND)] {
+    for (folder, order) in [("core/src", CORE), ("diagnosis/src", DIAGNOSIS), ("cli/src", COMMAND)] {
         assert_in_order(folder, &Vec::from_iter(order.split(' ')), &["crate::"]);
     }
 }

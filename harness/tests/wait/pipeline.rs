@@ -6,10 +6,12 @@ use std::{
     net::{SocketAddr, TcpStream},
     os::unix::fs::symlink,
     process::{Child, Command, Stdio},
+    sync::atomic::{AtomicBool, Ordering},
     thread,
+    time::Duration,
 };
 
-use axum::{Router, routing::get};
+use axum::{Router, http::StatusCode, routing::get};
 use axum_server::tls_rustls::RustlsConfig;
 use harness::{
     crd::definition,
@@ -210,4 +212,54 @@ fn a_secret_that_an_operator_is_making_is_waited_for_and_a_scale_up_has_a_deadli
     assert!(eventually(PATIENT, || sandbox.attend(script).is_ok() && fails()));
     let (code, said) = run(&mut wait(&sandbox, "app --timeout 2m"));
     assert!(code == 1 && said.contains("will not finish: image app:1 cannot be pulled"), "{said}");
+}
+
+#[test]
+fn the_timeout_is_kept_while_the_api_server_sheds_load() {
+    // A stand-in for the API server gives the Deployment once, and from then on asks the client to come back later.
+    static HAS_ANSWERED: AtomicBool = AtomicBool::new(false);
+    let answer = async || match HAS_ANSWERED.swap(true, Ordering::Relaxed) {
+        false => (StatusCode::OK, [("retry-after", "0")], app("app", 1, "app:1").to_string()),
+        true => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "30")], String::new()),
+    };
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let cluster = json!({"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}});
+    runtime.spawn(axum::serve(listener, Router::new().fallback(get(answer))).into_future());
+    let config = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [cluster]});
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, config.to_string()).unwrap();
+
+    let mut command = Command::new(project::sibling("rollout-guard").unwrap());
+    command.args(["wait", "app", "--timeout=3s", "--kubeconfig"]).arg(file.path());
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let has_ended = eventually(Duration::from_secs(45), || child.try_wait().unwrap().is_some());
+    let _ = child.kill();
+    let output = child.wait_with_output().unwrap();
+    let said = String::from_utf8(output.stdout).unwrap();
+    assert!(has_ended && output.status.code() == Some(1) && said.contains("app timed out after"), "{said}");
+}
+
+#[test]
+fn a_correction_that_has_failed_is_no_longer_waited_for() {
+    let plane = plane();
+    let sandbox = Sandbox::new(&plane, &[]).unwrap();
+    sandbox.add_nodes(0, &[json!({}), json!({})]).unwrap();
+    let filling =
+        |image: &str| sandbox.deployment(2, json!({}), json!({"image": image, "resources": {"requests": {"cpu": 5}}}));
+    assert!(sandbox.wait(&sandbox.create(&filling("app:1")).unwrap(), PATIENT).finished);
+    plane.api.send("PUT", &sandbox.path(), Some(&filling("app:2"))).unwrap();
+    assert!(eventually(PATIENT, || sandbox.pods().unwrap().len() == 3));
+    // These stand in for the controller's Events.
+    let publish = |reason: &str| {
+        let about = json!({"kind": "Deployment", "namespace": sandbox.name, "name": "app"});
+        let metadata = json!({"name": reason.to_lowercase()});
+        sandbox.create(&json!({"apiVersion": "v1", "kind": "Event", "metadata": metadata, "involvedObject": about, "reason": reason})).unwrap();
+    };
+    publish("RolloutWaiting");
+    let mut waiting = Waiting::start(&sandbox, "app");
+    waiting.says("the controller is about to");
+    publish("CorrectionFailed");
+    let (code, said) = waiting.end(&sandbox);
+    assert!(code == 1 && said.contains("will not finish: a new pod has no room"), "{said}");
 }

@@ -180,6 +180,10 @@ fn get_stuck(sandbox: &Sandbox, scenario: &Scenario, age: Option<Duration>) -> R
     if !write(sandbox, scenario, true, has_spares || scenario.fault == Some(Fault::Pause))? {
         return Ok(false);
     }
+    // Without a missed deadline, a pod that has never been Ready counts as starting for minutes.
+    if scenario.fault == Some(Fault::Probe) {
+        api.patch(&sandbox.path(), &json!({"spec": {"progressDeadlineSeconds": 30}}))?;
+    }
     if has_spares {
         for index in spares {
             api.send("DELETE", &format!("/api/v1/nodes/{}", sandbox.node_name(index)), None)?;

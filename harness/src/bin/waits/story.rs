@@ -25,6 +25,8 @@ pub enum Plot {
     JobEnding,
     LateSecret,
     DatabaseStarting,
+    /// The registry denies the pull until the pull secret arrives.
+    LatePullSecret,
 
     NoRoom,
     AntiAffinity,
@@ -39,11 +41,12 @@ pub enum Plot {
     CrashLoop,
     Refused,
     FailingProbe,
+    DeniedPull,
 }
 
 use Plot::*;
 
-pub const PLOTS: [Plot; 24] = [
+pub const PLOTS: [Plot; 26] = [
     Plain,
     NoRoom,
     SlowStart,
@@ -68,9 +71,17 @@ pub const PLOTS: [Plot; 24] = [
     Refused,
     DatabaseStarting,
     FailingProbe,
+    LatePullSecret,
+    DeniedPull,
 ];
 
-const NOT_FOUND: &str = "failed to pull and unpack image: failed to resolve reference: app:2: not found";
+/// These are containerd's words.
+const NOT_FOUND: &str = "rpc error: code = NotFound desc = failed to pull and unpack image \"app:2\": failed to resolve \
+                         reference \"app:2\": app:2: not found";
+const DENIED: &str = "failed to pull and unpack image \"app:2\": failed to resolve reference \"app:2\": pull access \
+                      denied, repository does not exist or may require authorization";
+const LOST_SNAPSHOT: &str = "failed to pull and unpack image \"app:2\": failed to prepare extraction snapshot: parent \
+                             snapshot sha256:0 does not exist: not found";
 const NO_SECRET: &str = "secret \"key\" not found";
 
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +100,7 @@ impl Story {
         let (is_limited, replicas) = ((seed / 2 + seed / PLOTS.len() as u64).is_multiple_of(4), rng.i64(1..=3));
         let lasts = match plot {
             LateSecret => 12,
+            LatePullSecret => 25,
             SlowStart | RetriedPull | NodePromised => rng.u64(20..90),
             DatabaseStarting => rng.u64(35..65),
             _ => rng.u64(15..30),
@@ -108,7 +120,7 @@ impl Story {
             Quota => "quota",
             MissingSecret => "bad-config",
             MissingVolume => "not-starting",
-            AbsentImage | AbsentImageInEvent => "image-pull",
+            AbsentImage | AbsentImageInEvent | DeniedPull => "image-pull",
             CrashLoop => "crash-loop",
             Refused => "refused",
             FailingProbe => "not-ready",
@@ -209,6 +221,7 @@ impl Story {
         sandbox.attend(|pod, _| match (image(pod), self.plot) {
             ("slow", _) if !is_over => Doing::Starting(0),
             ("app:2", AbsentImage) => Doing::Waiting("ErrImagePull", NOT_FOUND),
+            ("app:2", DeniedPull) => Doing::Waiting("ErrImagePull", DENIED),
             ("app:2", AbsentImageInEvent) => {
                 sandbox.report(pod, "Failed", &format!("Failed to pull image \"app:2\": {NOT_FOUND}"));
                 Doing::Waiting("ImagePullBackOff", "Back-off pulling image \"app:2\"")
@@ -233,7 +246,8 @@ impl Story {
             ("app:2", SlowStart) => Doing::Starting(0),
             ("app:2", OneRestart) if seconds < Some(10) => Doing::Crashing(1),
             ("app:2", OneRestart) => Doing::Starting(1),
-            ("app:2", RetriedPull) => Doing::Waiting("ErrImagePull", "failed to pull: 429 Too Many Requests"),
+            ("app:2", RetriedPull) => Doing::Waiting("ErrImagePull", LOST_SNAPSHOT),
+            ("app:2", LatePullSecret) => Doing::Waiting("ErrImagePull", DENIED),
             ("app:2", LateSecret) => Doing::Waiting("CreateContainerConfigError", NO_SECRET),
             _ => Doing::Serving,
         })?;
