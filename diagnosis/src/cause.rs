@@ -136,6 +136,8 @@ pub enum FaultKind {
     CrashLoop(Ending),
     /// The container runs, and is not Ready although its probes' allowance is over.
     Unready,
+    /// The container runs and is not Ready at the progress deadline, but its probes still allow it time.
+    UnreadyAtDeadline,
     /// The pod is not Ready although no running container fails a probe, as with a readiness gate.
     PodUnready,
     /// The pod has a node, but its volumes, its sandbox, an init container or a `postStart` hook do not get done.
@@ -261,7 +263,7 @@ impl Fault {
             FaultKind::MissingConfig(_) if self.container.is_none() => Code::NotStarting,
             FaultKind::MissingConfig(_) | FaultKind::CreateError | FaultKind::StartError => Code::BadConfig,
             FaultKind::CrashLoop(_) => Code::CrashLoop,
-            FaultKind::Unready | FaultKind::PodUnready => Code::NotReady,
+            FaultKind::Unready | FaultKind::UnreadyAtDeadline | FaultKind::PodUnready => Code::NotReady,
             FaultKind::NotStarting | FaultKind::MultiAttach | FaultKind::Rejected | FaultKind::SlowPull => {
                 Code::NotStarting
             }

@@ -40,13 +40,17 @@ pub fn overdue(question: Question, pod: &Pod) -> Result<Option<Diagnosis>> {
     };
     let started = running_since(status);
     let allowed = pod.container(&status.name).map_or(0, allowance).saturating_add(GRACE);
-    if !rollout.has_lasted(started.max(unready_since), allowed) && !has_missed_deadline(rollout, pod) {
+    let kind = if rollout.has_lasted(started.max(unready_since), allowed) {
+        FaultKind::Unready
+    } else if has_missed_deadline(rollout, pod) {
+        FaultKind::UnreadyAtDeadline
+    } else {
         return Ok(None);
-    }
+    };
     let probe = if status.started == Some(false) { "startup" } else { "readiness" };
     let who = format!("container {} of pod {}", status.name, pod.name());
     let events = question.cluster.events(pod)?;
-    let mut diagnosis = fault(FaultKind::Unready, pod, Some(&status.name), format!("{who} fails its {probe} probe"))
+    let mut diagnosis = fault(kind, pod, Some(&status.name), format!("{who} fails its {probe} probe"))
         .with_details(standing_warning(&events, &["Unhealthy"]));
     // A readiness probe sets no limit to a start, so a program that has never been Ready may still be loading.
     let has_been_ready = unready_since > started;

@@ -152,7 +152,7 @@ impl Subject<'_> {
         let (kubectl, pod) = (self.kubectl(), word(&format!("pod/{}", fault.pod)));
         let which_run = match fault.kind {
             FaultKind::CrashLoop(_) => Some(" --previous"),
-            FaultKind::Unready | FaultKind::NotStarting => Some(""),
+            FaultKind::Unready | FaultKind::UnreadyAtDeadline | FaultKind::NotStarting => Some(""),
             _ => None,
         };
         let log = fault.container.as_deref().zip(which_run);
@@ -184,7 +184,9 @@ fn fix_of_fault(fault: &Fault, stopping: StoppingOldPods) -> &'static str {
         }
         FaultKind::CrashLoop(Ending::Killed(Kill::PostStartHook)) => "correct the postStart hook",
         FaultKind::CrashLoop(Ending::Exit | Ending::CommandNotRun) => "correct what the container's log shows",
-        FaultKind::Unready => "correct the probe or what it checks; give a slow starter a startupProbe",
+        FaultKind::Unready | FaultKind::UnreadyAtDeadline => {
+            "correct the probe or what it checks; give a slow starter a startupProbe"
+        }
         FaultKind::PodUnready => "check the pod's readiness gates, and its node",
         FaultKind::NotStarting if fault.container.is_some() => {
             "correct what that step waits for, or raise progressDeadlineSeconds"

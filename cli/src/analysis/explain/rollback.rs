@@ -36,7 +36,11 @@ impl HiddenNeed {
         let fault = diagnosis.fault();
         match fault.map(|fault| &fault.kind) {
             _ if diagnosis.cause == Cause::BroughtBack => None,
-            Some(FaultKind::CrashLoop(Ending::Exit | Ending::Killed(_)) | FaultKind::Unready) => Some(Self::Lock),
+            Some(
+                FaultKind::CrashLoop(Ending::Exit | Ending::Killed(_))
+                | FaultKind::Unready
+                | FaultKind::UnreadyAtDeadline,
+            ) => Some(Self::Lock),
             Some(FaultKind::NotStarting) if fault.is_some_and(|fault| fault.container.is_some()) => Some(Self::Lock),
             _ => match diagnosis.stopping_old_pods {
                 StoppingOldPods::CannotHelp | StoppingOldPods::NotIndicated => None,
