@@ -7,7 +7,7 @@ use crate::{diagnosis::Diagnosis, question::Question};
 
 /// Looks for such a webhook. If there is one, the diagnosis names it and loses a correction that would stop all pods.
 ///
-/// [`crate::diagnose`] calls this where its own answer would stop all pods. Call it before proposing that on other grounds.
+/// The function `diagnose` calls this where its own answer would stop all pods. Call it before proposing that on other grounds.
 pub fn spare_own_webhook(question: Question, diagnosis: &mut Diagnosis) -> Result<()> {
     if diagnosis.own_webhook.is_some() {
         return Ok(());

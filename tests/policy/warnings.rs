@@ -91,13 +91,13 @@ fn a_missing_grant_takes_whole_sentences() {
 
 #[wasm_bindgen_test(unsupported = test)]
 fn a_strategy_that_is_given_back_before_a_stall_does_not_say_that_all_is_well() {
-    let world = nodes(4).node(1, json!({"metadata": {"labels": {ZONE: "a"}}}));
+    let world = gpus(4).each(json!({"metadata": {"labels": {ZONE: "a"}}}));
     let mut new = app(4).one_per(ZONE);
     let term = "/spec/template/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/0";
-    let old = world.stored(&app(4));
+    let old = world.stored(&gpu(4));
     new.pointer_mut(term).unwrap()["mismatchLabelKeys"] = json!(["pod-template-hash"]);
     let mut update = old.clone();
     update["spec"]["template"] = new["spec"]["template"].take();
     let reply = world.update(&old, &update);
-    assert!(!reply.says("the rollout will stall").says("[strategy-restored]").text().contains("is gone"));
+    reply.says("the rollout will stall").says("the policy's earlier choice no longer fits");
 }
