@@ -3,7 +3,9 @@
 //! No id in them is root on the machine, and their network has no way out. They end with the program.
 
 use std::{
-    env, fs,
+    env,
+    ffi::OsString,
+    fs,
     io::{BufRead, BufReader, Read},
     os::unix::fs::MetadataExt,
     process::{self, Child, Command, Stdio},
@@ -28,7 +30,6 @@ pub fn isolate() -> Result<()> {
     if is_isolated() {
         return Ok(());
     }
-    ensure!(cfg!(target_os = "linux"), "real nodes need Linux");
     process::exit(run_isolated()?)
 }
 
@@ -37,30 +38,64 @@ pub(super) fn is_isolated() -> bool {
 }
 
 fn run_isolated() -> Result<i32> {
-    for program in ["unshare", "nsenter", "mount"] {
-        project::find_tool(program).with_context(|| format!("real nodes need {program}, from util-linux"))?;
-    }
-    let users = UserNamespace::new()?;
-    let staged = Staged::new()?;
-    let enter = || {
-        let mut command = Command::new("nsenter");
-        command.arg("--user").arg(format!("--target={}", users.holder.id()));
-        command.args(["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc"]);
-        command.env_clear().envs(staged.environment()).current_dir("/");
-        command.envs([("TMPDIR", "/run/tmp"), ("HOME", "/run/home")]);
-        command.envs(env::vars_os().filter(|(name, _)| name == "RUST_BACKTRACE" || name == "TERM"));
-        command
-    };
-    run(enter().arg("true")).context(NEEDS_NAMESPACES)?;
-    run(enter().args(["nft", "add", "table", "ip", "probe"])).context("real nodes need a kernel with nftables")?;
-
-    let mut command = enter();
-    command.args(["sh", "-c", include_str!("isolation.sh"), "isolation.sh"]);
-    command.arg(network::BRIDGE.to_string()).arg(network::SERVICES).arg(&staged.program).args(env::args_os().skip(1));
-    let mut first_process = command.stdin(Stdio::piped()).spawn()?;
+    let mut isolated = Isolated::start(env::args_os().skip(1), Stdio::inherit())?;
     // The pipe closes however this process ends, and the namespaces then end too.
-    let _lifeline = first_process.stdin.take();
-    Ok(first_process.wait()?.code().unwrap_or(1))
+    let _lifeline = isolated.first_process.stdin.take();
+    Ok(isolated.first_process.wait()?.code().unwrap_or(1))
+}
+
+/// A second run of this program, inside new namespaces. They end when its standard input closes, as it does on a drop.
+pub(super) struct Isolated {
+    pub first_process: Child,
+    _staged: Staged,
+    _users: UserNamespace,
+}
+
+impl Isolated {
+    pub fn start(arguments: impl IntoIterator<Item = OsString>, output: Stdio) -> Result<Self> {
+        ensure!(cfg!(target_os = "linux"), "real nodes need Linux");
+        for program in ["unshare", "nsenter", "mount"] {
+            project::find_tool(program).with_context(|| format!("real nodes need {program}, from util-linux"))?;
+        }
+        let users = UserNamespace::new()?;
+        let staged = Staged::new()?;
+        let enter = || {
+            let mut command = Command::new("nsenter");
+            command.arg("--user").arg(format!("--target={}", users.holder.id()));
+            command.args(["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--kill-child", "--mount-proc"]);
+            command.env_clear().envs(staged.environment()).current_dir("/");
+            command.envs([("TMPDIR", "/run/tmp"), ("HOME", "/run/home")]);
+            command.envs(env::vars_os().filter(|(name, _)| name == "RUST_BACKTRACE" || name == "TERM"));
+            command
+        };
+        run(enter().arg("true")).context(NEEDS_NAMESPACES)?;
+        run(enter().args(["nft", "add", "table", "ip", "probe"])).context("real nodes need a kernel with nftables")?;
+
+        let mut command = enter();
+        command.args(["sh", "-c", include_str!("isolation.sh"), "isolation.sh"]);
+        command.arg(network::BRIDGE.to_string()).arg(network::SERVICES).arg(&staged.program).args(arguments);
+        let first_process = command.stdin(Stdio::piped()).stdout(output).spawn()?;
+        Ok(Self { first_process, _staged: staged, _users: users })
+    }
+
+    /// A command that has the cluster's network, and still has the caller's files and terminal.
+    pub fn in_network(&self, program: &str) -> Result<Command> {
+        let mut command = Command::new("nsenter");
+        command.arg("--net").arg(format!("--target={}", self.first_process.id()));
+        // Anyone but root gets the right to enter that network from its user namespace.
+        if fs::metadata("/proc/self")?.uid() != 0 {
+            command.args(["--user", "--preserve-credentials"]);
+        }
+        command.arg(program);
+        Ok(command)
+    }
+}
+
+impl Drop for Isolated {
+    fn drop(&mut self) {
+        // This closes the pipe first.
+        let _ = self.first_process.wait();
+    }
 }
 
 /// A user namespace with [`IDS`] ids, which a waiting process keeps alive.

@@ -28,4 +28,5 @@ exec 3<&0
 "$@" </dev/null 3<&- &
 program=$!
 { read -r _ <&3 || kill -9 "$program"; } &
-wait "$program"
+# The shell would report that kill, which is the usual end.
+wait "$program" 2>/dev/null

@@ -27,6 +27,7 @@ mod isolation;
 mod namespace;
 pub mod network;
 mod node;
+pub mod playground;
 mod staging;
 mod traffic;
 
