@@ -7,16 +7,22 @@ COMMAND := $(TARGET_DIR)/release/rollout-guard
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 LINUX := $(filter Linux,$(shell uname -s))
 KWCTL ?= $(shell command -v kwctl)
-# What goes into the image. Set it to nothing to push no image.
-CONTROLLER ?= $(if $(LINUX),$(COMMAND))
+# The image has a static build of the command for each of these.
+ARCHITECTURES ?= amd64 arm64
+STATIC_COMMANDS := $(ARCHITECTURES:%=$(TARGET_DIR)/static/%/rollout-guard)
+# The programs that go into the image. Set it to nothing to push no image.
+CONTROLLER ?= $(if $(LINUX),$(STATIC_COMMANDS))
+# What `make push` publishes. A release names the module that `make dist` wrote.
+MODULE ?= annotated-policy.wasm
+DIST ?= dist
 KUBERNETES_VERSIONS ?= 1.29.4 1.32.3 1.34.3
-SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Cargo.lock Makefile scripts/wasm-cargo
+SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Cargo.lock Makefile scripts/*-cargo
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: all command programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
-	node-tests releases demo-cluster argo-tests version-tests conformance rescues waits surprises \
-	bench bench-module bench-load bench-command bench-controller push supply-chain version clean
+	node-tests releases demo-cluster playground argo-tests version-tests conformance rescues waits surprises \
+	bench bench-module bench-load bench-command bench-controller static-commands dist push supply-chain version clean
 
 all: annotated-policy.wasm
 
@@ -40,6 +46,11 @@ packager:
 command:
 	cargo build --locked --release --package rollout-guard-cli
 
+static-commands:
+	for architecture in $(ARCHITECTURES); do \
+		scripts/build-static $$architecture $(TARGET_DIR)/static/$$architecture || exit; \
+	done
+
 # With the tests' features too, so that the dependencies are compiled only once.
 programs:
 	cargo build --locked --workspace --bins --tests
@@ -55,6 +66,11 @@ demo-module: programs annotated-policy.wasm
 demo-cluster: programs annotated-policy.wasm
 	scripts/install-tools nodes
 	@$(PROGRAMS)/demo-cluster
+
+# The cluster of docs/tutorial.md, and a shell for it.
+playground: programs annotated-policy.wasm
+	scripts/install-tools nodes
+	@$(PROGRAMS)/playground
 
 test: lint supply-chain unit-tests wasm-tests e2e-tests integration-tests $(if $(LINUX),node-tests)
 
@@ -80,14 +96,14 @@ e2e-tests: programs annotated-policy.wasm
 
 # These tests mostly wait.
 integration-tests: programs annotated-policy.wasm
-	scripts/install-tools control-plane helm oras docker-registry prometheus
+	scripts/install-tools control-plane helm oras docker-registry prometheus cosign
 	cargo test --locked --workspace --no-fail-fast --test module --test stored --test packaging --test install \
 		--test control_plane --test controller --test incident --test wait --test tools -- --test-threads=6
 
 # Linux only, as are `releases` and `demo-cluster`. Real nodes need user namespaces, and all but root need newuidmap.
 node-tests: programs annotated-policy.wasm
 	scripts/install-tools nodes
-	cargo test --locked --workspace --test nodes -- --test-threads=8 $(ARGS)
+	cargo test --locked --workspace --test nodes --test tutorial -- --test-threads=8 $(ARGS)
 
 releases: programs annotated-policy.wasm
 	scripts/install-tools nodes
@@ -138,11 +154,16 @@ bench-controller: programs command annotated-policy.wasm
 	$(PROGRAMS)/bench controller $(COMMAND) $(ARGS)
 	$(PROGRAMS)/bench crowd $(COMMAND)
 
+# The files of a release. See scripts/dist for the variables that it reads.
+dist: policy.wasm packager
+	$(if $(REGISTRY),,$(error name the registry, as in: make dist REGISTRY=registry.example.com/policies))
+	KWCTL='$(KWCTL)' PACKAGER='$(PROGRAMS)/packager' scripts/dist '$(DIST)' '$(REGISTRY:/=)' '$(VERSION)'
+
 # INSECURE=1 is for a registry that speaks plain HTTP.
-push: annotated-policy.wasm $(if $(KWCTL),,packager) $(if $(filter $(COMMAND),$(CONTROLLER)),command)
+push: $(MODULE) $(if $(KWCTL),,packager) $(if $(filter $(STATIC_COMMANDS),$(CONTROLLER)),static-commands)
 	$(if $(REGISTRY),,$(error name the registry, as in: make push REGISTRY=registry.example.com/policies))
 	KWCTL='$(KWCTL)' PACKAGER='$(PROGRAMS)/packager' INSECURE='$(INSECURE)' CONTROLLER='$(CONTROLLER)' \
-		scripts/push annotated-policy.wasm '$(REGISTRY:/=)' '$(VERSION)'
+		scripts/push '$(MODULE)' '$(REGISTRY:/=)' '$(VERSION)'
 
 supply-chain:
 	scripts/install-tools actionlint shellcheck cargo-deny
@@ -154,4 +175,4 @@ version:
 
 clean:
 	cargo clean
-	rm -f policy.wasm annotated-policy.wasm
+	rm -rf policy.wasm annotated-policy.wasm dist

@@ -54,12 +54,12 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        hash=$(find Cargo.toml Cargo.lock src core cli/Cargo.toml cli/src docs -type f | LC_ALL=C sort |
-          xargs git hash-object | git hash-object --stdin)
+        hash=$(find Cargo.toml Cargo.lock src core controller diagnosis cli/Cargo.toml cli/src docs -type f |
+          LC_ALL=C sort | xargs git hash-object | git hash-object --stdin)
         echo "key=rollout-guard-$RUNNER_OS-$RUNNER_ARCH-${ImageOS:-}-$hash" >>"$GITHUB_OUTPUT"
     - id: cache
       if: inputs.program == ''
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/rollout-guard
         key: ${{ steps.source.outputs.key }}
@@ -68,7 +68,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/scripts/build-command" "$RUNNER_TEMP/rollout-guard"
     # Now rather than after the job, which saves nothing once the check has failed.
     - if: inputs.program == '' && steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/rollout-guard
         key: ${{ steps.source.outputs.key }}

@@ -1,4 +1,5 @@
 # The listing for Artifact Hub. A test keeps it in step with metadata.yml and questions-ui.yml.
+# `make dist` adds the maintainers, the links and the date, and puts the release's registry in the placeholder's place.
 version: 0.3.0
 name: rollout-guard
 displayName: Rollout Guard
@@ -7,14 +8,12 @@ description: Makes Deployment rollouts finish and keep their capacity
 license: Apache-2.0
 keywords: [deployment, rollout, gpu, availability, topology spread, capacity]
 containersImages:
-  # A placeholder, like io.kubewarden.policy.ociUrl in metadata.yml: no image is published.
   - name: policy
     image: registry.example.com/policies/rollout-guard:v0.3.0
 install: |
   The policy reads Nodes and more, which Kubewarden's default role does not allow. Its Helm chart has the RBAC:
 
   ```sh
-  make push REGISTRY=registry.example.com/policies
   helm install rollout-guard oci://registry.example.com/policies/charts/rollout-guard --set profile=warn
   ```
 annotations:

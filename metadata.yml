@@ -49,7 +49,6 @@ annotations:
   io.kubewarden.policy.version: 0.3.0
   io.kubewarden.policy.description: Makes Deployment rollouts finish and keep their capacity
   io.kubewarden.policy.license: Apache-2.0
-  # A placeholder: no image is published. Put your own registry here before you list the policy.
-  io.kubewarden.policy.ociUrl: registry.example.com/policies/rollout-guard
+  # `make dist` adds the author, url, source and ociUrl annotations, from the repository that makes the release.
   io.kubewarden.policy.category: Resource validation
   io.kubewarden.policy.severity: medium

@@ -18,16 +18,12 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      # The control plane and the other tools come from conda-forge.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
-      - name: Set up the tools
+          persist-credentials: false
+      - uses: ./.github/actions/tools
+      - name: Install newuidmap, for real nodes
         run: |
-          echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
-          rustup toolchain install 1.95.0 --profile minimal --component clippy,rustfmt
-          rustup default 1.95.0
           sudo apt-get update
           sudo apt-get install --yes uidmap
       - name: Let the tests of the image, of real nodes and of Argo CD have namespaces of their own

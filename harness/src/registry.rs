@@ -44,6 +44,11 @@ impl Registry {
 
     /// Runs `make push` to the path `policies`, and gives what it printed.
     pub fn make_push(&self) -> Result<String> {
+        self.make_push_with(&[])
+    }
+
+    /// The same, with more of make's variables, each as `NAME=VALUE`.
+    pub fn make_push_with(&self, variables: &[String]) -> Result<String> {
         let mut make = Command::new("make");
         // Other tests are using the module and the programs, so nothing may be rebuilt.
         make.args(["push", "--old-file=packager", "--old-file=annotated-policy.wasm", "--no-print-directory"]);
@@ -52,13 +57,13 @@ impl Registry {
             "CONTROLLER={}",
             if cfg!(target_os = "linux") { project::sibling("rollout-guard")? } else { "".into() }.display()
         ));
-        let output = make.current_dir(project::path("")).output()?;
+        let output = make.args(variables).current_dir(project::path("")).output()?;
         ensure!(output.status.success(), "make push: {}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?)
     }
 }
 
-/// The manifest of `HOST:PORT/PATH:TAG`.
+/// The manifest or the index of `HOST:PORT/PATH:TAG`. A digest may take the tag's place.
 pub fn manifest(reference: &str) -> Result<Value> {
     let (address, repository, tag) = parts(reference)?;
     Ok(serde_json::from_slice(&get(address, &format!("{repository}/manifests/{tag}"))?)?)
@@ -84,7 +89,8 @@ fn parts(reference: &str) -> Result<(&str, &str, &str)> {
 
 fn get(address: &str, path: &str) -> Result<Vec<u8>> {
     let request = api::agent(None)?.get(format!("http://{address}/v2/{path}"));
-    let mut reply = request.header("Accept", "application/vnd.oci.image.manifest.v1+json").call()?;
+    let accepted = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json";
+    let mut reply = request.header("Accept", accepted).call()?;
     ensure!(reply.status().is_success(), "the registry answered {} for {path}", reply.status());
     Ok(reply.body_mut().with_config().limit(u64::MAX).read_to_vec()?)
 }

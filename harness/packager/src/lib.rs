@@ -1,4 +1,7 @@
-//! Kubewarden's metadata section, read and written without running the module.
+//! Kubewarden's metadata section, read and written without running the module, and the other files of a release.
+
+pub mod release;
+pub mod sbom;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};

@@ -2,15 +2,23 @@
 
 mod chart;
 mod demo;
+#[cfg(target_os = "linux")]
+mod image;
 mod layers;
 mod manifests;
 mod manual;
 mod metadata;
 mod registry;
+#[cfg(target_os = "linux")]
+mod release;
 mod schema;
+mod workflows;
 
 use harness::project;
 use serde_json::Value;
+
+/// The workspace's version in `Cargo.toml` is the one source.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn file(name: &str) -> Value {
     project::object(&project::path(name)).unwrap()

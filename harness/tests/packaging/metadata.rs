@@ -1,11 +1,9 @@
 use harness::{host::Module, project};
+use packager::release::PLACEHOLDER_REGISTRY;
 use rollout_guard_core::{ADMISSION_POLICY, KINDS};
 use serde_json::{Value, json};
 
-use crate::{file, text};
-
-/// The workspace's version in `Cargo.toml` is the one source.
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::{VERSION, file, text};
 
 #[test]
 fn the_module_carries_the_metadata_with_the_crates_version_and_lookups() {
@@ -41,10 +39,7 @@ fn the_artifact_hub_listing_and_the_install_manifest_follow_the_metadata() {
         assert_eq!(listing[key], annotation(name));
     }
     assert_eq!(listing["keywords"], annotation("artifacthub.keywords").split(", ").collect::<Value>());
-    assert_eq!(
-        listing["containersImages"][0]["image"],
-        format!("{}:v{VERSION}", annotation("kubewarden.policy.ociUrl"))
-    );
+    assert_eq!(listing["containersImages"][0]["image"], format!("{PLACEHOLDER_REGISTRY}/rollout-guard:v{VERSION}"));
     let nested = |key: &str| listing["annotations"][format!("kubewarden/{key}")].as_str().unwrap();
     for key in ["rules", "contextAwareResources"] {
         assert_eq!(project::documents(nested(key)).unwrap()[0], metadata[key]);
@@ -53,7 +48,7 @@ fn the_artifact_hub_listing_and_the_install_manifest_follow_the_metadata() {
     assert_eq!(policy["spec"]["rules"], metadata["rules"]);
     assert!(policy["spec"]["module"].as_str().unwrap().ends_with(&format!("/rollout-guard:v{VERSION}")));
     let image = file("deploy/controller/deployment.yaml")["spec"]["template"]["spec"]["containers"][0]["image"].take();
-    assert_eq!(image, format!("{}-controller:v{VERSION}", annotation("kubewarden.policy.ociUrl")));
+    assert_eq!(image, format!("{PLACEHOLDER_REGISTRY}/rollout-guard-controller:v{VERSION}"));
     let chart = file("charts/rollout-guard/Chart.yaml");
     assert_eq!((&chart["version"], &chart["appVersion"]), (&json!(VERSION), &json!(format!("v{VERSION}"))));
 }
