@@ -44,12 +44,11 @@ struct Access {
     variables: BTreeMap<String, String>,
 }
 
-/// Returns the shell's exit code.
-pub fn run() -> Result<i32> {
+pub fn run() -> Result<()> {
     if isolation::is_isolated() { serve_cluster() } else { run_shell() }
 }
 
-fn run_shell() -> Result<i32> {
+fn run_shell() -> Result<()> {
     println!("Starting a control plane and a real node, in namespaces of their own.");
     let mut cluster = Isolated::start([], Stdio::piped())?;
     let mut line = String::new();
@@ -74,11 +73,13 @@ fn run_shell() -> Result<i32> {
     // No proxy can be reached from the cluster's network.
     shell.env("NO_PROXY", "*").env("PS1", "playground$ ");
     println!("The cluster is ready. It is the only one that this shell can reach, and `exit` removes it.");
-    Ok(shell.status()?.code().unwrap_or(1))
+    // The shell's exit code is only that of the last command that was typed.
+    shell.status()?;
+    Ok(())
 }
 
 /// Returns only if the cluster does not start.
-fn serve_cluster() -> Result<i32> {
+fn serve_cluster() -> Result<()> {
     let cluster = Cluster::start()?;
     cluster.shared_pool.nodes[0].add_gpus(1)?;
     let registry = cluster.images.registry();
