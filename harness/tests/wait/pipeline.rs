@@ -244,9 +244,9 @@ fn the_timeout_is_kept_while_the_api_server_sheds_load() {
 fn a_correction_that_has_failed_is_no_longer_waited_for() {
     let plane = plane();
     let sandbox = Sandbox::new(&plane, &[]).unwrap();
-    sandbox.add_nodes(0, &[json!({}), json!({})]).unwrap();
+    plane.api.create(&node("b")).unwrap();
     let filling =
-        |image: &str| sandbox.deployment(2, json!({}), json!({"image": image, "resources": {"requests": {"cpu": 5}}}));
+        |image: &str| deployment(2, json!({}), json!({"image": image, "resources": {"requests": {"cpu": 5}}}));
     assert!(sandbox.wait(&sandbox.create(&filling("app:1")).unwrap(), PATIENT).finished);
     plane.api.send("PUT", &sandbox.path(), Some(&filling("app:2"))).unwrap();
     assert!(eventually(PATIENT, || sandbox.pods().unwrap().len() == 3));
