@@ -162,6 +162,22 @@ questions:
     description: Also delay the pods of Deployments that an operator controls.
     group: Shutdown
     type: boolean
+  - variable: drain.mode
+    label: Mode
+    description: This rule's own mode. Leave it empty to follow the top-level mode.
+    group: Drain
+    type: enum
+    options: [mutate, validate, warn, 'off']
+  - variable: drain.timeoutSeconds
+    label: Timeout in seconds
+    description: The longest that an eviction is held for a replacement. The default is 300.
+    group: Drain
+    type: int
+  - variable: drain.rebalanceAfterSeconds
+    label: Mend the spread after
+    description: The seconds that a node must have been back before a pod is moved there. 0 is never. The default is 300.
+    group: Drain
+    type: int
   - variable: cluster.lookups
     label: Lookups
     description: The kinds to look up. Each needs a grant and RBAC. The default is all of them.

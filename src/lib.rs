@@ -9,6 +9,7 @@
     deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)
 )]
 
+mod eviction;
 #[cfg(target_os = "wasi")]
 mod guest;
 mod host;
@@ -44,6 +45,11 @@ pub fn validate(payload: &[u8], host: &dyn Host) -> Vec<u8> {
         Ok(settings) => settings,
         Err(error) => return response::write(&Verdict::of_invalid(&error), None),
     };
+    if let Some(request) =
+        envelope.as_ref().ok().map(|envelope| &envelope.request).filter(|request| request.is_eviction())
+    {
+        return eviction::answer(request.eviction(), &settings, host);
+    }
     match envelope.as_ref().map(|envelope| envelope.request.of_deployment()) {
         Ok(Some(request)) => {
             response::write(&request.judge(&settings, &HostLists::new(host, &settings)), Some(&request))

@@ -1,8 +1,8 @@
 //! The admission request.
 
 use rollout_guard_core::{
-    Request,
-    json::{Text, view},
+    Eviction, Request,
+    json::{Text, value_at, view},
 };
 use serde_json::value::RawValue;
 
@@ -19,6 +19,7 @@ view! {
         "operation" operation: Text<'a>,
         "name" name: Text<'a>,
         "namespace" namespace: Text<'a>,
+        "dryRun" is_dry_run: bool,
         "userInfo" user: User<'a>,
         "options" options: Options<'a>,
         "object" new: Option<&'a RawValue>,
@@ -45,6 +46,17 @@ view! {
 }
 
 impl AdmissionRequest<'_> {
+    pub fn is_eviction(&self) -> bool {
+        self.operation == "CREATE" && self.resource.resource == "pods" && self.subresource == "eviction"
+    }
+
+    /// `None` for a dry run, which an eviction can also ask for in its own `deleteOptions`.
+    pub fn eviction(&self) -> Option<Eviction<'_>> {
+        let stages = self.new.and_then(|eviction| value_at(eviction.get(), &["deleteOptions", "dryRun"]));
+        let is_dry_run = self.is_dry_run || stages.is_some_and(|stages| stages.contains("All"));
+        (!is_dry_run).then_some(Eviction { namespace: &self.namespace, name: &self.name })
+    }
+
     /// `None` if it is about anything else. Goes by `kind`, as an audit's `resource` is not the plural.
     pub fn of_deployment(&self) -> Option<Request<'_>> {
         let scales_deployment = self.resource.group == "apps" && self.resource.resource == "deployments";

@@ -19,6 +19,7 @@ use crate::{
     cache::Cache,
     decision::Memory,
     key::Key,
+    moves::{self, Mover},
     neighbours::Neighbours,
     outcomes::Outcomes,
     refusal::Refusal,
@@ -55,6 +56,7 @@ pub struct Context {
     pub neighbours: RwLock<Neighbours>,
     pub outcomes: Outcomes,
     pub refusal: Refusal,
+    pub mover: Mover,
     policy: RwLock<Option<Arc<Policy>>>,
     role: Mutex<Role>,
     queue: UnboundedSender<ObjectRef<Object>>,
@@ -62,7 +64,11 @@ pub struct Context {
 
 impl Context {
     /// Also returns the Deployments that are to be reconciled, as they are enqueued.
-    pub fn new(client: Client, deployments: &Writer<Object>) -> (Self, UnboundedReceiver<ObjectRef<Object>>) {
+    pub fn new(
+        client: Client,
+        deployments: &Writer<Object>,
+        mover: Mover,
+    ) -> (Self, UnboundedReceiver<ObjectRef<Object>>) {
         let (queue, enqueued) = mpsc::unbounded_channel();
         let context = Self {
             client,
@@ -74,6 +80,7 @@ impl Context {
             neighbours: RwLock::default(),
             outcomes: Outcomes::new(),
             refusal: Refusal::default(),
+            mover,
             policy: RwLock::default(),
             role: Mutex::new(Role::Standby),
             queue,
@@ -115,6 +122,7 @@ impl Context {
 
     pub fn enqueue_all(&self) {
         self.deployments.state().iter().for_each(|deployment| self.enqueue(&Key::of(deployment)));
+        moves::enqueue_all(self);
     }
 
     /// Drops all that is known of the Deployments that `has_gone` picks.

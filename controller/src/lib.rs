@@ -6,6 +6,8 @@
 //!
 //! What the controller has done about a rollout stands in the Deployment's `rollout-guard/applied` record. All else
 //! that it remembers is timers, so it can be killed at any moment.
+//!
+//! `moves` carries out the `drain` rule over the same cache, with a queue and a decision of its own.
 
 mod key;
 pub mod patch;
@@ -29,6 +31,7 @@ mod write;
 
 mod lease;
 mod metrics;
+mod moves;
 mod reconcile;
 mod watches;
 
@@ -47,6 +50,7 @@ use rollout_guard_core::{DEPLOYMENT, Policy};
 use tracing::info;
 
 use context::{Context, Role};
+pub use moves::patch as move_patch;
 
 /// The API server ends each watch sooner than this, so the client must allow a connection to be quiet for this long.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(watches::TIMEOUT_SECONDS as u64 + 10);
@@ -64,11 +68,13 @@ pub struct SettingsSource {
 /// Runs the controller until `shutdown` completes. It serves its metrics and health endpoints on `listener`.
 pub async fn run(client: Client, settings: SettingsSource, listener: TcpListener, shutdown: impl Future) -> Result<()> {
     let writer = Writer::new(watch::resource(DEPLOYMENT));
-    let (context, mut queue) = Context::new(client, &writer);
+    let (mover, due_for_moves) = moves::Mover::new();
+    let (context, mut queue) = Context::new(client, &writer, mover);
     let context = Arc::new(context);
     watches::follow_settings(&context, settings);
     watches::fill_cache(&context);
     let deployments = watches::reflect_deployments(&context, writer);
+    moves::start(&context, due_for_moves);
     metrics::serve(&context, listener)?;
 
     let controller = Controller::for_stream_with(deployments, context.deployments.clone(), watch::resource(DEPLOYMENT))

@@ -23,7 +23,7 @@ use crate::{
     cache::{self, Affected},
     context::{Context, Role},
     key::Key,
-    observe,
+    moves, observe,
     watch::{Object, watch},
 };
 
@@ -104,10 +104,15 @@ fn update_cache(context: &Context, kind: Kind, change: Change) {
             return context.enqueue_all();
         }
     };
+    let on_drained_nodes = cache.take_deployments_on_changed_nodes();
     drop(cache);
+    on_drained_nodes.iter().for_each(|deployment| moves::enqueue(context, deployment));
     match affected {
         Affected::None => {}
-        Affected::One(deployment) => context.enqueue(&deployment),
+        Affected::One(deployment) => {
+            context.enqueue(&deployment);
+            moves::enqueue(context, &deployment);
+        }
         Affected::Counts => context.counted.lock().iter().for_each(|deployment| context.enqueue(deployment)),
     }
 }

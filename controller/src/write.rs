@@ -31,7 +31,7 @@ pub enum Written {
     Refused,
 }
 
-fn parameters() -> PatchParams {
+pub fn parameters() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
 }
 
@@ -49,7 +49,7 @@ pub fn is_stale_read(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
 }
 
-fn is_refusal(error: &kube::Error) -> bool {
+pub fn is_refusal(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422))
 }
 

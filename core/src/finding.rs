@@ -55,6 +55,7 @@ codes! {
     ReplicasKept "replicas-kept",
     AutoscalerPastBound "autoscaler-past-bound",
     NoEligibleNode "no-eligible-node",
+    EvictionHeld "eviction-held",
     LookupUnavailable "lookup-unavailable",
     AnnotationIgnored "annotation-ignored",
     RecordUpdated "record-updated",
@@ -86,11 +87,13 @@ pub enum Rule {
     Replicas,
     /// The delay before a pod's containers are stopped.
     Shutdown,
+    /// The replacement that starts before a pod is evicted.
+    Drain,
 }
 
 impl Rule {
     /// Every one.
-    pub const ALL: [Self; 5] = [Self::Gpu, Self::Surge, Self::Spread, Self::Replicas, Self::Shutdown];
+    pub const ALL: [Self; 6] = [Self::Gpu, Self::Surge, Self::Spread, Self::Replicas, Self::Shutdown, Self::Drain];
 
     /// As users see it.
     pub fn name(self) -> &'static str {
@@ -100,6 +103,7 @@ impl Rule {
             Self::Spread => "spread",
             Self::Replicas => "replicas",
             Self::Shutdown => "shutdown",
+            Self::Drain => "drain",
         }
     }
 }

@@ -97,9 +97,10 @@ impl<'p> Kubewarden<'p> {
         self.mark_active(&policies)
     }
 
-    /// Makes one policy active, in a policy server of its own, and disturbs no other.
-    pub fn activate(&self, policy: &str) -> Result<PolicyServer> {
-        let policies = [self.plane.api.get(&format!("{POLICIES}/{policy}"))?];
+    /// Makes some policies active, in a policy server of their own, and disturbs no other.
+    pub fn activate(&self, names: &[String]) -> Result<PolicyServer> {
+        let policies = names.iter().map(|name| self.plane.api.get(&format!("{POLICIES}/{name}")));
+        let policies = policies.collect::<Result<Vec<_>>>()?;
         let server = self.start_server(&policies)?;
         webhooks::add(self.plane, self.namespace, server.port, &policies)?;
         self.mark_active(&policies).map(|()| server)

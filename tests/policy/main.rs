@@ -13,6 +13,7 @@ mod capacity;
 mod controller;
 mod defaults;
 mod devices;
+mod drain;
 mod eligibility;
 mod evidence;
 mod extremes;

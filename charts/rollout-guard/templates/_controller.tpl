@@ -29,3 +29,25 @@ controller.image is empty, and the module is not where make push puts it
 {{- end -}}
 {{- $keys | uniq | sortAlpha | toJson -}}
 {{- end -}}
+
+{{/* Whether the drain rule covers a Deployment, in CEL over its labels and its skip annotation. */}}
+{{- define "rollout-guard.isDrainCovered" -}}
+{{- $settings := include "rollout-guard.settings" . | fromJson -}}
+{{- $selector := dig "drain" "selector" (dict "matchLabels" (dict "rollout-guard/highly-available" "true")) $settings -}}
+{{- $requirements := $selector.matchExpressions | default list -}}
+{{- range $key, $value := $selector.matchLabels -}}
+  {{- $requirements = append $requirements (dict "key" $key "operator" "In" "values" (list $value)) -}}
+{{- end -}}
+{{- $tests := list -}}
+{{- range $requirements -}}
+  {{- $test := printf "%s in variables.labels" (squote .key) -}}
+  {{- if hasSuffix "In" .operator -}}
+    {{- $test = printf "%s && variables.labels[%s] in ['%s']" $test (squote .key) (join "', '" .values) -}}
+  {{- end -}}
+  {{- $tests = append $tests (printf "%s(%s)" (ternary "!" "" (contains "Not" .operator)) $test) -}}
+{{- end -}}
+{{- if dig "allowOverrides" true $settings -}}
+  {{- $tests = append $tests "!variables.skip.matches('(^|,) *(drain|all) *(,|$)')" -}}
+{{- end -}}
+{{- join " && " $tests | default "true" -}}
+{{- end -}}

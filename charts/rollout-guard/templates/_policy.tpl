@@ -75,11 +75,7 @@ spec:
       apiVersions: [v1]
       resources: [deployments/scale]
       operations: [UPDATE]
-  namespaceSelector:
-    matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values: {{ append ($values.excludedNamespaces | default list) $account.namespace | uniq | toJson }}
+  namespaceSelector: {{- include "rollout-guard.namespaceSelector" .root | nindent 4 }}
   contextAwareResources:
     {{- range $lookups }}
     - {apiVersion: {{ .apiVersion }}, kind: {{ .kind }}}
@@ -89,6 +85,14 @@ spec:
     - {apiVersion: coordination.k8s.io/v1, kind: Lease}
     {{- end }}
   settings: {{- toYaml .settings | nindent 4 }}
+{{- end -}}
+
+{{- define "rollout-guard.namespaceSelector" -}}
+{{- $account := include "rollout-guard.account" . | fromJson -}}
+matchExpressions:
+  - key: kubernetes.io/metadata.name
+    operator: NotIn
+    values: {{ append (.Values.excludedNamespaces | default list) $account.namespace | uniq | toJson }}
 {{- end -}}
 
 {{- define "rollout-guard.labels" -}}

@@ -42,7 +42,7 @@ failed lookup rejects.
 {{- $settings := include "rollout-guard.settings" . | fromJson -}}
 {{- $_ := set $settings "mode" "validate" -}}
 {{- $_ := unset $settings "controller" -}}
-{{- range $rule := list "gpu" "surge" "spread" "replicas" "shutdown" -}}
+{{- range $rule := list "gpu" "surge" "spread" "replicas" "shutdown" "drain" -}}
   {{- $section := get $settings $rule | default dict -}}
   {{- if has (get $section "mode") (list "mutate" "warn") -}}
     {{- $_ := set $section "mode" "validate" -}}

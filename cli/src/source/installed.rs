@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     live::{Filter, Live},
-    object::{name, text},
+    object::{items, name, text},
 };
 
 pub const KUBEWARDEN: &str = POLICY.api_version;
@@ -19,9 +19,16 @@ pub fn policies(live: &Live, wanted: Option<&str>) -> Result<Option<Vec<Value>>>
         policies => policies?,
     };
     let looks_ours = |it: &Value| [name(it), text(&it["spec"]["module"])].iter().any(|it| it.contains("rollout-guard"));
-    policies.retain(|it| wanted.map_or_else(|| looks_ours(it), |wanted| name(it) == wanted));
+    policies
+        .retain(|it| wanted.map_or_else(|| looks_ours(it) && !only_sees_evictions(it), |wanted| name(it) == wanted));
     policies.sort_by_key(only_monitors);
     Ok(Some(policies))
+}
+
+/// The `drain` rule has a policy of its own for evictions, whose settings repeat those of the main one.
+pub fn only_sees_evictions(policy: &Value) -> bool {
+    let rules = items(&policy["spec"]["rules"]);
+    !rules.is_empty() && rules.iter().all(|rule| items(&rule["resources"]) == ["pods/eviction"])
 }
 
 /// Kubewarden drops the answers of a policy in this mode, as the audit twin is.

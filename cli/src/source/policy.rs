@@ -68,6 +68,7 @@ fn read_spec(path: &Path) -> Result<Value> {
     }
     if objects.len() > 1 {
         objects.retain(|it| it["spec"]["module"].as_str().is_some_and(|module| module.contains("rollout-guard")));
+        objects.retain(|policy| !super::installed::only_sees_evictions(policy));
     }
     match &objects[..] {
         [policy] => Ok(policy["spec"].clone()),

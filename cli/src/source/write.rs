@@ -30,8 +30,17 @@ impl Live {
     /// `patch` is a JSON patch if it is a list, and otherwise a merge patch. `name` may end in a subresource.
     pub fn patch(&self, path: &str, name: &str, patch: Value) -> Result<Value> {
         let patch = if patch.is_array() { Patch::Json(serde_json::from_value(patch)?) } else { Patch::Merge(patch) };
+        self.send_patch(path, name, &patch)
+    }
+
+    /// Applies a strategic merge patch to a pod.
+    pub fn patch_pod(&self, namespace: &str, name: &str, patch: Value) -> Result<Value> {
+        self.send_patch(&Self::path("v1", Some(namespace), "pods")?, name, &Patch::Strategic(patch))
+    }
+
+    fn send_patch(&self, path: &str, name: &str, patch: &Patch<Value>) -> Result<Value> {
         let parameters = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        let request = Request::new(path).patch(name, &parameters, &patch)?;
+        let request = Request::new(path).patch(name, &parameters, patch)?;
         self.runtime.block_on(self.client.request(request)).with_context(|| format!("cannot patch {path}/{name}"))
     }
 

@@ -1,6 +1,7 @@
 //! What the controller knows of the cluster. Watches keep it current, and no reconcile reads from the API server.
 
 mod events;
+mod moves;
 mod pods;
 mod replica_sets;
 mod surroundings;
@@ -16,6 +17,8 @@ use tracing::error;
 
 use crate::{key::Key, watch::Object};
 use events::PodEvents;
+pub use moves::Member;
+use moves::Moves;
 use pods::PodDetails;
 use replica_sets::ReplicaSets;
 
@@ -25,6 +28,7 @@ const MANAGED_FIELDS: &[&str] = &["metadata", "managedFields"];
 pub struct Cache {
     /// The planner's compact copy of the nodes, of all pods, and of the other kinds that bear on room.
     pub cluster: Store,
+    pub moves: Moves,
     replica_sets: ReplicaSets,
     pod_details: PodDetails,
     events: PodEvents,
@@ -59,9 +63,11 @@ impl Cache {
         });
         if kind == POD {
             self.pod_details.apply(object, &self.replica_sets, self.cluster.knows(POD));
+            self.moves.apply_pod(object);
         } else if kind == NODE {
             let node = serde_json::from_str::<Node>(&object.without(&[MANAGED_FIELDS, &["status", "images"]]));
             self.nodes.extend(node.ok().map(|node| (object.name().into(), NodeState::from(&node))));
+            self.moves.apply_node(object);
         }
         if has_changed || kind == POD { affected_by(kind, object) } else { Affected::None }
     }
@@ -76,8 +82,10 @@ impl Cache {
         } else if kind == POD {
             self.pod_details.delete(&key);
             self.events.forget(&key);
+            self.moves.delete_pod(&key);
         } else if kind == NODE {
             self.nodes.remove(&key.name);
+            self.moves.retain_nodes(|name| name != key.name);
         }
         self.cluster.delete(kind, &key.namespace, &key.name);
         affected_by(kind, object)
@@ -91,8 +99,10 @@ impl Cache {
             return self.events.retain(exists);
         } else if kind == POD {
             self.pod_details.retain(&exists);
+            self.moves.retain_pods(&exists);
         } else if kind == NODE {
             self.nodes.retain(|name, _| exists("", name));
+            self.moves.retain_nodes(|name| exists("", name));
         }
         self.cluster.know(kind);
         self.cluster.retain(kind, exists);

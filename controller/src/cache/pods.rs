@@ -66,12 +66,16 @@ fn is_ready(pod: &Object) -> bool {
     conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True")
 }
 
-/// The Deployment that the pod's ReplicaSet is named after, or that it is the probe of.
+/// The Deployment that the pod's ReplicaSet is named after, or that it is the probe of, or that owns it while it is
+/// being moved.
 pub fn deployment_of(pod: &Object) -> Option<Key> {
     if let Some(deployment) = pod.field::<String>(&["metadata", "annotations", PROBE_OF]) {
         return Some(Key::new(pod.namespace(), &deployment));
     }
     let owners: Vec<OwnerReference> = pod.field(&["metadata", "ownerReferences"])?;
+    if let Some(deployment) = owners.iter().find(|owner| owner.kind == "Deployment" && owner.controller == Some(true)) {
+        return Some(Key::new(pod.namespace(), &deployment.name));
+    }
     let set = owners.iter().find(|owner| owner.kind == "ReplicaSet")?;
     let (deployment, _hash) = set.name.rsplit_once('-')?;
     Some(Key::new(pod.namespace(), deployment))
@@ -91,7 +95,7 @@ impl Cache {
     }
 
     /// The pods that the ReplicaSet controls.
-    fn pods_of(&self, set: &ReplicaSet) -> Vec<Pod> {
+    pub(super) fn pods_of(&self, set: &ReplicaSet) -> Vec<Pod> {
         let prefix = set.name().get(..SHARED_PREFIX).unwrap_or(set.name());
         let named_alike = self.cluster.names_from(POD, set.namespace_name(), prefix);
         named_alike

@@ -128,9 +128,9 @@ impl<'a> Manifest<'a> {
 }
 
 /// In the order of [`Rule::ALL`].
-fn reaches(settings: &mut Settings) -> [&mut Reach; 5] {
-    let Settings { gpu, surge, spread, replicas, shutdown, .. } = settings;
-    [&mut gpu.reach, surge, &mut spread.reach, &mut replicas.reach, &mut shutdown.reach]
+fn reaches(settings: &mut Settings) -> [&mut Reach; 6] {
+    let Settings { gpu, surge, spread, replicas, shutdown, drain, .. } = settings;
+    [&mut gpu.reach, surge, &mut spread.reach, &mut replicas.reach, &mut shutdown.reach, &mut drain.reach]
 }
 
 /// With all other rules off.

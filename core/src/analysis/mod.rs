@@ -4,6 +4,7 @@ mod admission;
 mod advice;
 mod applied;
 mod correction;
+mod drain;
 mod forecast;
 mod kept_count;
 mod loss;
@@ -15,6 +16,7 @@ mod underway;
 mod update;
 
 pub use correction::{Action, Correction, Duty, Goal};
+pub use drain::{Drainer, Eviction, Hold, MOVE, Move, Phase, Placement, Sign};
 pub use forecast::Forecast;
 pub use loss::Loss;
 pub use manifest::Manifest;

@@ -48,6 +48,18 @@ view! {
     }
 }
 
+impl Owner<'_> {
+    /// The Deployment that a pod with this owner belongs to: the one that its ReplicaSet is named after, or the owner
+    /// itself while the pod is being moved.
+    pub fn deployment(&self) -> Option<&str> {
+        match &*self.kind {
+            "ReplicaSet" => self.name.rsplit_once('-').map(|(deployment, _hash)| deployment),
+            "Deployment" => Some(&self.name),
+            _ => None,
+        }
+    }
+}
+
 /// The owner that controls an object.
 pub fn controller<'o, 'a>(owners: &'o [Owner<'a>]) -> Option<&'o Owner<'a>> {
     owners.iter().find(|owner| owner.controller)

@@ -205,9 +205,9 @@ fn replicas_edit(replicas: i32, asked: i32) -> Vec<Edit> {
         .collect()
 }
 
-/// The `shutdown` rule never rejects.
+/// The `shutdown` and `drain` rules never reject a Deployment.
 fn strictest_mode(scope: &Scope, settings: &Settings) -> Mode {
-    let mode = |rule| if rule == Rule::Shutdown { Mode::Warn } else { settings.reach(rule).mode };
+    let mode = |rule| if matches!(rule, Rule::Shutdown | Rule::Drain) { Mode::Warn } else { settings.reach(rule).mode };
     Rule::ALL.into_iter().filter(|rule| scope.has(*rule)).map(mode).min().unwrap_or(settings.mode)
 }
 

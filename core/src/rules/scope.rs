@@ -76,7 +76,7 @@ impl Scope {
                     self.findings.push(Finding::note(Code::AnnotationIgnored, problem, "remove it"));
                     None
                 }
-                SKIP => self.skip(value).map(|word| (word, "gpu, surge, spread, replicas, shutdown or all")),
+                SKIP => self.skip(value).map(|word| (word, "gpu, surge, spread, replicas, shutdown, drain or all")),
                 ALLOW_DOWNTIME => {
                     let known = value.parse::<bool>().ok();
                     self.allows_downtime = known.unwrap_or(self.allows_downtime);

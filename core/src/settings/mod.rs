@@ -52,6 +52,7 @@ pub struct Settings {
     pub(crate) spread: Spread,
     pub(crate) replicas: Replicas,
     pub(crate) shutdown: Shutdown,
+    pub(crate) drain: Drain,
     pub(crate) cluster: Cluster,
     pub(crate) controller: Controller,
 }
@@ -65,7 +66,7 @@ pub struct Reach {
     pub selector: LabelSelector<'static>,
 }
 
-/// The default selector of `spread` and `replicas`.
+/// The default selector of `spread`, `replicas` and `drain`.
 pub fn opt_in() -> LabelSelector<'static> {
     LabelSelector {
         labels: Pairs(vec![("rollout-guard/highly-available".into(), "true".into())]),
@@ -112,6 +113,14 @@ pub struct Shutdown {
     pub include_owned: bool,
     /// Whether it may raise a grace period that the manifest names. No key sets this: only `fix` edits the manifest.
     pub raises_named_grace: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Drain {
+    pub reach: Reach,
+    pub timeout_seconds: i32,
+    /// With 0, no pod is moved to mend a spread.
+    pub rebalance_after_seconds: i32,
 }
 
 #[derive(Clone, Debug)]
@@ -179,6 +188,35 @@ impl Settings {
         self.shutdown.reach.enabled && !self.lookups().is_empty()
     }
 
+    /// Whether the `drain` rule is on, and makes its changes.
+    pub fn moves_pods(&self) -> bool {
+        self.drain.reach.enabled && self.drain.reach.mode == Mode::Mutate
+    }
+
+    /// `drain.timeoutSeconds`.
+    pub fn drain_timeout(&self) -> i64 {
+        self.drain.timeout_seconds.into()
+    }
+
+    /// `drain.rebalanceAfterSeconds`, unless that turns such moves off.
+    pub fn rebalance_after(&self) -> Option<i64> {
+        Some(self.drain.rebalance_after_seconds.into()).filter(|seconds| *seconds > 0)
+    }
+
+    /// `drain.selector`, as the `labelSelector` of a list.
+    pub fn drain_selector(&self) -> String {
+        let LabelSelector { labels, expressions } = &self.drain.reach.selector;
+        let expressions = expressions.iter().map(|requirement| {
+            let (key, values) = (&*requirement.key, Vec::from_iter(requirement.values.iter().map(|value| &**value)));
+            match &*requirement.operator {
+                "Exists" => key.to_owned(),
+                "DoesNotExist" => format!("!{key}"),
+                operator => format!("{key} {} ({})", operator.to_ascii_lowercase(), values.join(",")),
+            }
+        });
+        Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={}", &**value)).chain(expressions)).join(",")
+    }
+
     /// Whether any rule makes its changes.
     pub fn mutates(&self) -> bool {
         Rule::ALL.into_iter().map(|rule| self.reach(rule)).any(|it| it.enabled && it.mode == Mode::Mutate)
@@ -191,6 +229,7 @@ impl Settings {
             Rule::Spread => &self.spread.reach,
             Rule::Replicas => &self.replicas.reach,
             Rule::Shutdown => &self.shutdown.reach,
+            Rule::Drain => &self.drain.reach,
         }
     }
 }

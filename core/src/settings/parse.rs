@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Cluster, Controller, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Shutdown, Spread,
-    opt_in,
+    Cluster, Controller, Drain, ExplicitStrategy, Gpu, GpuStrategy, Mode, Pool, Reach, Replicas, Settings, Shutdown,
+    Spread, opt_in,
     reader::{InvalidSettings, Parsed, Place},
 };
 use crate::{
@@ -41,6 +41,7 @@ impl Settings {
             "spread",
             "replicas",
             "shutdown",
+            "drain",
             "cluster",
             "controller",
         ];
@@ -64,6 +65,7 @@ impl Settings {
             spread: spread(root.at("spread"), mode)?,
             replicas: replicas(root.at("replicas"), mode)?,
             shutdown: shutdown(root.at("shutdown"), mode)?,
+            drain: drain(root.at("drain"), mode)?,
             cluster: cluster(root.at("cluster"))?,
             controller: controller(root.at("controller"))?,
         })
@@ -135,6 +137,15 @@ fn shutdown(place: Place, mode: Mode) -> Parsed<Shutdown> {
         delay_seconds: shutdown.at("delaySeconds").or(5, |seconds| seconds.number(1))?,
         include_owned: shutdown.at("includeOwned").flag(false)?,
         raises_named_grace: false,
+    })
+}
+
+fn drain(place: Place, mode: Mode) -> Parsed<Drain> {
+    let drain = place.with_keys(&["mode", "selector", "timeoutSeconds", "rebalanceAfterSeconds"])?;
+    Ok(Drain {
+        reach: reach(drain, mode, opt_in())?,
+        timeout_seconds: drain.at("timeoutSeconds").or(300, |seconds| seconds.number(1))?,
+        rebalance_after_seconds: drain.at("rebalanceAfterSeconds").or(300, |seconds| seconds.number(0))?,
     })
 }
 

@@ -52,8 +52,15 @@ impl Installation {
         lookups.retain(|lookup| lookup["kind"].as_str() != install.denied_lookup);
         let own = json!({"matchExpressions": [{"key": RELEASE_LABEL, "operator": "In", "values": [release]}]});
         api.patch(&path, &json!({"spec": {"namespaceSelector": own, "contextAwareResources": lookups}}))?;
+        let mut policies = vec![release.to_owned()];
+        if install.controller_on.is_some() {
+            let evictions = format!("{release}-evictions");
+            let patience = json!({"timeoutEvalSeconds": 29, "timeoutSeconds": 30, "namespaceSelector": own});
+            api.patch(&format!("{POLICIES}/{evictions}"), &json!({"spec": patience}))?;
+            policies.push(evictions);
+        }
 
-        let this = Self { release: release.into(), api: api.clone(), _server: kubewarden.activate(release)? };
+        let this = Self { release: release.into(), api: api.clone(), _server: kubewarden.activate(&policies)? };
         if let Some(pool) = install.controller_on {
             this.move_controller(pool)?;
             let leads = eventually(PATIENCE, || this.leader().is_ok());
@@ -62,7 +69,7 @@ impl Installation {
         Ok(this)
     }
 
-    fn controller_path(&self) -> String {
+    pub fn controller_path(&self) -> String {
         format!("/apis/apps/v1/namespaces/{}/deployments/{}-controller", kubewarden::NAMESPACE, self.release)
     }
 

@@ -30,10 +30,12 @@ pub fn settings(patience: u64) -> Result<Value> {
 }
 
 impl Plane {
-    /// Creates all of `deploy/controller` but the Deployment.
+    /// Creates all of `deploy/controller` but the Deployment and the policy for evictions.
     pub fn install_controller(&self) -> Result<()> {
         self.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kubewarden"}}))?;
-        ["rbac", "limits"].iter().try_for_each(|name| self.install_rbac(&format!("deploy/controller/{name}.yaml")))
+        ["rbac", "limits", "moves"]
+            .iter()
+            .try_for_each(|name| self.install_rbac(&format!("deploy/controller/{name}.yaml")))
     }
 
     /// A token of the controller's account in `namespace`.

@@ -34,7 +34,7 @@ fn the_command_that_make_push_prints_installs_beside_ranchers_kubewarden_and_uni
             .contains("[surge-first]")
     );
     // Two each of policies, roles, bindings, webhooks and Helm's revisions, and what the controller runs with.
-    let of_controller = if crate::has_controller() && cfg!(target_os = "linux") { 8 } else { 0 };
+    let of_controller = if crate::has_controller() && cfg!(target_os = "linux") { 10 } else { 0 };
     assert_eq!(traces(&plane).len(), 10 + of_controller, "{:?}", traces(&plane));
 
     succeeded(kubewarden.helm(&["uninstall", "rollout-guard"]).unwrap());

@@ -188,7 +188,7 @@ fn the_controllers_kustomize_manifests_are_those_that_the_chart_gives() {
     let folder = tempfile::tempdir().unwrap();
     let mut script = Command::new(project::path("scripts/render-controller"));
     assert!(script.arg(folder.path()).env_remove("KUBECONFIG").status().unwrap().success());
-    for name in ["deployment.yaml", "limits.yaml", "rbac.yaml"] {
+    for name in ["deployment.yaml", "limits.yaml", "moves.yaml", "rbac.yaml"] {
         let rendered = project::read(&folder.path().join(name)).unwrap();
         assert!(rendered == crate::text(&format!("deploy/controller/{name}")), "run scripts/render-controller");
     }

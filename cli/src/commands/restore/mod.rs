@@ -2,6 +2,7 @@
 
 mod deployment;
 mod lease;
+mod moves;
 
 use std::io::Write;
 
@@ -37,6 +38,7 @@ pub fn run(arguments: &Restore) -> Result<Status> {
         stuck += usize::from(report.will_stick);
         print(&report.lines)?;
     }
+    print(&moves::undo(&live, scope, arguments.dry_run)?)?;
     // The Leases serve all namespaces.
     if scope.is_none() {
         print(&lease::remove(&live, arguments.dry_run)?)?;
