@@ -21,7 +21,7 @@ SOURCES := $(shell find src core/src -name '*.rs') Cargo.toml core/Cargo.toml Ca
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .PHONY: all command programs packager demo demo-module test lint unit-tests wasm-tests e2e-tests integration-tests \
-	node-tests releases demo-cluster playground argo-tests version-tests conformance rescues waits surprises \
+	node-tests drains releases demo-cluster playground argo-tests version-tests conformance rescues waits surprises \
 	bench bench-module bench-load bench-command bench-controller static-commands dist push supply-chain version clean
 
 all: annotated-policy.wasm
@@ -100,10 +100,14 @@ integration-tests: programs annotated-policy.wasm
 	cargo test --locked --workspace --no-fail-fast --test module --test stored --test packaging --test install \
 		--test control_plane --test controller --test incident --test wait --test tools -- --test-threads=6
 
-# Linux only, as are `releases` and `demo-cluster`. Real nodes need user namespaces, and all but root need newuidmap.
+# Linux only, as are `drains`, `releases` and `demo-cluster`. Real nodes need user namespaces, and all but root need newuidmap.
 node-tests: programs annotated-policy.wasm
 	scripts/install-tools nodes
-	cargo test --locked --workspace --test nodes --test tutorial -- --test-threads=8 $(ARGS)
+	cargo test --locked --workspace --test nodes --test tutorial -- --test-threads=8 --skip drain::matrix $(ARGS)
+
+drains: programs annotated-policy.wasm
+	scripts/install-tools nodes
+	cargo test --locked --workspace --test nodes -- --test-threads=4 drain:: $(ARGS)
 
 releases: programs annotated-policy.wasm
 	scripts/install-tools nodes

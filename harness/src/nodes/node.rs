@@ -88,6 +88,12 @@ impl Node {
         self.api.patch(&self.path(), &json!({"spec": {"unschedulable": false}})).map(drop)
     }
 
+    /// Leaves the node with one `NoSchedule` taint of this key, or with none.
+    pub fn set_taint(&self, key: Option<&str>) -> Result<()> {
+        let taints = key.map(|key| json!([{"key": key, "effect": "NoSchedule"}]));
+        self.api.patch(&self.path(), &json!({"spec": {"taints": taints}})).map(drop)
+    }
+
     /// Kills all that runs on it at once, as a power cut would. Its Node stays.
     pub fn kill(&self) {
         *self.process.lock().unwrap() = None;

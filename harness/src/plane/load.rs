@@ -19,28 +19,34 @@ impl Plane {
         ensure!(eventually(PATIENCE, || self.api.list(&format!("/apis/{GROUP}/v1beta1/load")).is_ok()), "no metric");
         Ok(())
     }
+
+    /// Gives the namespace as much load as calls for this many pods.
+    pub fn set_load(&self, namespace: &str, pods: i64) -> Result<()> {
+        let load = json!({
+            "apiVersion": format!("{GROUP}/v1beta1"),
+            "kind": "ExternalMetricValue",
+            "metadata": {"name": "load"},
+            "metricName": "load",
+            "value": pods.to_string(),
+        });
+        self.api.send("POST", &format!("/apis/{GROUP}/v1beta1/namespaces/{namespace}/load"), Some(&load)).map(drop)
+    }
+}
+
+/// The entry of an autoscaler's `metrics` that asks for one pod for each unit of load.
+pub fn metric() -> Value {
+    let metric = json!({"metric": {"name": "load"}, "target": {"type": "AverageValue", "averageValue": "1"}});
+    json!({"type": "External", "external": metric})
 }
 
 impl Sandbox<'_> {
     /// Makes an autoscaler that wants `pods`, or that gets no metric. [`Self::wait_for_autoscaler`] waits for it.
     pub fn autoscale(&self, pods: Option<i64>) -> Result<()> {
         if let Some(pods) = pods {
-            let load = json!({
-                "apiVersion": format!("{GROUP}/v1beta1"),
-                "kind": "ExternalMetricValue",
-                "metadata": {"name": "load"},
-                "metricName": "load",
-                "value": pods.to_string(),
-            });
-            self.plane.api.send(
-                "POST",
-                &format!("/apis/{GROUP}/v1beta1/namespaces/{}/load", self.name),
-                Some(&load),
-            )?;
+            self.plane.set_load(&self.name, pods)?;
         }
         let mut object = autoscaler(2, 20);
-        let metric = json!({"metric": {"name": "load"}, "target": {"type": "AverageValue", "averageValue": "1"}});
-        object["spec"]["metrics"] = json!([{"type": "External", "external": metric}]);
+        object["spec"]["metrics"] = json!([metric()]);
         object["spec"]["behavior"] =
             json!({"scaleUp": {"policies": [{"type": "Pods", "value": 20, "periodSeconds": 1}]}});
         self.create(&object).map(drop)

@@ -3,7 +3,7 @@
 pub mod controller;
 pub mod credentials;
 pub mod kubelets;
-mod load;
+pub mod load;
 pub mod process;
 mod relay;
 mod sandbox;

@@ -8,6 +8,7 @@ mod failures;
 mod last_pod;
 mod limits;
 mod monitoring;
+mod moves;
 mod placement;
 mod recovery;
 mod restore;

@@ -5,6 +5,7 @@
 mod controller;
 mod devices;
 mod diagnosis;
+mod drain;
 mod recovery;
 mod room;
 mod shutdown;
@@ -38,6 +39,17 @@ fn main() -> Result<()> {
     // The longest come first.
     let mut trials: Vec<Trial> = trials![
         diagnosis::a_dead_node_is_named_and_no_rollback_is_offered_that_would_stick_too => &[NoPolicy],
+        drain::matrix::kubectl_drains_three_nodes_in_turn => &[PolicyAndController],
+        drain::matrix::a_stand_in_for_karpenter_drains_three_nodes_in_turn => &[PolicyAndController],
+        drain::matrix::a_taint_that_is_taken_back_keeps_the_pod => &[PolicyAndController],
+        drain::matrix::a_rollout_in_the_middle_leaves_only_new_pods => &[PolicyAndController],
+        drain::matrix::a_scale_in_the_middle_leaves_the_new_count => &[PolicyAndController],
+        drain::matrix::a_deleted_deployment_takes_its_detached_pod_along => &[PolicyAndController],
+        drain::matrix::a_killed_controller_is_followed_by_one_that_ends_the_move => &[PolicyAndController],
+        drain::matrix::restore_hands_the_pod_back_after_an_uninstall => &[PolicyAndController],
+        drain::matrix::a_cordon_with_no_drain_ends_with_the_same_pod => &[PolicyAndController],
+        drain::matrix::a_drain_goes_ahead_with_no_room_no_start_or_no_controller => &[PolicyAndController],
+        drain::matrix::a_node_that_comes_back_gets_its_pod_back => &[PolicyAndController],
         recovery::a_release_that_only_crashes_gets_its_old_pod_back_after_one_trial => &[PolicyAndController],
         recovery::a_release_that_is_ready_for_a_moment_and_then_crashes_is_undone => &[PolicyAndController],
         recovery::a_mistyped_tag_is_undone_and_the_rollout_goes_on_once_it_is_pushed => &[PolicyAndController],
@@ -47,6 +59,8 @@ fn main() -> Result<()> {
         controller::a_rollout_that_stalled_before_the_install_is_only_reported => &[PolicyAndController],
         controller::the_other_replica_takes_over_when_the_leaders_node_dies => &[PolicyAndController],
         versions::broken_versions_stop_no_pod_and_a_late_slow_one_rolls_out => BOTH,
+        drain::a_drain_loses_no_request_of_a_labelled_deployment => &[PolicyAndController],
+        drain::an_uncordon_keeps_the_pod_that_served => &[PolicyAndController],
         devices::a_host_port_release_stops_no_pod_while_a_node_is_drained => BOTH,
         room::the_last_pod_serves_until_a_job_frees_its_room => BOTH,
         room::the_last_pod_outlasts_a_job_and_a_bad_image => BOTH,
