@@ -199,7 +199,7 @@ pub struct Diagnosing {
 
 #[derive(Args)]
 pub struct Explain {
-    /// The Deployment, as NAME or deploy/NAME [default: each unfinished rollout in the namespace]
+    /// The Deployment, as NAME or deploy/NAME, or node/NAME for a drain [default: each unfinished rollout in the namespace]
     #[arg(conflicts_with = "all_namespaces")]
     pub name: Option<String>,
 

@@ -28,7 +28,7 @@ pub use analysis::{
     Action, BRING_BACK_AFTER_WRITES, Correction, Duty, Forecast, Goal, Loss, Manifest, POLICY, Policy, Remainder,
     Removal, Underway, records_a_broken_revision,
 };
-pub use analysis::{Drainer, Eviction, Hold, MOVE, Move, Phase, Placement, Sign};
+pub use analysis::{Drainer, Eviction, Fate, Hold, MOVE, Move, Outlook, Phase, Placement, PodOutlook, Sign};
 pub use api::{
     ADMISSION_POLICY, AUTOSCALER, BUDGET, CLAIM, CLUSTER_ROLE, CONFIG_MAP, ClusterRole, DEPLOYMENT, Descriptor, KINDS,
     Kind, LEASE, LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE,

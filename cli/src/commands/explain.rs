@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::apps::v1::Deployment;
 use rollout_guard_diagnosis::objects::DeploymentExt;
 
-use super::Status;
+use super::{Status, explain_node};
 use crate::{
     analysis::explain::{
         Context,
@@ -21,6 +21,9 @@ use crate::{
 };
 
 pub fn run(arguments: &Explain) -> Result<Status> {
+    if let Some(node) = arguments.name.as_deref().and_then(explain_node::node_name) {
+        return explain_node::run(node, arguments);
+    }
     let name = arguments.name.as_deref().map(deployment_name).transpose()?;
     let connection = arguments.kubeconfig.connection();
     let live = arguments.cluster.is_empty().then(|| Live::connect(&connection)).transpose()?;

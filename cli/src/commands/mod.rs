@@ -4,6 +4,7 @@ pub mod check;
 pub mod controller;
 pub mod doctor;
 pub mod explain;
+mod explain_node;
 pub mod fix;
 pub mod replay;
 pub mod restore;

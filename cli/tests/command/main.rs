@@ -7,6 +7,7 @@ mod adoption;
 mod advice;
 mod check;
 mod companions;
+mod drain;
 mod fix;
 mod fleet;
 mod following;

@@ -16,7 +16,7 @@ mod underway;
 mod update;
 
 pub use correction::{Action, Correction, Duty, Goal};
-pub use drain::{Drainer, Eviction, Hold, MOVE, Move, Phase, Placement, Sign};
+pub use drain::{Drainer, Eviction, Fate, Hold, MOVE, Move, Outlook, Phase, Placement, PodOutlook, Sign};
 pub use forecast::Forecast;
 pub use loss::Loss;
 pub use manifest::Manifest;

@@ -7,8 +7,14 @@ use crate::json::{Pairs, Text, view};
 
 const SERVICE_MASKS: &[&str] =
     &["metadata.name", "spec.ports.name", "spec.publishNotReadyAddresses", "spec.selector", "spec.type"];
-const BUDGET_MASKS: &[&str] =
-    &["metadata.name", "spec.maxUnavailable", "spec.minAvailable", "spec.selector", "status.expectedPods"];
+const BUDGET_MASKS: &[&str] = &[
+    "metadata.name",
+    "spec.maxUnavailable",
+    "spec.minAvailable",
+    "spec.selector",
+    "status.disruptionsAllowed",
+    "status.expectedPods",
+];
 
 /// Shows which pods get requests.
 pub const SERVICE: Kind =
@@ -62,6 +68,7 @@ view! {
     }
 
     struct BudgetStatus {
+        "disruptionsAllowed" disruptions_allowed: i32,
         "expectedPods" pods: i32,
     }
 }

@@ -15,14 +15,16 @@ fn its_account_can_move_only_a_covered_deployments_pod_and_evict_only_a_replaced
     let pod = format!("/api/v1/namespaces/{namespace}/pods/{name}");
     let uid = bench.0.stored().unwrap()["metadata"]["uid"].take();
     let owned_by = |name: &str, uid: &Value| {
-        let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "uid": uid, "controller": true});
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "uid": uid, "controller": true});
         json!({"metadata": {"labels": {MOVE: "replacing", "pod-template-hash": null}, "ownerReferences": [owner]}})
     };
     let detach = owned_by("app", &uid);
     let answer = |result: anyhow::Result<Value>| result.map_or_else(|error| error.to_string(), |_| "allowed".into());
     let patch = |patch: &Value| answer(account.patch(&format!("{pod}?dryRun=All"), patch));
     let evict = |labels: Value| {
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "labels": labels}});
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "labels": labels}});
         answer(account.send("POST", &format!("{pod}/eviction?dryRun=All"), Some(&eviction)))
     };
     // The API server's cache of parameters lags behind a write.
@@ -41,7 +43,10 @@ fn its_account_can_move_only_a_covered_deployments_pod_and_evict_only_a_replaced
         (also(json!({"metadata": {"finalizers": ["example.com/hold"]}})), "only a pod's mark"),
         (also(json!({"spec": {"activeDeadlineSeconds": 1}})), "only a pod's mark"),
         (also(json!({"metadata": {"ownerReferences": null}})), "only between a ReplicaSet and"),
-        (json!({"metadata": {"labels": {MOVE: "waiting", "pod-template-hash": null}}}), "only between a ReplicaSet and"),
+        (
+            json!({"metadata": {"labels": {MOVE: "waiting", "pod-template-hash": null}}}),
+            "only between a ReplicaSet and",
+        ),
         (owned_by("other", &uid), "only between a ReplicaSet and"),
         (owned_by("app", &json!("0")), "the Deployment that exists"),
     ] {

@@ -31,6 +31,10 @@ impl Phase {
     const ALL: [Self; 7] =
         [Self::Waiting, Self::Replacing, Self::Replaced, Self::Overdue, Self::Declined, Self::Unclaimed, Self::Failed];
 
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|phase| phase.name() == name)
+    }
+
     /// As in the label and the annotation.
     pub fn name(self) -> &'static str {
         match self {
@@ -86,7 +90,7 @@ impl Move {
         // Anyone who may edit the pod can write these numbers, and sums of them must not overflow.
         let number = |key| fields.get(key)?.as_i64().filter(|number| (0..1 << 62).contains(number));
         Some(Self {
-            phase: Phase::ALL.into_iter().find(|phase| text("phase") == Some(phase.name()))?,
+            phase: Phase::named(text("phase")?)?,
             replica_set: text("replicaSet")?.into(),
             began: number("began")?,
             changed: number("changed")?,

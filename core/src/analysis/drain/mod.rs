@@ -5,10 +5,12 @@
 
 mod eviction;
 mod mark;
+mod outlook;
 mod room;
 mod sign;
 
 pub use eviction::{Eviction, Hold};
 pub use mark::{MOVE, Move, Phase};
+pub use outlook::{Fate, Outlook, PodOutlook};
 pub use room::Placement;
 pub use sign::{Drainer, Sign};

@@ -119,7 +119,8 @@ impl Manifest<'_> {
             old: None,
             has_one_old_revision: false,
             placed: self.0.replicas,
-            others: 0,
+            // The quotas count the pod that moves as the one old pod.
+            others: 1,
             sees_all: true,
             yielding: &[],
             symptom: Symptom::NoRoom,

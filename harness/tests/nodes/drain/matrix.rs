@@ -19,20 +19,27 @@ pub fn kubectl_drains_three_nodes_in_turn(cluster: &Cluster, guard: Guard) -> Re
 }
 
 pub fn a_stand_in_for_karpenter_drains_three_nodes_in_turn(cluster: &Cluster, guard: Guard) -> Result<()> {
-    drain_in_turn(cluster, guard, &|team, node| karpenter_drain(cluster, team, node).and_then(|()| node.set_taint(None)))
+    drain_in_turn(cluster, guard, &|team, node| {
+        karpenter_drain(cluster, team, node).and_then(|()| node.set_taint(None))
+    })
 }
 
 fn drain_in_turn(cluster: &Cluster, guard: Guard, drain: &dyn Fn(&Namespace, &Node) -> Result<()>) -> Result<()> {
     let (pool, team) = (cluster.pool(3)?, cluster.namespace(guard)?);
     let app = labelled(slow_app(cluster, &pool, 12)?);
-    let [single, budgeted, three, scaled] = ["single", "budgeted", "three", "scaled"].map(|name| app.clone().named(name));
+    let [single, budgeted, three, scaled] =
+        ["single", "budgeted", "three", "scaled"].map(|name| app.clone().named(name));
     let three = three.replicas(3);
     add_budget(&team, &budgeted, json!(1))?;
     add_budget(&team, &three, json!("100%"))?;
     let apps = [&single, &budgeted, &three, &scaled];
     release_all(&team, &apps)?;
     autoscale_to_two(cluster, &team, &scaled)?;
-    let specs = || apps.map(|app| team.stored(app).ok().map(|stored| (stored["spec"].clone(), stored["metadata"]["generation"].clone())));
+    let specs = || {
+        apps.map(|app| {
+            team.stored(app).ok().map(|stored| (stored["spec"].clone(), stored["metadata"]["generation"].clone()))
+        })
+    };
     let (before, clients) = (specs(), apps.map(|app| team.traffic(app)));
 
     for node in &pool.nodes {
@@ -94,7 +101,11 @@ pub fn a_killed_controller_is_followed_by_one_that_ends_the_move(cluster: &Clust
     let installed = install(cluster, "killed", &[])?;
     let scene = MidMove::start(cluster, cluster.namespace_under("killed")?, Node::cordon)?;
     let (namespace, name) = harness::api::key(&installed.leader()?);
-    cluster.plane.api.send("DELETE", &format!("/api/v1/namespaces/{namespace}/pods/{name}?gracePeriodSeconds=0"), None)?;
+    cluster.plane.api.send(
+        "DELETE",
+        &format!("/api/v1/namespaces/{namespace}/pods/{name}?gracePeriodSeconds=0"),
+        None,
+    )?;
     scene.node()?.uncordon()?;
     scene.expect_only_the_first_pod()
 }
@@ -151,7 +162,11 @@ pub fn a_node_that_comes_back_gets_its_pod_back(cluster: &Cluster, _: Guard) -> 
     add_budget(&team, &app, json!("100%"))?;
     team.release(&app)?;
     let traffic = team.traffic(&app)?;
-    let nodes_used = || Ok::<_, anyhow::Error>(BTreeSet::from_iter(team.pods(&app)?.iter().map(|pod| pod["spec"]["nodeName"].to_string())).len());
+    let nodes_used = || {
+        Ok::<_, anyhow::Error>(
+            BTreeSet::from_iter(team.pods(&app)?.iter().map(|pod| pod["spec"]["nodeName"].to_string())).len(),
+        )
+    };
     kubectl_drain(&team, &pool.nodes[2])?;
     ensure!(nodes_used()? == 2, "the drained node still has a pod");
 

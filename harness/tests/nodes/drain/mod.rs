@@ -24,7 +24,9 @@ pub fn a_drain_loses_no_request_of_a_labelled_deployment(cluster: &Cluster, guar
     let before = specs();
 
     let said = kubectl_drain(&team, &pool.nodes[0])?;
-    let was_held = |app: &App| said.contains(&format!("[eviction-held] pod {}-", app.name)) || said.contains(&format!("for pod {}-", app.name));
+    let was_held = |app: &App| {
+        said.contains(&format!("[eviction-held] pod {}-", app.name)) || said.contains(&format!("for pod {}-", app.name))
+    };
     ensure!(was_held(&single) && !was_held(&plain), "{said}");
     for app in [&plain, &single, &budgeted] {
         wait_for_own_pods(&team, app)?;

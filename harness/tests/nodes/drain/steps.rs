@@ -21,7 +21,8 @@ pub fn labelled(app: App) -> App {
 pub fn add_budget(team: &Namespace, app: &App, min_available: Value) -> Result<()> {
     let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app.name}}});
     let metadata = json!({"name": app.name});
-    team.create(&json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})).map(drop)
+    team.create(&json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}))
+        .map(drop)
 }
 
 pub fn release_all(team: &Namespace, apps: &[&App]) -> Result<()> {
@@ -38,7 +39,8 @@ pub fn kubectl_drain(team: &Namespace, node: &Node) -> Result<String> {
 pub fn karpenter_drain(cluster: &Cluster, team: &Namespace, node: &Node) -> Result<()> {
     node.set_taint(Some(KARPENTER))?;
     team.wait_until("the node is empty", || {
-        let pods = Vec::from_iter(team.list("v1", "Pod")?.into_iter().filter(|pod| pod["spec"]["nodeName"] == node.name));
+        let pods =
+            Vec::from_iter(team.list("v1", "Pod")?.into_iter().filter(|pod| pod["spec"]["nodeName"] == node.name));
         for pod in pods.iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()) {
             let (namespace, name) = api::key(pod);
             let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
@@ -56,9 +58,13 @@ pub fn karpenter_drain(cluster: &Cluster, team: &Namespace, node: &Node) -> Resu
 pub fn wait_for_own_pods(team: &Namespace, app: &App) -> Result<()> {
     let is_own = |pod: &Value| {
         let metadata = &pod["metadata"];
-        metadata["ownerReferences"][0]["kind"] == "ReplicaSet" && metadata["labels"][MOVE].is_null() && metadata["annotations"][MOVE].is_null()
+        metadata["ownerReferences"][0]["kind"] == "ReplicaSet"
+            && metadata["labels"][MOVE].is_null()
+            && metadata["annotations"][MOVE].is_null()
     };
-    team.wait_until("only the Deployment's own pods are left", || Ok(team.has_rolled_out(app)? && team.pods(app)?.iter().all(is_own)))
+    team.wait_until("only the Deployment's own pods are left", || {
+        Ok(team.has_rolled_out(app)? && team.pods(app)?.iter().all(is_own))
+    })
 }
 
 /// One replica on two nodes, which the controller has taken out of its ReplicaSet.
@@ -92,7 +98,9 @@ impl<'c> MidMove<'c> {
     }
 
     pub fn wait_for_phase(&self, phase: &str) -> Result<()> {
-        self.team.wait_until(&format!("the move is {phase}"), || Ok(self.first_pod_now()?["metadata"]["labels"][MOVE] == phase))
+        self.team.wait_until(&format!("the move is {phase}"), || {
+            Ok(self.first_pod_now()?["metadata"]["labels"][MOVE] == phase)
+        })
     }
 
     pub fn expect_only_the_first_pod(&self) -> Result<()> {
