@@ -65,6 +65,7 @@ codes! {
     ReplicasBesideAutoscaler "replicas-beside-autoscaler",
     AutoscalerRangeStuck "autoscaler-range-stuck",
     BudgetBlocksDrain "budget-blocks-drain",
+    DrainDowntime "drain-downtime",
     NoReadinessProbe "no-readiness-probe",
     NoPreStopDelay "no-prestop-delay",
     ServiceSelectsVersion "service-selects-version",

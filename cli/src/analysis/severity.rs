@@ -55,6 +55,8 @@ impl Severity {
             Code::ReplicasExceeded | Code::NoEligibleNode | Code::LimitExceeded | Code::StrategyLeftover => {
                 return Self::High;
             }
+            // One replica is often a choice, and `check` is never asked about an eviction.
+            Code::DrainDowntime | Code::EvictionHeld => Self::Info,
             Code::SurgeFirst if trouble.is_none() => Self::Info,
             Code::SpreadAdded | Code::SpreadSoft | Code::SpreadMisses | Code::EmptySelector if replicas == 1 => {
                 Self::Info

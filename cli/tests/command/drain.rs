@@ -65,3 +65,28 @@ Node a is cordoned. A drain has 5 pods to evict.
     assert_eq!((run.code, &report["draining"], &report["pods"][0]["fate"]), (0, &json!(false), &json!("evicted")));
     folder.run("explain node/c --cluster saved.json").fails_with("there is no Node");
 }
+
+#[test]
+fn check_says_which_deployments_a_drain_takes_down_or_is_blocked_by() {
+    let spec = json!({"selector": {"app": "app"}});
+    let service =
+        json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "app", "namespace": "shop"}, "spec": spec});
+    let mut recreated = deployment("app", 1, true);
+    recreated["spec"]["strategy"] = json!({"type": "Recreate"});
+    for (objects, expected) in [
+        (vec![deployment("app", 1, false), service.clone()], Some("stops its only pod before a replacement starts")),
+        (vec![recreated, service.clone()], Some("its strategy allows no extra pod")),
+        (vec![deployment("app", 1, false), service.clone(), budget("app")], Some("so a node drain hangs")),
+        (vec![deployment("app", 1, true), service.clone(), budget("app")], Some("never choose its nodes")),
+        (vec![deployment("app", 1, true), service.clone()], None),
+        (vec![deployment("app", 2, false), service], None),
+        (vec![deployment("app", 1, false)], None),
+    ] {
+        let said = folder().with("app.json", list(objects)).run("check app.json --format json").out;
+        let findings = said.matches("\"drain-downtime\"").count() + said.matches("\"budget-blocks-drain\"").count();
+        assert!(
+            (findings > 0) == expected.is_some() && said.contains(expected.unwrap_or("app")),
+            "{expected:?}: {said}"
+        );
+    }
+}

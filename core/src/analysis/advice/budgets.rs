@@ -20,7 +20,7 @@ fn allows_none(budget: &Budget, pods: i32) -> bool {
     count(&budget.spec.max_unavailable) == Some(0) || count(&budget.spec.min_available) >= Some(pods.into())
 }
 
-fn covers(budget: &Budget, pod: &TemplateMetadata) -> bool {
+pub(super) fn covers(budget: &Budget, pod: &TemplateMetadata) -> bool {
     budget.spec.selector.as_ref().is_some_and(|it| labels::selects(it, &pod.labels))
 }
 

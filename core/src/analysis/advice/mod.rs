@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod budgets;
+mod drains;
 mod probes;
 mod services;
 mod single_replica;
@@ -38,7 +39,7 @@ impl Manifest<'_> {
         findings.extend(self.replicas_beside_other_scaler(cluster));
         findings.extend(self.needless_outage(settings, cluster));
         findings.extend(self.stuck_in_range(settings, cluster));
-        findings.extend(self.blocked_drain(cluster, others));
+        findings.extend(self.in_a_drain(settings, cluster, self.blocked_drain(cluster, others)));
         findings
     }
 

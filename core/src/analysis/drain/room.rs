@@ -98,13 +98,20 @@ impl Manifest<'_> {
         })
     }
 
+    pub(in crate::analysis) fn has_unshared_volume(&self, cluster: &Snapshot) -> Option<String> {
+        let claims: Vec<Claim> = self.around(cluster, CLAIM, |_| !self.0.pod.volumes.is_empty()).collect();
+        match volumes::sharing(&self.0.pod, Some(&claims)) {
+            Sharing::OneNode { volume, .. } | Sharing::OnePod { volume } => {
+                Some(format!("a pod on another node could not mount the volume {}", shown(volume)))
+            }
+            Sharing::Free | Sharing::Unknown { .. } => None,
+        }
+    }
+
     /// A volume that two nodes cannot share, or a Service that would drop a detached pod.
     fn is_tied_down(&self, hash: &str, cluster: &Snapshot) -> Option<String> {
-        let claims: Vec<Claim> = self.around(cluster, CLAIM, |_| !self.0.pod.volumes.is_empty()).collect();
-        if let Sharing::OneNode { volume, .. } | Sharing::OnePod { volume } =
-            volumes::sharing(&self.0.pod, Some(&claims))
-        {
-            return Some(format!("a pod on another node could not mount the volume {}", shown(volume)));
+        if let Some(why) = self.has_unshared_volume(cluster) {
+            return Some(why);
         }
         let mut services = self.around::<Service>(cluster, SERVICE, |json| json.contains(hash));
         let service = services.find(|service| service.spec.selector.text(REVISION_LABEL) == Some(hash))?;
