@@ -107,7 +107,7 @@ node-tests: programs annotated-policy.wasm
 
 drains: programs annotated-policy.wasm
 	scripts/install-tools nodes
-	cargo test --locked --workspace --test nodes -- --test-threads=4 drain:: $(ARGS)
+	cargo test --locked --workspace --test nodes -- --test-threads=6 drain:: $(ARGS)
 
 releases: programs annotated-policy.wasm
 	scripts/install-tools nodes

@@ -81,6 +81,8 @@ impl Situation<'_> {
         let covered = self.covered();
         for member in members {
             match &member.mark {
+                // Another installation may cover the Deployment that this one does not.
+                Some(mark) if covered.is_none() && mark.by != decider.identity() => {}
                 Some(mark) if mark.phase.is_detached() => decider.follow(member, mark, covered.as_ref()),
                 // The mark of a failed move to mend the spread stays, so that the move is not tried again.
                 Some(mark) if covered.is_none() || (member.drain.sign.is_none() && mark.crowding.is_none()) => {
@@ -331,11 +333,16 @@ impl<'d> Decider<'d> {
         })
     }
 
+    fn identity(&self) -> String {
+        self.settings.lease().map(|(namespace, name)| format!("{namespace}/{name}")).unwrap_or_default()
+    }
+
     fn new_mark(&self, member: &Member, until: i64) -> Move {
         let marks = self.members.iter().filter_map(|member| member.mark.as_ref());
         let promised = marks.filter(|mark| mark.phase.is_detached()).map(|mark| mark.serving);
         Move {
             phase: Phase::Waiting,
+            by: self.identity(),
             replica_set: self.set_of(member).map_or("", |set| set.name()).into(),
             began: self.now,
             changed: self.now,

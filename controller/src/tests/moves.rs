@@ -246,6 +246,15 @@ fn whatever_happens_in_the_middle_the_pod_goes_back_to_its_replica_set() {
 }
 
 #[test]
+fn the_move_of_another_installation_is_left_alone() {
+    let mut world = moving().patched(json!({"metadata": {"labels": null}}));
+    let annotation = &mut world.pods[0]["metadata"]["annotations"][MOVE];
+    let mark = merged(annotation.as_str().unwrap().parse().unwrap(), json!({"by": "kubewarden/other"}));
+    *annotation = mark.to_string().into();
+    world.at(5, &[]).uncordoned(0).at(6, &[]);
+}
+
+#[test]
 fn no_pod_is_added_where_the_author_or_the_cluster_rules_it_out() {
     let claim =
         |mode| json!({"metadata": {"name": "data"}, "spec": {"accessModes": [mode]}, "status": {"phase": "Bound"}});

@@ -64,6 +64,8 @@ impl Phase {
 pub struct Move {
     /// How far it has got.
     pub phase: Phase,
+    /// The Lease of the controller that wrote the mark. A cluster can have several installations.
+    pub by: String,
     /// The name of the ReplicaSet that the pod belongs to.
     pub replica_set: String,
     /// When the pod left its ReplicaSet, or else was first marked.
@@ -91,6 +93,7 @@ impl Move {
         let number = |key| fields.get(key)?.as_i64().filter(|number| (0..1 << 62).contains(number));
         Some(Self {
             phase: Phase::named(text("phase")?)?,
+            by: text("by").unwrap_or_default().into(),
             replica_set: text("replicaSet")?.into(),
             began: number("began")?,
             changed: number("changed")?,
@@ -106,6 +109,7 @@ impl Move {
     pub fn annotation(&self) -> String {
         json::text(&json!({
             "phase": self.phase.name(),
+            "by": self.by,
             "replicaSet": self.replica_set,
             "began": self.began,
             "changed": self.changed,
