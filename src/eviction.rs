@@ -14,7 +14,7 @@ pub fn answer(eviction: Option<Eviction>, settings: &Settings, host: &dyn Host) 
     // A Lease lasts longer than the host's cache of it does.
     let get =
         |kind: Kind, namespace: Option<&str>, name: &str| lists.fetch(kind, namespace, name, kind != LEASE).ok()?;
-    let response = match eviction.zip(host.now()).and_then(|(eviction, now)| eviction.hold(settings, now, &get)) {
+    let response = match eviction.zip(host.now()).and_then(|(eviction, now)| eviction.hold(settings, now, get)) {
         None => json!({"accepted": true}),
         Some(Hold { words }) => {
             let message = format!("rollout-guard: [{}] {words}.", Code::EvictionHeld.name());

@@ -50,7 +50,7 @@ impl Eviction<'_> {
         &self,
         settings: &Settings,
         now: i64,
-        get: &dyn Fn(Kind, Option<&str>, &str) -> Option<&'c str>,
+        get: impl Fn(Kind, Option<&str>, &str) -> Option<&'c str>,
     ) -> Option<Hold> {
         let (lease_namespace, lease) = settings.lease()?;
         let may_look = [POD, DEPLOYMENT, NODE].iter().all(|kind| settings.lookups().contains(kind));
