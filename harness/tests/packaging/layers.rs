@@ -29,7 +29,7 @@ fn used(source: &str, root: &str) -> Vec<String> {
 }
 
 /// All of a module: its file, or the files in and under its folder.
-fn source(module: &Path) -> String {
+pub fn source(module: &Path) -> String {
     match fs::read_dir(module) {
         Ok(entries) => entries.map(|entry| source(&entry.unwrap().path())).collect(),
         Err(_) => project::read(&module.with_extension("rs")).unwrap(),

@@ -9,7 +9,7 @@ use harness::{
 };
 use serde_json::{Value, json};
 
-use crate::{file, schema, text};
+use crate::{file, layers, schema, text};
 
 fn pages() -> Vec<String> {
     let names = fs::read_dir(project::path("docs")).unwrap().map(|entry| entry.unwrap().file_name());
@@ -53,6 +53,12 @@ fn table(page: &str, header: &str) -> Vec<(String, String)> {
 
 fn names_in_table(page: &str, header: &str) -> BTreeSet<String> {
     table(page, header).into_iter().map(|(name, _)| name).collect()
+}
+
+/// Each piece of a module's source that stands between two double quotes and holds no space.
+fn quoted_words(module: &str) -> BTreeSet<String> {
+    let source = layers::source(&project::path(module));
+    source.split('"').filter(|piece| !piece.contains(char::is_whitespace)).map(String::from).collect()
 }
 
 #[test]
@@ -101,6 +107,25 @@ fn the_table_of_settings_has_only_real_keys_and_their_defaults() {
             None => assert!(place.get("default").is_none_or(Value::is_array), "{name} has a default"),
         }
     }
+}
+
+#[test]
+fn the_page_of_settings_has_each_label_and_annotation_that_the_planner_knows() {
+    let mut known = quoted_words("core/src");
+    known.retain(|word| word.starts_with("rollout-guard/"));
+    let page = text("docs/settings.md");
+    for name in &known {
+        assert!(page.contains(&format!("`{name}")), "{name} is not on the page");
+    }
+    let documented = names_in_table("docs/settings.md", "| Annotation | Value |");
+    assert!(documented.is_subset(&known), "{documented:?} are not all among {known:?}");
+}
+
+#[test]
+fn the_table_of_causes_has_each_cause_and_no_other() {
+    let source = text("diagnosis/src/cause.rs");
+    let named = source.split(" => \"").skip(1).filter_map(|rest| Some(rest.split_once('"')?.0.to_owned()));
+    assert_eq!(names_in_table("docs/troubleshooting.md", "| Code | Meaning | Way out |"), named.collect());
 }
 
 #[test]
