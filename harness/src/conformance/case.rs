@@ -178,7 +178,8 @@ impl Case {
             // The new pod starts only if the scheduler happens to put it beside the volume.
             finishes_only_by_luck: self.scenario.volume == Some(Volume::Held),
             has_broken_image: self.scenario.broken_image.is_some(),
-            may_leave_some_stopped: variant == Variant::Policy && self.finishes_at_its_best == Some(false),
+            needs_a_stop: self.finishes_at_its_best == Some(false),
+            has_controller: variant == Variant::Both,
         }
     }
 

@@ -15,8 +15,10 @@ pub struct Terms {
     /// The rollout must wait unless it is lucky, so that a finish with no policy binds nobody.
     pub finishes_only_by_luck: bool,
     pub has_broken_image: bool,
-    /// The rollout would stick for good even with a working image, and no controller is there to undo a stop.
-    pub may_leave_some_stopped: bool,
+    /// Even with a working image, the rollout would stick for good unless a pod stopped first.
+    pub needs_a_stop: bool,
+    /// A controller is there to undo a stop.
+    pub has_controller: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +30,8 @@ pub enum Verdict {
     PlannedStopLeftDown,
     /// Some pods, but not the last, were stopped on proof. The image was broken, and nobody could bring them back.
     StoppedOnProof,
+    /// The same, but they were brought back.
+    BroughtBack,
     Worse(Harm),
 }
 
@@ -73,14 +77,15 @@ pub fn compare(without: &Measurement, with: &Measurement, terms: Terms) -> Verdi
             Verdict::Worse(Harm::FewerReadyAtEnd)
         };
     }
-    if ends_with_fewer && terms.has_broken_image && terms.may_leave_some_stopped {
+    let stopped_in_good_faith = terms.has_broken_image && terms.needs_a_stop;
+    if ends_with_fewer && stopped_in_good_faith && !terms.has_controller {
         Verdict::StoppedOnProof
     } else if ends_with_fewer {
         Verdict::Worse(if terms.has_broken_image { Harm::NotBroughtBack } else { Harm::FewerReadyAtEnd })
     } else if without.finished && !with.finished && !terms.finishes_only_by_luck {
         Verdict::Worse(Harm::Unfinished)
     } else if with.finished == without.finished && with.fewest_ready < without.fewest_ready {
-        Verdict::Worse(Harm::FewerReady)
+        if stopped_in_good_faith { Verdict::BroughtBack } else { Verdict::Worse(Harm::FewerReady) }
     } else {
         Verdict::NoWorse
     }
@@ -120,7 +125,9 @@ mod tests {
         let may_stop = Terms { may_stop_last_pod: true, ..strict };
         let broken = Terms { has_broken_image: true, ..strict };
         let may_stop_broken = Terms { has_broken_image: true, ..may_stop };
-        let proven = Terms { may_leave_some_stopped: true, ..broken };
+        let proven = Terms { needs_a_stop: true, ..broken };
+        let watched = Terms { has_controller: true, ..proven };
+        let back_again = || Measurement { ready_at_end: 3, ..stuck(2) };
         let lucky = Terms { finishes_only_by_luck: true, ..strict };
         for (name, without, with, terms, verdict) in [
             ("both wait", stuck(3), stuck(3), strict, NoWorse),
@@ -139,6 +146,9 @@ mod tests {
             ("stuck with fewer", stuck(3), stuck(2), strict, Worse(FewerReadyAtEnd)),
             ("one of several stopped for a broken image", stuck(3), stuck(2), broken, Worse(NotBroughtBack)),
             ("the same on proof", stuck(3), stuck(2), proven, StoppedOnProof),
+            ("the controller must bring it back", stuck(3), stuck(2), watched, Worse(NotBroughtBack)),
+            ("it has", stuck(3), back_again(), watched, BroughtBack),
+            ("a working image would have needed no stop", stuck(3), back_again(), broken, Worse(FewerReady)),
             ("proof excuses no outage", stuck(3), stuck(0), proven, Worse(Outage)),
             ("held up", finished(2), stuck(3), strict, Worse(Unfinished)),
             ("out of luck", finished(3), stuck(3), lucky, NoWorse),

@@ -42,13 +42,16 @@ const FAULTS: [(&str, Test); 8] = [
     ("Fared worse than with the policy alone", |case, variant| variant == Variant::Both && case.controller_spoils()),
 ];
 
-const OTHER_ROWS: [(&str, Test); 11] = [
+const OTHER_ROWS: [(&str, Test); 12] = [
     ("Planned stops of the last pod", |case, variant| case.verdict(variant).is_planned_stop()),
     ("... that a broken image left with fewer Ready pods", |case, variant| {
         case.verdict(variant) == Verdict::PlannedStopLeftDown
     }),
     ("Stopped some pods on proof, which a broken image left stopped", |case, variant| {
         case.verdict(variant) == Verdict::StoppedOnProof
+    }),
+    ("Stopped some pods on proof, and brought them back from a broken image", |case, variant| {
+        case.verdict(variant) == Verdict::BroughtBack
     }),
     ("Had no Ready pod at some time", |case, variant| case.measured(variant).is_some_and(Measurement::was_down)),
     ("... and at the end", |case, variant| case.measured(variant).is_some_and(Measurement::ended_down)),

@@ -141,7 +141,8 @@ impl Surprise {
                 may_stop_last_pod: self.kind == Kind::DowntimeAllowed,
                 finishes_only_by_luck: self.kind == Kind::Crowd && with.replicas == 1,
                 has_broken_image: self.has_broken_image,
-                may_leave_some_stopped: false,
+                needs_a_stop: false,
+                has_controller: true,
             };
             compare(without, with, terms)
         })

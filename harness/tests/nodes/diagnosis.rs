@@ -70,10 +70,18 @@ pub fn a_dead_node_is_named_and_no_rollback_is_offered_that_would_stick_too(
     Ok(())
 }
 
-pub fn a_kubelets_rejections_get_an_event(cluster: &Cluster, guard: Guard) -> Result<()> {
+pub fn a_kubelets_rejections_get_an_event_and_the_metric(cluster: &Cluster, guard: Guard) -> Result<()> {
     let team = cluster.namespace(guard)?;
     let app = App::new(&cluster.images, &cluster.shared_pool)?;
     team.release(&app)?;
     team.apply(&Plot::ForbiddenSysctl.release(cluster, &team, app.clone())?)?;
-    wait_for_event(&team, &app, "keeps rejecting the new pods (SysctlForbidden)")
+    wait_for_event(&team, &app, "keeps rejecting the new pods (SysctlForbidden)")?;
+
+    let (api, pods) = (&cluster.plane.api, format!("/api/v1/namespaces/{}/pods", harness::kubewarden::NAMESPACE));
+    let labels = format!(r#"namespace="{}",deployment="app",cause="not-starting""#, team.name);
+    team.wait_until("a controller's metrics show it", || {
+        let names = api.list(&pods)?.into_iter().filter_map(|pod| pod["metadata"]["name"].as_str().map(String::from));
+        let mut metrics = names.filter_map(|name| api.text(&format!("{pods}/{name}:9465/proxy/metrics")).ok());
+        Ok(metrics.any(|text| text.contains(&format!("rollout_guard_rollout_stuck{{{labels}}} 1"))))
+    })
 }

@@ -73,7 +73,7 @@ fn main() -> Result<()> {
         volumes::a_pod_that_must_land_beside_the_old_one_keeps_its_authors_strategy => BOTH,
         shutdown::releases_and_a_scale_down_lose_no_request => BOTH,
         shutdown::releases_lose_requests => &[NoPolicy],
-        diagnosis::a_kubelets_rejections_get_an_event => &[PolicyAndController],
+        diagnosis::a_kubelets_rejections_get_an_event_and_the_metric => &[PolicyAndController],
     ];
     trials.extend(diagnosis::quick_plots().map(|plot| {
         trial(format!("diagnosis::wait_judges_rightly ({plot:?})"), move |cluster| {
