@@ -26,7 +26,7 @@ pub enum Verdict {
     NoWorse,
     /// The last pod was stopped as the promises allow, and a message said so.
     PlannedStop,
-    /// The same, but the image was broken, and so the service ended with fewer Ready pods.
+    /// The same, but the image was broken, and no controller was there to bring the pod back.
     PlannedStopLeftDown,
     /// Some pods, but not the last, were stopped on proof. The image was broken, and nobody could bring them back.
     StoppedOnProof,
@@ -44,7 +44,7 @@ pub enum Harm {
     /// The last pod could be stopped, but no message said "downtime".
     UnannouncedStop,
     FewerReadyAtEnd,
-    /// The service stayed up, but pods that were stopped for a broken image did not come back.
+    /// Pods that were stopped for a broken image did not come back.
     NotBroughtBack,
     Unfinished,
     /// Fewer pods were Ready at some time, for no better end.
@@ -71,6 +71,8 @@ pub fn compare(without: &Measurement, with: &Measurement, terms: Terms) -> Verdi
             Verdict::Worse(Harm::UnannouncedStop)
         } else if !ends_with_fewer {
             Verdict::PlannedStop
+        } else if terms.has_broken_image && terms.has_controller {
+            Verdict::Worse(Harm::NotBroughtBack)
         } else if terms.has_broken_image {
             Verdict::PlannedStopLeftDown
         } else {
@@ -139,6 +141,13 @@ mod tests {
             ("a silent stop", stuck(3), finished(0), may_stop, Worse(UnannouncedStop)),
             ("a stop that cannot finish", stuck(3), announced(stuck(0)), may_stop, Worse(FewerReadyAtEnd)),
             ("a stop for a broken image", stuck(3), announced(stuck(0)), may_stop_broken, PlannedStopLeftDown),
+            (
+                "which a controller must undo",
+                stuck(3),
+                announced(stuck(0)),
+                Terms { has_controller: true, ..may_stop_broken },
+                Worse(NotBroughtBack),
+            ),
             ("the author's outage", down_for(2, finished(0)), down_for(9, finished(0)), strict, NoWorse),
             ("a longer outage", down_for(2, finished(0)), down_for(60, finished(0)), strict, Worse(Outage)),
             ("an outage without end", down_for(9, finished(0)), down_for(9, stuck(0)), strict, Worse(Outage)),

@@ -34,7 +34,7 @@ const FAULTS: [(&str, Test); 8] = [
     ("... with fewer Ready pods at the end", |case, variant| {
         case.verdict(variant) == Verdict::Worse(Harm::FewerReadyAtEnd)
     }),
-    ("... still up, but without the pods that were stopped for a broken image", |case, variant| {
+    ("... without the pods that were stopped for a broken image", |case, variant| {
         case.verdict(variant) == Verdict::Worse(Harm::NotBroughtBack)
     }),
     ("Did not finish, though a reference did", Case::is_unfinished),

@@ -212,7 +212,7 @@ impl Surprises {
             ("Ready at the end", both(&|all| all.iter().map(|one| one.ready_at_end as u64).sum())),
             ("Median, s", median),
             ("Planned stops", verdicts(Verdict::is_planned_stop)),
-            ("... left down by a broken image", verdicts(|verdict| verdict == Verdict::PlannedStopLeftDown)),
+            ("... left down by a broken image", verdicts(|verdict| verdict == Verdict::Worse(Harm::NotBroughtBack))),
             (
                 "Other outages",
                 verdicts(|verdict| matches!(verdict, Verdict::Worse(Harm::Outage | Harm::UnannouncedStop))),
