@@ -31,6 +31,8 @@ pub struct Situation<'s> {
     pub json: Option<&'s str>,
     /// When this process started. It does not know how long a node had been calm before that.
     pub started: i64,
+    /// When a leader first had today's settings.
+    pub enforcing_since: i64,
 }
 
 #[derive(Default)]
@@ -268,11 +270,13 @@ impl<'d> Decider<'d> {
             && !self.members.iter().any(is_busy);
         let Some(placement) = is_quiet.then(|| self.placement(covered)).flatten() else { return };
         let Some(member) = self.attached().max_by_key(|member| placement.beside(member.node())) else { return };
-        // After a failure, only a node that has come back since is a reason to try again.
+        // Only a node that has come back is a reason to move a pod, so that an install or an upgrade restarts none.
+        // After a failure, it must have come back since then.
         let failed = self.members.iter().filter_map(|member| member.mark.as_ref()).map(|mark| mark.changed).max();
-        let Situation { cache, started, .. } = *self.situation;
+        let Situation { cache, started, enforcing_since, .. } = *self.situation;
+        let news_after = failed.unwrap_or(0).max(enforcing_since);
         let is_settled = |node: &str| {
-            cache.calm_since(node).is_some_and(|since| self.now - since.max(started) >= settle && Some(since) > failed)
+            cache.calm_since(node).is_some_and(|since| self.now - since.max(started) >= settle && since > news_after)
         };
         let hash = self.set_of(member).map_or("", ReplicaSet::hash);
         if covered.manifest.can_even_out(&placement, &is_settled, hash, self.settings, &Snapshot::of(&cache.cluster)) {

@@ -100,7 +100,10 @@ async fn reconcile(context: &Context, key: &Key, started: i64) -> anyhow::Result
     let policy = context.policy().filter(|_| context.role() != Role::Standby);
     // The garbage collector removes the pods of a Deployment that has gone.
     let Some((policy, deployment)) = policy.zip(context.deployment(key)) else { return Ok(None) };
-    let is_leader = matches!(context.role(), Role::Leader { .. });
+    let (is_leader, enforcing_since) = match context.role() {
+        Role::Leader { enforcing_since, .. } => (true, enforcing_since.as_second()),
+        Role::Reporter | Role::Standby => (false, started),
+    };
     let json = {
         let covered = context.mover.covered.read();
         if covered.revision.as_ref() != Some(&policy.revision) {
@@ -110,7 +113,7 @@ async fn reconcile(context: &Context, key: &Key, started: i64) -> anyhow::Result
     };
     let decision = tokio::task::block_in_place(|| {
         let (cache, uid) = (&context.cache.read(), deployment.meta().uid.as_deref());
-        Situation { policy: &policy, cache, key, uid, json: json.as_deref(), started }
+        Situation { policy: &policy, cache, key, uid, json: json.as_deref(), started, enforcing_since }
             .decide(Timestamp::now().as_second())
     });
     for step in decision.steps {

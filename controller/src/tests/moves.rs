@@ -157,6 +157,7 @@ impl World {
             uid: Some("1"),
             json: Some(&json),
             started: time(-9999).as_second(),
+            enforcing_since: time(-99_999).as_second(),
         };
         let decision = situation.decide(time(second).as_second());
         let (steps, notes): (Vec<_>, Vec<_>) = decision.steps.into_iter().map(|step| self.take(step)).unzip();
@@ -356,6 +357,7 @@ fn the_spread_is_left_alone_unless_a_move_is_sure_to_help() {
         ("within maxSkew", running(&[0, 0, 1, 2]).spread()),
         ("not our spread", skewed().patched(json!({"metadata": {"annotations": null}}))),
         ("the node has just come back", skewed().node(2, ready_since(-299))),
+        ("it came back before the install", skewed().node(2, ready_since(-100_000))),
         ("the node is not Ready", skewed().node(2, json!({"status": {"conditions": []}}))),
         ("the node is full", skewed().node(2, json!({"status": {"allocatable": {"cpu": "500m"}}}))),
         ("the node is for others", skewed().tainted(2, "dedicated", "batch")),
