@@ -1,6 +1,9 @@
 //! The requests that carry a decision out. The chart's ValidatingAdmissionPolicy allows the controller just these.
 
-use std::fmt::Debug;
+use std::{
+    fmt::Debug,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use k8s_openapi::api::{
@@ -23,6 +26,10 @@ use crate::{
     patch::{MANAGER, if_unchanged, merge_patch},
     watch::Object,
 };
+
+/// For how long, and how often, an old ReplicaSet is made to ask for room in a quota.
+const RACE: Duration = Duration::from_secs(4);
+const RACE_STEP: Duration = Duration::from_millis(10);
 
 #[derive(PartialEq, Eq)]
 pub enum Written {
@@ -79,6 +86,7 @@ pub async fn make(
             sets.patch_status(&set.name, &parameters(), &Patch::Merge(patch)).await?;
             log("had a ReplicaSet try again", &set.name);
         }
+        Write::RaceForQuota(set) => race_for_quota(&sets, &set.name).await?,
         Write::ScaleReplicaSet { set, replicas } => {
             merge(&sets, &set.name, &if_unchanged(json!({"spec": {"replicas": replicas}}), set.version.as_deref()))
                 .await?;
@@ -105,6 +113,19 @@ pub async fn make(
         }
     }
     Ok((Written::Done, None))
+}
+
+/// The room goes to the ReplicaSet that asks first, and the new one asks many times a second after losing its pod.
+async fn race_for_quota(sets: &Api<ReplicaSet>, name: &str) -> Result<()> {
+    let (patch, end) = (Patch::Merge(json!({"status": {"conditions": null}})), Instant::now() + RACE);
+    while Instant::now() < end {
+        let set = sets.patch_status(name, &parameters(), &patch).await?;
+        if set.status.map(|status| status.replicas) >= set.spec.and_then(|spec| spec.replicas) {
+            break;
+        }
+        tokio::time::sleep(RACE_STEP).await;
+    }
+    Ok(())
 }
 
 async fn correct(

@@ -27,7 +27,7 @@ use super::{
 /// How long a container that never ran must look broken. A deploy may apply a Secret a moment after its Deployment.
 const NEVER_RAN: Duration = Duration::from_secs(5);
 /// How long the controller waits at first before it deletes a broken pod a second time.
-const DELETE_AGAIN: Duration = Duration::from_secs(10);
+const DELETE_AGAIN: Duration = Duration::from_secs(2);
 /// A slot in a quota goes to the ReplicaSet that asks first, so the old one is made to ask often.
 const RETRY_AGAIN: Duration = Duration::from_millis(200);
 /// The Deployment controller notes its replica count on a ReplicaSet whenever it scales that.
@@ -223,6 +223,9 @@ impl<'d> Decider<'d> {
                 pod: Target::of(broken),
                 why: "deleted a broken pod, so that an old one can run",
             });
+            if is_refused {
+                self.write(Write::RaceForQuota(Target::of(set)));
+            }
         }
     }
 }
