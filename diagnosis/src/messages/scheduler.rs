@@ -110,6 +110,11 @@ impl Verdict {
         self.reasons.contains(&Reason::UnboundClaim)
     }
 
+    /// Whether another pod uses a claim that only one can, which no new node would change.
+    pub fn has_claim_in_use(&self) -> bool {
+        self.reasons.contains(&Reason::ReadWriteOncePod)
+    }
+
     /// Whether every node is closed to the pod, whatever else runs there.
     pub fn closes_every_node(&self) -> bool {
         self.reasons.iter().all(Reason::closes_the_node)
