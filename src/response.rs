@@ -63,13 +63,13 @@ fn of_change(prefix: &str, finding: &Finding, is_done: bool) -> Vec<String> {
     let edit = if is_done { finding.fix.clone() } else { format!("would {}", finding.advice()) };
     let fits = |words: &str| prefix.len() + words.len() <= WARNING_WIDTH;
     let with_reason = format!("{edit} because {}", finding.problem);
-    let whole = finding.price.iter().fold(with_reason.clone(), |words, price| format!("{words}; {price}"));
+    let whole = finding.price.iter().fold(with_reason.clone(), |words, price| format!("{words}; {}", price.brief));
     let mut sentences = match (fits(&whole), fits(&with_reason)) {
         (true, _) => return pack(prefix, &[whole]),
         (false, true) => vec![with_reason],
         (false, false) => vec![edit, format!("that is because {}", finding.problem)],
     };
-    sentences.extend(finding.price.iter().map(|price| format!("a rollout then takes {price}")));
+    sentences.extend(finding.price.iter().map(|price| price.sentence.clone()));
     pack(prefix, &sentences)
 }
 

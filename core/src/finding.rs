@@ -149,8 +149,8 @@ pub struct Finding {
     pub details: Vec<String>,
     /// What to do about it, or the edit. It may be empty.
     pub fix: String,
-    /// What the edit costs in time, if anything.
-    pub price: Option<String>,
+    /// What the edit costs, if anything.
+    pub price: Option<Price>,
     /// Whether another cluster could have given another result.
     pub from_cluster: bool,
     /// It takes no warning: a change says enough of it, or an earlier write got the same.
@@ -210,7 +210,11 @@ impl Finding {
 
     /// The problem, its details and the price.
     pub fn clauses(&self) -> Vec<String> {
-        std::iter::once(&self.problem).chain(&self.details).chain(&self.price).cloned().collect()
+        std::iter::once(&self.problem)
+            .chain(&self.details)
+            .chain(self.price.as_ref().map(|price| &price.brief))
+            .cloned()
+            .collect()
     }
 }
 
@@ -253,4 +257,13 @@ pub fn plain(text: &str) -> String {
         if is_active(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
     }
     plain
+}
+
+/// What an edit costs, in two lengths.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Price {
+    /// The words that follow the edit and its reason on one line.
+    pub brief: String,
+    /// The same as a sentence that can stand alone.
+    pub sentence: String,
 }

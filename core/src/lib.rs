@@ -37,7 +37,7 @@ pub use api::{
 pub use api::{EVENT, REPLICA_SET, WEBHOOK_CONFIGURATIONS};
 pub use capacity::estimate::{NodeRow, NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};
-pub use finding::{Code, Finding, Outcome, Rule, counted, is_active, plain, shown};
+pub use finding::{Code, Finding, Outcome, Price, Rule, counted, is_active, plain, shown};
 pub use history::Intervention;
 pub use planner::{Request, Verdict};
 pub use rules::choice::{Restraint, Symptom};

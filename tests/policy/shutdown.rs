@@ -141,18 +141,14 @@ fn it_comes_only_with_a_rollout_and_says_that_the_old_pods_have_none() {
     }
     let first = world().update(&older, &web().image(2));
     assert_eq!(delay(&first.object), "5 / 35");
-    assert!(
-        first
-            .warnings
-            .iter()
-            .any(|line| line.contains("[no-prestop-delay]") && line.ends_with("the old pods have none"))
-    );
+    assert!(first.warnings.iter().any(|line| line.contains("[no-prestop-delay]")
+        && line.ends_with("can still fail requests, as the old pods have no sleep")));
 
     let stored = first.object.ready();
     let replaced = world().update(&stored, &web().image(2));
     assert_eq!(template(&replaced.says("[delay-kept]").object), template(&stored));
     assert_eq!(world().update(&stored, &stored.clone().image(3)).warnings, [""; 0]);
-    assert!(!world().update(&stored, &web().image(3)).text().contains("the old pods have none"));
+    assert!(!world().update(&stored, &web().image(3)).text().contains("the old pods have no"));
 }
 
 #[wasm_bindgen_test(unsupported = test)]

@@ -4,7 +4,7 @@ use super::context::Context;
 use crate::{
     api::{ADMISSION_POLICY, Container, DEFAULT_GRACE},
     cluster::Unavailable,
-    finding::{Code, Demand, Finding, Rule},
+    finding::{Code, Demand, Finding, Price, Rule},
     history::{Delay, names_grace},
     workload::{Workload, strategy::Strategy},
 };
@@ -53,7 +53,10 @@ pub(super) fn wanted(context: &Context, ours: &Delay, replicas: i32, strategy: S
         |old: &Workload| old.pod.containers.iter().all(|container| container.lifecycle.pre_stop.is_none());
     let is_first = context.history.is_some_and(|history| history.old.replicas > 0 && lacks_a_hook(history.old));
     let change = Finding::change(Code::NoPreStopDelay, PROBLEM, edit).demanding(Demand::GentleChange);
-    let price = is_first.then(|| "the old pods have none".into());
+    let price = is_first.then(|| Price {
+        brief: "the old pods have none".into(),
+        sentence: "this rollout can still fail requests, as the old pods have no sleep".into(),
+    });
     (Delay { containers, seconds, grace: Some(grace) }, Some(Finding { price, ..change }))
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     capacity::{blocker::Blocker, estimate::Estimate},
-    finding::{Code, Demand, Finding, Rule, counted},
+    finding::{Code, Demand, Finding, Price, Rule, counted},
     history::{Change, History, Reason, Standing, StrategyNote},
     settings::{ExplicitStrategy, GpuStrategy, Mode},
     workload::strategy::{IntOrPercent, Strategy},
@@ -242,14 +242,16 @@ fn spare_explicit_values(case: &Case, choice: Choice) -> Choice {
 }
 
 /// Says so if the rollout takes longer than with the author's strategy.
-fn price(case: &Case, strategy: Strategy, reason: Reason) -> Option<String> {
+fn price(case: &Case, strategy: Strategy, reason: Reason) -> Option<Price> {
     let mut pace = strategy.pace(case.replicas);
     if matches!(reason, Reason::NoRoom | Reason::Accelerator) {
         // An extra pod only waits.
         pace.surge = 0;
     }
     let (waves, usual) = (pace.waves(case.replicas), case.author.pace(case.replicas).waves(case.replicas));
-    (waves > usual && reason != Reason::KeepServing).then(|| format!("{waves} waves, not {usual}"))
+    let brief = format!("{waves} waves, not {usual}");
+    (waves > usual && reason != Reason::KeepServing)
+        .then(|| Price { sentence: format!("a rollout then takes {brief}"), brief })
 }
 
 /// Each rollout in which the policy's strategy stops the last pod gets this note, whether or not the strategy is new.
