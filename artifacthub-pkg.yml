@@ -1,15 +1,15 @@
 # The listing for Artifact Hub. A test keeps it in step with metadata.yml and questions-ui.yml.
 # `make dist` adds the maintainers, the links and the date, and puts the release's registry in the placeholder's place.
-version: 0.3.0
+version: 0.4.0
 name: rollout-guard
 displayName: Rollout Guard
-createdAt: 2026-12-25T00:00:00Z
+createdAt: 2027-01-02T00:00:00Z
 description: Makes Deployment rollouts finish and keep their capacity
 license: Apache-2.0
 keywords: [deployment, rollout, gpu, availability, topology spread, capacity]
 containersImages:
   - name: policy
-    image: registry.example.com/policies/rollout-guard:v0.3.0
+    image: registry.example.com/policies/rollout-guard:v0.4.0
 install: |
   The policy reads Nodes and more, which Kubewarden's default role does not allow. Its Helm chart has the RBAC:
 

@@ -46,7 +46,7 @@ annotations:
   io.artifacthub.resources: Deployment
   io.artifacthub.keywords: deployment, rollout, gpu, availability, topology spread, capacity
   io.kubewarden.policy.title: rollout-guard
-  io.kubewarden.policy.version: 0.3.0
+  io.kubewarden.policy.version: 0.4.0
   io.kubewarden.policy.description: Makes Deployment rollouts finish and keep their capacity
   io.kubewarden.policy.license: Apache-2.0
   # `make dist` adds the author, url, source and ociUrl annotations, from the repository that makes the release.

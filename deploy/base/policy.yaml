@@ -7,7 +7,7 @@ metadata:
     io.kubewarden.policy.severity: medium
 spec:
   # A placeholder: `make push` prints the value to put here.
-  module: registry://registry.example.com/policies/rollout-guard:v0.3.0
+  module: registry://registry.example.com/policies/rollout-guard:v0.4.0
   policyServer: default
   mutating: true
   # An audit of a mutating policy passes whatever it would change. ../audit makes useful reports.

@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: controller
-          image: "registry.example.com/policies/rollout-guard-controller:v0.3.0"
+          image: "registry.example.com/policies/rollout-guard-controller:v0.4.0"
           args: [--policy, "rollout-guard", --metrics-address, "0.0.0.0:9465"]
           ports:
             - {name: metrics, containerPort: 9465}
