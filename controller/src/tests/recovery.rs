@@ -48,7 +48,7 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
         ("a first pull is running", stopped_for(waiting("ContainerCreating", "")).event("app-new-0", "Pulling", "Pulling image", 0), None),
         ("a second pull is running", stopped_for(pulling_in_vain()).event("app-new-0", "Pulling", "Pulling image", 0), None),
         ("a model is loading", stopped_for(loading()), None),
-        ("it is still not Ready at the deadline", past_deadline(stopped_for(loading())), Some("0 given-up")),
+        ("it is still not Ready at the deadline", past_deadline(stopped_for(loading())), Some("60 given-up")),
         ("but its probe allows an hour", past_deadline(stopped_for(loading()).container(an_hour)), None),
         ("it has run with a claim", with_volume(stopped_for(crashing()), claim(), json!({})), None),
         ("that it could only read", with_volume(stopped_for(crashing()), claim(), json!({"readOnly": true})), Some("60 given-up")),
