@@ -28,6 +28,8 @@ use super::{
 const NEVER_RAN: Duration = Duration::from_secs(5);
 /// How long the controller waits at first before it deletes a broken pod a second time.
 const DELETE_AGAIN: Duration = Duration::from_secs(2);
+/// The old ReplicaSet loses the race for a quota about every other time, so that wait grows only slowly.
+const DELETE_SLOWER: f64 = 1.25;
 /// A slot in a quota goes to the ReplicaSet that asks first, so the old one is made to ask often.
 const RETRY_AGAIN: Duration = Duration::from_millis(200);
 /// The Deployment controller notes its replica count on a ReplicaSet whenever it scales that.
@@ -217,7 +219,7 @@ impl<'d> Decider<'d> {
         let is_broken = |pod: &&Pod| pod.node().is_none() || self.is_known_to_be_broken(pod, diagnosis);
         let candidates = rollout.unready().filter(is_in_the_way).filter(is_broken);
         let Some(broken) = candidates.max_by_key(|pod| pod.node().is_some()) else { return };
-        if self.memory.making_way.allows(DELETE_AGAIN, self.now) {
+        if self.memory.making_way.allows_growing_by(DELETE_SLOWER, DELETE_AGAIN, self.now) {
             self.hold_room(waiting(), std::iter::once(broken));
             self.write(Write::DeletePod {
                 pod: Target::of(broken),

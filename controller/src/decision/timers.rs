@@ -45,9 +45,14 @@ pub struct BackOff(Option<(Timestamp, Duration)>);
 impl BackOff {
     /// Whether to try now. The wait after the first try is `first`, and each further one is twice as long.
     pub fn allows(&mut self, first: Duration, now: Timestamp) -> bool {
+        self.allows_growing_by(2.0, first, now)
+    }
+
+    /// The same, with each further wait `factor` times as long.
+    pub fn allows_growing_by(&mut self, factor: f64, first: Duration, now: Timestamp) -> bool {
         let wait = match self.0 {
             Some((last, wait)) if elapsed(last, now) < wait => return false,
-            Some((_, wait)) => LONGEST_BACK_OFF.min(wait * 2),
+            Some((_, wait)) => LONGEST_BACK_OFF.min(wait.mul_f64(factor)),
             None => first,
         };
         self.0 = Some((now, wait));
