@@ -80,8 +80,10 @@ fn an_autoscaler_that_gets_no_metric_holds_nothing() {
     let [(_, bench)] = &scaled(&stage, &["deploy"], &[APPLY], None)[..] else { panic!() };
     bench.kubectl("scale deployment/app --replicas=4");
     // The policy server's cache may be a moment behind.
-    let lowers =
-        || bench.kubectl_with("apply --dry-run=server -o jsonpath={.spec.replicas} -f -", &bench.app(3)) == "3";
+    let lowers = || {
+        let said = bench.kubectl_with("apply --dry-run=server -o jsonpath={.spec.replicas} -f -", &bench.app(3));
+        said.starts_with("3Warning: ") && said.contains("drops it from 4 pods") && !said.contains("[replicas-kept]")
+    };
     assert!(eventually(PATIENT, lowers));
 }
 

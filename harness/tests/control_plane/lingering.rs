@@ -63,6 +63,10 @@ fn a_terminating_pod_on_a_dead_node_stops_recreate_but_not_the_policys_stop_firs
         check_serves(bench, "app:1");
     }
     blind.set_image(2);
+    // The dead node may come back with its GPU, so the only pod stops only with its author's leave.
+    let waits = || guarded.kubectl("set image deployment/app app=app:2 --dry-run=server").contains("[waits-for-room]");
+    assert!(eventually(PATIENT, waits));
+    guarded.kubectl("annotate deployment/app rollout-guard/allow-downtime=true");
     check_stops_first(&guarded, "pod on a dead node");
     check_stays_down(&blind);
 }
