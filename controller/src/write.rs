@@ -27,8 +27,8 @@ use crate::{
     watch::Object,
 };
 
-/// For how long, and how often, an old ReplicaSet is made to ask for room in a quota.
-const RACE: Duration = Duration::from_secs(4);
+/// For how long, and how often at most, an old ReplicaSet is made to ask for room in a quota.
+const RACE: Duration = Duration::from_secs(8);
 const RACE_STEP: Duration = Duration::from_millis(10);
 
 #[derive(PartialEq, Eq)]
@@ -86,7 +86,13 @@ pub async fn make(
             sets.patch_status(&set.name, &parameters(), &Patch::Merge(patch)).await?;
             log("had a ReplicaSet try again", &set.name);
         }
-        Write::RaceForQuota(set) => race_for_quota(&sets, &set.name).await?,
+        Write::RaceForQuota { set, leaving } => {
+            // A ReplicaSet asks for a pod the moment that one of its own has gone. Without that news it backs off.
+            if let Err(cause) = merge(&pods, &leaving, &json!({"metadata": {"ownerReferences": null}})).await {
+                log(&format!("could not take a deleted pod away from its ReplicaSet: {cause}"), &leaving);
+            }
+            race_for_quota(&sets, &set).await?;
+        }
         Write::ScaleReplicaSet { set, replicas } => {
             merge(&sets, &set.name, &if_unchanged(json!({"spec": {"replicas": replicas}}), set.version.as_deref()))
                 .await?;
@@ -115,15 +121,16 @@ pub async fn make(
     Ok((Written::Done, None))
 }
 
-/// The room goes to the ReplicaSet that asks first, and the new one asks many times a second after losing its pod.
+/// The room goes to the ReplicaSet that asks first. The new one doubles its wait each time, so the old one is made to ask
+/// twenty times as often, until it has its pods.
 async fn race_for_quota(sets: &Api<ReplicaSet>, name: &str) -> Result<()> {
-    let (patch, end) = (Patch::Merge(json!({"status": {"conditions": null}})), Instant::now() + RACE);
-    while Instant::now() < end {
+    let (patch, start) = (Patch::Merge(json!({"status": {"conditions": null}})), Instant::now());
+    while start.elapsed() < RACE {
         let set = sets.patch_status(name, &parameters(), &patch).await?;
         if set.status.map(|status| status.replicas) >= set.spec.and_then(|spec| spec.replicas) {
             break;
         }
-        tokio::time::sleep(RACE_STEP).await;
+        tokio::time::sleep(RACE_STEP.max(start.elapsed() / 20)).await;
     }
     Ok(())
 }

@@ -32,6 +32,11 @@ spec:
     - {name: oldOwner, expression: "variables.oldOwners.filter(owner, owner.?controller.orValue(false))"}
     - {name: newHash, expression: "variables.newLabels[?'pod-template-hash'].orValue('')"}
     - {name: oldHash, expression: "variables.oldLabels[?'pod-template-hash'].orValue('')"}
+    # Apart from moves, the controller may take a pod that is already terminating away from its ReplicaSet.
+    - name: isRelease
+      expression: |-
+        !variables.isEviction && has(variables.old.deletionTimestamp) && size(variables.newOwners) == 0 &&
+        variables.oldOwners.all(owner, owner.kind == 'ReplicaSet') && variables.newLabels == variables.oldLabels
     # Each part is a map after and before the write, and the keys that may differ.
     - name: parts
       expression: |-
@@ -44,7 +49,9 @@ spec:
         ]
   validations:
     - message: it may change or evict a pod only as part of a move
-      expression: "'rollout-guard/move' in variables.newLabels || (!variables.isEviction && 'rollout-guard/move' in variables.oldLabels)"
+      expression: |-
+        variables.isRelease || 'rollout-guard/move' in variables.newLabels ||
+        (!variables.isEviction && 'rollout-guard/move' in variables.oldLabels)
     - message: it may change only a pod's mark, its pod-template-hash and its owner
       expression: |-
         variables.isEviction || variables.parts.all(part,
@@ -52,7 +59,7 @@ spec:
           part[1].all(key, key in part[2] || key in part[0]))
     - message: it may pass a pod only between a ReplicaSet and the Deployment of that ReplicaSet
       expression: |-
-        variables.isEviction || (
+        variables.isEviction || variables.isRelease || (
           size(variables.oldOwner) == 1 && size(variables.newOwner) == 1 &&
           variables.oldOwner[0].kind in ['ReplicaSet', 'Deployment'] &&
           size(variables.newOwners) == size(variables.oldOwners) &&

@@ -28,7 +28,7 @@ use super::{
 const NEVER_RAN: Duration = Duration::from_secs(5);
 /// How long the controller waits at first before it deletes a broken pod a second time.
 const DELETE_AGAIN: Duration = Duration::from_secs(2);
-/// The old ReplicaSet loses the race for a quota about every other time, so that wait grows only slowly.
+/// The old ReplicaSet can lose the race for a quota, so that wait grows only slowly.
 const DELETE_SLOWER: f64 = 1.25;
 /// A slot in a quota goes to the ReplicaSet that asks first, so the old one is made to ask often.
 const RETRY_AGAIN: Duration = Duration::from_millis(200);
@@ -226,7 +226,7 @@ impl<'d> Decider<'d> {
                 why: "deleted a broken pod, so that an old one can run",
             });
             if is_refused {
-                self.write(Write::RaceForQuota(Target::of(set)));
+                self.write(Write::RaceForQuota { set: set.name().into(), leaving: broken.name().into() });
             }
         }
     }

@@ -35,8 +35,8 @@ pub enum Write {
     Disown(Value),
     /// Ends the back-off of a ReplicaSet whose pods were refused.
     RetryReplicaSet(Target),
-    /// Has a ReplicaSet try again and again for a moment, so that it gets the room in a quota that a deletion frees.
-    RaceForQuota(Target),
+    /// Sees to it that the ReplicaSet `set` gets the room in a quota that the deleted pod `leaving` frees.
+    RaceForQuota { set: String, leaving: String },
     /// Raises the count of an old ReplicaSet.
     ScaleReplicaSet { set: Target, replicas: i64 },
     /// Has the scheduler keep room on a node for a Pending pod.

@@ -275,7 +275,7 @@ fn describe(decision: &Decision) -> Vec<String> {
         }
         Write::Disown(_) => "disown".into(),
         Write::RetryReplicaSet(set) => format!("retry {}", set.name),
-        Write::RaceForQuota(set) => format!("race with {}", set.name),
+        Write::RaceForQuota { set, .. } => format!("race with {set}"),
         Write::ScaleReplicaSet { set, replicas } => format!("scale {} to {replicas}", set.name),
         Write::Nominate { pod, node } => format!("nominate {} for {node}", pod.name),
         Write::DeletePod { pod, .. } => format!("delete {}", pod.name),

@@ -58,4 +58,14 @@ fn its_account_can_move_only_a_covered_deployments_pod_and_evict_only_a_replaced
     expect(&|| evict(json!({MOVE: "replaced"})), "allowed");
     bench.kubectl("annotate deployment/app rollout-guard/skip=spread,drain");
     expect(&|| patch(&detach), "that the drain rule covers");
+
+    // Only a pod that is terminating anyway may lose its owner.
+    let release = json!({"metadata": {"ownerReferences": null}});
+    expect(&|| patch(&release), "only between a ReplicaSet and");
+    let unattended = json!({"metadata": {"labels": {MOVE: null}, "annotations": {harness::plane::UNATTENDED: ""}}});
+    stage.plane.api.patch(&pod, &unattended).unwrap();
+    expect(&|| patch(&release), "only as part of a move");
+    stage.plane.api.send("DELETE", &pod, None).unwrap();
+    expect(&|| patch(&release), "allowed");
+    expect(&|| patch(&merged(release.clone(), json!({"spec": {"activeDeadlineSeconds": 1}}))), "only a pod's mark");
 }
