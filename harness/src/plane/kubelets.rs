@@ -113,10 +113,11 @@ impl Kubelets {
     }
 
     fn see_pod(&self, pod: &Value, deleted: bool) {
-        if pod["metadata"].get("ownerReferences").is_none() {
+        let (namespace, name) = api::key(pod);
+        let is_known = || self.with(&namespace, |activity| activity.pods.contains_key(&name));
+        if pod["metadata"].get("ownerReferences").is_none() && !is_known() {
             return;
         }
-        let (namespace, name) = api::key(pod);
         let terminating = pod["metadata"].get("deletionTimestamp").is_some();
         let node = pod["spec"]["nodeName"].as_str().map(String::from);
         let is_unattended = pod["metadata"]["annotations"].get(UNATTENDED).is_some();

@@ -47,10 +47,15 @@ fn apply_profile(plane: &Plane, folder: &str) {
     let manifests = plane.credentials.file("profile.yaml");
     let placeholder = project::profile("deploy").unwrap()["spec"]["module"].take();
     let module = format!("file://{}", project::module().unwrap().display());
-    let folder = if folder == "deploy" && !has_controller() { "deploy/base" } else { folder };
+    let folder = for_this_version(folder);
     let built = kubectl(plane, &format!("kustomize {folder}")).replace(placeholder.as_str().unwrap(), &module);
     fs::write(&manifests, built).unwrap();
     kubectl(plane, &format!("apply -f {}", manifests.display()));
+}
+
+/// The folder that the manual gives in place of the default profile where there can be no controller.
+fn for_this_version(folder: &str) -> &str {
+    if matches!(folder, "deploy" | "deploy/capacity") && !has_controller() { "deploy/base" } else { folder }
 }
 
 /// Whether the Kubernetes is new enough for it.

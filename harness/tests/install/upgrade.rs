@@ -5,7 +5,7 @@ use harness::{
     project,
 };
 
-use crate::{apply_profile, check_enforces, kubectl, plane, succeeded, traces};
+use crate::{apply_profile, check_enforces, for_this_version, kubectl, plane, succeeded, traces};
 
 const FIRST_RELEASE: &str = "apply -f harness/tests/install/first-release.yaml";
 const REMOVE_OLD_ROLE: &str = "delete clusterrole,clusterrolebinding rollout-guard-capacity --ignore-not-found";
@@ -23,7 +23,7 @@ fn kustomize_and_helm_each_take_over_from_the_first_release_and_leave_nothing() 
     kubectl(&plane, REMOVE_OLD_ROLE);
     kubewarden.reconcile().unwrap();
     check_enforces(&plane);
-    kubectl(&plane, "delete -k deploy");
+    kubectl(&plane, &format!("delete -k {}", for_this_version("deploy")));
     kubewarden.reconcile().unwrap();
     assert_eq!(traces(&plane), [""; 0]);
 
