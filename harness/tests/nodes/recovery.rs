@@ -79,6 +79,10 @@ pub fn a_mistyped_tag_is_undone_and_the_rollout_goes_on_once_it_is_pushed(
     ));
     ensure!(team.stored(&broken)?["spec"]["template"]["spec"]["containers"][0]["image"] == tag, "the template changed");
     ensure!(!team.rollout_guard("wait app")?.status.success(), "a pipeline would not fail");
+    // For two minutes the kernel sends a connection that reuses an unanswered one's port to the pod that has gone, so
+    // the next client gets a new address. The manifest that is applied again must not stop the old pod either.
+    team.kubectl("delete service app")?;
+    team.apply(&broken)?;
     let traffic = team.traffic(&broken)?;
     expect_to_keep_serving(&team, &broken, &serving)?;
     expect_no_failed_request(traffic)?;
