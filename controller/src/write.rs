@@ -16,7 +16,7 @@ use kube::{
 };
 use rollout_guard_core::Correction;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::info;
 
 use crate::{
@@ -40,6 +40,12 @@ pub enum Written {
 
 pub fn parameters() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
+}
+
+/// The patch of a ReplicaSet's status that ends its back-off. It tries again after any write, and notes a new cause only
+/// where it has none. A write to its count could stop pods that its status does not show yet.
+fn try_again() -> Value {
+    json!({"status": {"conditions": null}})
 }
 
 /// Sends a merge patch.
@@ -80,9 +86,7 @@ pub async fn make(
             Api::<Deployment>::namespaced(client, namespace).patch(deployment.name(), &parameters(), &patch).await?;
         }
         Write::RetryReplicaSet(set) => {
-            // A ReplicaSet tries again after any write, and notes a new cause only where it has none. A write to its
-            // count could stop pods that its status does not show yet.
-            let patch = if_unchanged(json!({"status": {"conditions": null}}), set.version.as_deref());
+            let patch = if_unchanged(try_again(), set.version.as_deref());
             sets.patch_status(&set.name, &parameters(), &Patch::Merge(patch)).await?;
             log("had a ReplicaSet try again", &set.name);
         }
@@ -124,7 +128,7 @@ pub async fn make(
 /// The room goes to the ReplicaSet that asks first. The new one doubles its wait each time, so the old one is made to ask
 /// twenty times as often, until it has its pods.
 async fn race_for_quota(sets: &Api<ReplicaSet>, name: &str) -> Result<()> {
-    let (patch, start) = (Patch::Merge(json!({"status": {"conditions": null}})), Instant::now());
+    let (patch, start) = (Patch::Merge(try_again()), Instant::now());
     while start.elapsed() < RACE {
         let set = sets.patch_status(name, &parameters(), &patch).await?;
         if set.status.map(|status| status.replicas) >= set.spec.and_then(|spec| spec.replicas) {

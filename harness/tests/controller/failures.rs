@@ -6,14 +6,16 @@ use harness::plane::{Relay, controller::LEASE};
 
 use crate::*;
 
+/// Whether the policy sets `maxUnavailable: 0` in a pool of one node, where proof shows that an extra pod has no room.
+fn relies_on_the_controller(probe: &Bench) -> bool {
+    probe.kubectl_with("create --dry-run=server -o yaml -f -", &probe.large_app(1)).contains("maxUnavailable: 0")
+}
+
 #[test]
 fn it_survives_a_kill_and_an_api_server_restart_and_the_policy_follows_the_lease() {
     let (plane, _server) = harness::conformance::stage().unwrap();
     let (bench, probe) = (watched(&plane, 3), watched(&plane, 1));
-    // Proof shows that an extra pod has no room.
-    let is_bold = || {
-        probe.kubectl_with("create --dry-run=server -o yaml -f -", &probe.large_app(1)).contains("maxUnavailable: 0")
-    };
+    let is_bold = || relies_on_the_controller(&probe);
     assert!(!is_bold());
     let (first, second) = (start_controller(&plane).leading().unwrap(), start_controller(&plane));
     assert!(eventually(PATIENT, is_bold) && !second.leads());
@@ -84,9 +86,7 @@ fn a_rollout_finishes_though_the_schedulers_refusal_was_lost() {
 fn while_its_watch_of_pods_is_throttled_it_is_not_ready_and_lets_the_lease_lapse() {
     let (plane, _server) = harness::conformance::stage().unwrap();
     let probe = watched(&plane, 1);
-    let is_bold = || {
-        probe.kubectl_with("create --dry-run=server -o yaml -f -", &probe.large_app(1)).contains("maxUnavailable: 0")
-    };
+    let is_bold = || relies_on_the_controller(&probe);
     let relay = Relay::start(&plane, &plane.controller_kubeconfig().unwrap()).unwrap();
     let (program, settings) = (harness::project::sibling("rollout-guard").unwrap(), controller::settings(PATIENCE));
     let controller = Controller::start_with(&plane, &program, &relay.kubeconfig, WATCHED, &settings.unwrap()).unwrap();
