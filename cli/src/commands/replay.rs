@@ -107,7 +107,7 @@ impl Host for Recorder<'_> {
                     ("KubernetesListResourceAll", query.clone(), Err(format!("no {kind} is known")))
                 }
                 ("list_resources_all", Some(known)) => {
-                    let items = self.cluster.objects(known, None).map(|(_, json)| json).collect::<Vec<_>>().join(",");
+                    let items = self.cluster.objects(known, None).join(",");
                     let reply = format!(
                         r#"{{"apiVersion":"{version}","kind":"{kind}List","metadata":{{}},"items":[{items}]}}"#
                     );

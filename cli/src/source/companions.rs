@@ -29,7 +29,7 @@ impl<'d> Surroundings<'d> {
         let mut all: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
         for it in companions {
             store.know(it.kind);
-            let json = it.applied_to(store.object(it.kind, &it.namespace, &it.name))?;
+            let json = it.applied_to(store.object(it.kind, &it.namespace, &it.name).as_deref())?;
             all.entry((it.namespace.clone(), it.kind.name))
                 .or_default()
                 .entry(it.name.clone())

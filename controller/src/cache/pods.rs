@@ -87,7 +87,7 @@ impl Cache {
         if let Some((_, json)) = self.pod_details.0.get(key) {
             return serde_json::from_str(json).ok();
         }
-        let mut pod: Pod = serde_json::from_str(self.cluster.object(POD, &key.namespace, &key.name)?).ok()?;
+        let mut pod: Pod = serde_json::from_str(&self.cluster.object(POD, &key.namespace, &key.name)?).ok()?;
         let status = pod.status.get_or_insert_default();
         let ready = PodCondition { type_: "Ready".into(), status: "True".into(), ..PodCondition::default() };
         status.conditions = (status.phase.as_deref() == Some("Running")).then(|| vec![ready]);
@@ -97,7 +97,7 @@ impl Cache {
     /// The pods that the ReplicaSet controls.
     pub(super) fn pods_of(&self, set: &ReplicaSet) -> Vec<Pod> {
         let prefix = set.name().get(..SHARED_PREFIX).unwrap_or(set.name());
-        let named_alike = self.cluster.names_from(POD, set.namespace_name(), prefix);
+        let named_alike = self.cluster.pod_names_from(set.namespace_name(), prefix);
         named_alike
             .filter_map(|name| self.pod(&Key::new(set.namespace_name(), name)))
             .filter(|pod| pod.is_of(set))

@@ -22,12 +22,12 @@ impl Cluster for Cache {
     }
 
     fn services(&self, namespace: &str) -> Result<Vec<String>> {
-        Ok(self.cluster.objects(SERVICE, Some(namespace)).map(|(_, json)| json.into()).collect())
+        Ok(self.cluster.objects(SERVICE, Some(namespace)).into_iter().map(String::from).collect())
     }
 
     fn webhook_configurations(&self) -> Result<Vec<String>> {
         let configurations = WEBHOOK_CONFIGURATIONS.into_iter().flat_map(|kind| self.cluster.objects(kind, None));
-        Ok(configurations.map(|(_, json)| json.into()).collect())
+        Ok(configurations.map(String::from).collect())
     }
 }
 

@@ -62,7 +62,7 @@ impl Manifest<'_> {
         let is_served = |ServiceReference { namespace: place, name }: &ServiceReference| {
             *place == namespace && own_services.iter().any(|service| service.metadata.name == *name)
         };
-        let stored = cluster.object(NAMESPACE, "", namespace).and_then(|text| json::read::<Namespace>(text).ok());
+        let stored = cluster.text(NAMESPACE, "", namespace).and_then(|text| json::read::<Namespace>(text).ok());
         let selects_namespace = |selector: &LabelSelector| match &stored {
             Some(stored) => labels::selects(selector, &stored.metadata.labels),
             None => may_select_namespace(selector, namespace),

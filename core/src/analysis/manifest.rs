@@ -38,7 +38,7 @@ impl<'a> Manifest<'a> {
     pub fn is_selected_by(&self, spec: &str, cluster: &Store) -> bool {
         let selector = |key| value_at(spec, &[key]).and_then(|text| json::read::<LabelSelector>(text).ok());
         let name = &*self.0.metadata.namespace;
-        let known = cluster.object(NAMESPACE, "", name).and_then(|it| json::read::<Namespace>(it).ok());
+        let known = cluster.text(NAMESPACE, "", name).and_then(|it| json::read::<Namespace>(it).ok());
         let selects = |it: LabelSelector| match &known {
             Some(namespace) => labels::selects(&it, &namespace.metadata.labels),
             None => may_select_namespace(&it, name),

@@ -22,7 +22,7 @@ impl Manifest<'_> {
     /// The Deployment that it will update. One that has a status is that itself.
     pub(super) fn stored<'c>(&self, cluster: &'c Snapshot) -> Option<Workload<'c>> {
         let metadata = Some(&self.0.metadata).filter(|_| !self.0.has_status())?;
-        let json = cluster.store.object(DEPLOYMENT, &metadata.namespace, &metadata.name)?;
+        let json = cluster.store.text(DEPLOYMENT, &metadata.namespace, &metadata.name)?;
         Workload::read(json, "").ok().filter(|it| planner::over_limit(it).is_none())
     }
 

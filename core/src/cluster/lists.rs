@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{ADMISSION_POLICY, Kind, LEASE, NODE, PENDING_POD, POD, is_held},
-    capacity::pods::index::PodIndex,
+    capacity::pods::index::{PodIndex, PodText},
     json::{Cursor, for_each_item, items},
 };
 
@@ -64,8 +64,8 @@ impl Cluster for Listing<'_> {
         enough.map(|nodes| nodes.len() > count).ok_or_else(Unavailable::garbled)
     }
 
-    fn pending_pods(&self) -> Found<Vec<&str>> {
-        self.list(PENDING_POD, None)
+    fn pending_pods(&self) -> Found<Vec<PodText<'_>>> {
+        Ok(self.list(PENDING_POD, None)?.into_iter().map(PodText::whole).collect())
     }
 
     fn accepts_sleep(&self) -> Found<bool> {

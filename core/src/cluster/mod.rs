@@ -12,7 +12,7 @@ pub use store::{Snapshot, Store};
 
 use crate::{
     api::{Kind, Node},
-    capacity::pods::index::PodIndex,
+    capacity::pods::index::{PodIndex, PodText},
 };
 
 /// Takes the nodes one by one, in no set order, and may stop early.
@@ -57,7 +57,7 @@ pub trait Cluster {
     fn has_more_nodes_than(&self, count: usize) -> Found<bool>;
     fn pods(&self) -> Found<&dyn PodIndex>;
     /// At least those that have no node, for far less than all would cost.
-    fn pending_pods(&self) -> Found<Vec<&str>>;
+    fn pending_pods(&self) -> Found<Vec<PodText<'_>>>;
     /// Whether the API server accepts a `preStop` sleep.
     fn accepts_sleep(&self) -> Found<bool>;
     /// Whether that Lease is held at this moment. Only admission may rest on it: a manifest outlives the controller.

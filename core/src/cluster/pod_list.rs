@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     api::LabelSelector,
-    capacity::pods::index::{PodIndex, Requested},
+    capacity::pods::index::{PodIndex, PodText, Requested},
     json::{Cursor, members},
     predicates::{Id, id, indices, pod_affinity::Identity},
 };
@@ -129,9 +129,9 @@ impl<'a> PodList<'a> {
         for pod in self.listed_on(node) {
             let likeness = pod.likeness();
             let slot = likeness.checked_rem(self.alike.len() as Id).and_then(|at| self.alike.get(at as usize));
-            match slot.map(|slot| slot.get_or_init(|| (likeness, Box::new(Requested::of(pod.text))))) {
+            match slot.map(|slot| slot.get_or_init(|| (likeness, Box::new(Requested::of(PodText::whole(pod.text)))))) {
                 Some((known, requested)) if *known == likeness && !requested.has_unreadable => sum.add(requested),
-                _ => sum.add(&Requested::of(pod.text)),
+                _ => sum.add(&Requested::of(PodText::whole(pod.text))),
             }
         }
         sum
@@ -139,8 +139,8 @@ impl<'a> PodList<'a> {
 }
 
 impl PodIndex for PodList<'_> {
-    fn on_node(&self, node: Id) -> Vec<&str> {
-        self.listed_on(node).map(|pod| pod.text).collect()
+    fn on_node(&self, node: Id) -> Vec<PodText<'_>> {
+        self.listed_on(node).map(|pod| PodText::whole(pod.text)).collect()
     }
 
     fn requested(&self, node: Id) -> Option<&Requested> {
@@ -149,11 +149,11 @@ impl PodIndex for PodList<'_> {
         Some(self.requested.get(first)?.get_or_init(|| Box::new(self.sum_up(node))))
     }
 
-    fn near(&self, selectors: &[&LabelSelector], pod: Identity, reaches_out: bool) -> Vec<&str> {
+    fn near(&self, selectors: &[&LabelSelector], pod: Identity, reaches_out: bool) -> Vec<PodText<'_>> {
         let (namespace, mut found) = (id(pod.namespace), Vec::new());
         let mut meet = |at: usize| {
             let may_matter = |pod: &&Listed| pod.may_repel() || selectors.iter().any(|it| pod.may_be_selected(it));
-            found.extend(self.pods.get(at).filter(may_matter).map(|pod| pod.text));
+            found.extend(self.pods.get(at).filter(may_matter).map(|pod| PodText::whole(pod.text)));
         };
         let is_elsewhere = |at: &usize| self.pods.get(*at).is_some_and(|pod| pod.namespace != namespace);
         match reaches_out {

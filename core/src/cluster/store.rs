@@ -1,13 +1,13 @@
 //! A cluster's objects in memory. They come and go one by one, so that a watch can keep them current.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use super::{Cluster, Effort, Fetch, Found, Visit, pod_store::PodStore};
 use crate::{
     api::{self, CONFIG_MAP, FIRST_MINOR_WITH_SLEEP, HOSTNAME_LABEL, Kind, NODE, NODE_POOL, Node, POD, ZONE_LABEL},
-    capacity::pods::index::{self, PodIndex},
+    capacity::pods::index::{PodIndex, PodText},
     json::{self, Cursor, Unreadable},
-    predicates::{id, joint_id, taints},
+    predicates::{id, taints},
 };
 
 self_cell::self_cell!(
@@ -21,7 +21,7 @@ self_cell::self_cell!(
 /// The objects of one cluster. A kind that it was never told of is not looked up.
 #[derive(Default)]
 pub struct Store {
-    /// As JSON, by kind, namespace and name.
+    /// All objects but the pods, as JSON by kind, namespace and name.
     objects: BTreeMap<&'static str, BTreeMap<String, BTreeMap<String, Arc<str>>>>,
     nodes: BTreeMap<String, StoredNode>,
     pods: PodStore,
@@ -70,15 +70,17 @@ impl Store {
         let (namespace, name, mut text) =
             (if kind.namespaced { part("namespace") } else { String::new() }, part("name"), String::new());
         keep(&mut Cursor::new(json), kind.masks, &mut text).ok_or_else(|| Unreadable::new("", "it is not JSON"))?;
+        if kind == POD {
+            self.know(POD);
+            return self.pods.apply(&namespace, &name, &text);
+        }
         let text: Arc<str> = text.into();
-        if self.object(kind, &namespace, &name) == Some(&text) {
+        if self.text(kind, &namespace, &name) == Some(&text) {
             return Ok(false);
         }
         self.delete(kind, &namespace, &name);
         if kind == NODE {
             self.nodes.insert(name.clone(), StoredNode::try_new(Arc::clone(&text), |text| read_node(text))?);
-        } else if kind == POD {
-            self.pods.insert(joint_id(&[&namespace, &name]), &json::read(&text)?, &text);
         } else {
             check(kind, &text)?;
         }
@@ -88,45 +90,60 @@ impl Store {
 
     /// `namespace` is empty for a cluster-scoped kind.
     pub fn delete(&mut self, kind: Kind, namespace: &str, name: &str) {
-        let text = self.objects.get_mut(kind.name).and_then(|all| all.get_mut(namespace)?.remove(name));
+        if let Some(objects) = self.objects.get_mut(kind.name).and_then(|all| all.get_mut(namespace)) {
+            objects.remove(name);
+        }
         if kind == NODE {
             self.nodes.remove(name);
-        } else if let Some(pod) = text.as_deref().filter(|_| kind == POD).and_then(index::read) {
-            self.pods.remove(joint_id(&[namespace, name]), &pod);
+        } else if kind == POD {
+            self.pods.delete(namespace, name);
         }
     }
 
     /// Deletes the objects of `kind` whose namespace and name `keeps` refuses.
     pub fn retain(&mut self, kind: Kind, keeps: impl Fn(&str, &str) -> bool) {
         let namespaces = self.objects.get(kind.name).into_iter().flatten();
-        let all = namespaces.flat_map(|(namespace, objects)| objects.keys().map(move |name| (namespace, name)));
-        let gone: Vec<_> =
-            all.filter(|(place, name)| !keeps(place, name)).map(|(a, b)| (a.clone(), b.clone())).collect();
-        gone.iter().for_each(|(namespace, name)| self.delete(kind, namespace, name));
+        let others =
+            namespaces.flat_map(|(namespace, objects)| objects.keys().map(move |name| (&**namespace, &**name)));
+        let all = others.chain((kind == POD).then(|| self.pods.names()).into_iter().flatten());
+        let gone = all.filter(|(namespace, name)| !keeps(namespace, name));
+        for (namespace, name) in Vec::from_iter(gone.map(|(namespace, name)| (namespace.to_owned(), name.to_owned()))) {
+            self.delete(kind, &namespace, &name);
+        }
     }
 
-    /// The name and the JSON of each object in one namespace, or in all.
-    pub fn objects(&self, kind: Kind, namespace: Option<&str>) -> impl Iterator<Item = (&str, &str)> {
+    /// The JSON of each object in one namespace, or in all.
+    pub fn objects(&self, kind: Kind, namespace: Option<&str>) -> Vec<Cow<'_, str>> {
+        if kind != POD {
+            return self.texts(kind, namespace).map(|(_, text)| text.into()).collect();
+        }
+        let pods = self.pods.names().filter(|(own, _)| namespace.is_none_or(|wanted| wanted == *own));
+        pods.filter_map(|(namespace, name)| self.object(POD, namespace, name)).collect()
+    }
+
+    /// The JSON of one object.
+    pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Option<Cow<'_, str>> {
+        match kind == POD {
+            true => self.pods.json(namespace, name).map(Cow::Owned),
+            false => self.text(kind, namespace, name).map(Cow::Borrowed),
+        }
+    }
+
+    /// The names of the pods in a namespace that start with `prefix`.
+    pub fn pod_names_from<'s>(&'s self, namespace: &str, prefix: &'s str) -> impl Iterator<Item = &'s str> + use<'s> {
+        self.pods.names_from(namespace, prefix)
+    }
+
+    /// The name and the JSON of each object in one namespace, or in all. Pods have no text of their own to lend.
+    pub(crate) fn texts(&self, kind: Kind, namespace: Option<&str>) -> impl Iterator<Item = (&str, &str)> {
         let all = self.objects.get(kind.name);
         let one = all.zip(namespace).and_then(|(all, namespace)| all.get(namespace));
         let each = all.filter(|_| namespace.is_none()).into_iter().flat_map(BTreeMap::values);
         each.chain(one).flatten().map(|(name, text)| (&**name, &**text))
     }
 
-    /// The names of the objects in a namespace that start with `prefix`.
-    pub fn names_from<'s>(
-        &'s self,
-        kind: Kind,
-        namespace: &str,
-        prefix: &'s str,
-    ) -> impl Iterator<Item = &'s str> + use<'s> {
-        let objects = self.objects.get(kind.name).and_then(|all| all.get(namespace));
-        let names = objects.into_iter().flat_map(|objects| objects.range(prefix.to_owned()..)).map(|(name, _)| &**name);
-        names.take_while(move |name| name.starts_with(prefix))
-    }
-
-    /// The JSON of one object.
-    pub fn object(&self, kind: Kind, namespace: &str, name: &str) -> Option<&str> {
+    /// The JSON of one object that is no pod.
+    pub(crate) fn text(&self, kind: Kind, namespace: &str, name: &str) -> Option<&str> {
         Some(self.objects.get(kind.name)?.get(namespace)?.get(name)?)
     }
 }
@@ -148,7 +165,7 @@ impl<'s> Snapshot<'s> {
     /// Those of `kinds` that it can answer for.
     pub(crate) fn fetch(&self, kinds: &[Kind], max_nodes_for_pods: usize) -> Fetch {
         // Looking for an autoscaler takes a pass over all nodes.
-        let is_idle = |kind| [NODE_POOL, CONFIG_MAP].contains(&kind) && self.store.objects(kind, None).next().is_none();
+        let is_idle = |kind| [NODE_POOL, CONFIG_MAP].contains(&kind) && self.store.texts(kind, None).next().is_none();
         let kinds = kinds.iter().copied().filter(|kind| self.store.knows(kind) && !is_idle(kind)).collect();
         Fetch { kinds, hidden: Vec::new(), max_nodes_for_pods, effort: Effort::Most }
     }
@@ -157,12 +174,12 @@ impl<'s> Snapshot<'s> {
 impl Cluster for Snapshot<'_> {
     fn list(&self, kind: Kind, namespace: Option<&str>) -> Found<Vec<&str>> {
         let applied = (self.applied)(kind);
-        let others = self.store.objects(kind, namespace).filter(|(name, _)| !applied.contains_key(name));
+        let others = self.store.texts(kind, namespace).filter(|(name, _)| !applied.contains_key(name));
         Ok(others.map(|(_, object)| object).chain(applied.values().copied()).collect())
     }
 
     fn get(&self, kind: Kind, namespace: Option<&str>, name: &str) -> Found<Option<&str>> {
-        Ok(self.store.object(kind, namespace.unwrap_or_default(), name))
+        Ok(self.store.text(kind, namespace.unwrap_or_default(), name))
     }
 
     fn nodes<'c>(&'c self, visit: Visit<'_, 'c>) -> Found<usize> {
@@ -179,7 +196,7 @@ impl Cluster for Snapshot<'_> {
         Ok(self.store.accepts_sleep().unwrap_or(true))
     }
 
-    fn pending_pods(&self) -> Found<Vec<&str>> {
+    fn pending_pods(&self) -> Found<Vec<PodText<'_>>> {
         Ok(self.store.pods.on_node(id("")))
     }
 

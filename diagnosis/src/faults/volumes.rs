@@ -70,7 +70,7 @@ pub fn provisioning(question: Question) -> Result<Option<Diagnosis>> {
 
 fn is_being_provisioned(store: &Store, pod: &Pod, reference: &ClaimReference, verdict: Option<&Verdict>) -> bool {
     let json = store.object(CLAIM, pod.namespace_name(), &reference.name);
-    let Some(claim) = json.and_then(|json| serde_json::from_str::<PersistentVolumeClaim>(json).ok()) else {
+    let Some(claim) = json.and_then(|json| serde_json::from_str::<PersistentVolumeClaim>(&json).ok()) else {
         // The claim has yet to be created, or claims cannot be seen.
         return match verdict {
             Some(verdict) => reference.is_ephemeral && verdict.waits_for_claim(),

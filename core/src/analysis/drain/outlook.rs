@@ -63,7 +63,7 @@ impl Fate {
 impl Outlook {
     /// `None` if the cluster has no such node. The cluster's Deployments and budgets are read too.
     pub fn of(node: &str, policy: &Policy, cluster: &Snapshot) -> Option<Self> {
-        let drainer = Sign::of(cluster.store.object(NODE, "", node)?).map(|sign| sign.drainer);
+        let drainer = Sign::of(cluster.store.text(NODE, "", node)?).map(|sign| sign.drainer);
         let on_node = cluster.pods().ok()?.on_node(id(node)).into_iter().filter_map(index::read);
         let evicted =
             Vec::from_iter(on_node.filter(|pod| !(pod.is_daemon() || pod.is_finished() || pod.is_terminating())));
@@ -100,7 +100,7 @@ impl Drain<'_, '_> {
         if pod.is_unready() {
             return (Fate::Evicted, "it is not Ready".into());
         }
-        let stored = deployment_of(pod).and_then(|name| self.cluster.store.object(DEPLOYMENT, namespace, name));
+        let stored = deployment_of(pod).and_then(|name| self.cluster.store.text(DEPLOYMENT, namespace, name));
         let manifest = stored.and_then(|json| Manifest::read(json, namespace).ok());
         let why_not_moved = match manifest.as_ref().map(|manifest| self.move_of(pod, manifest)) {
             Some(Ok((fate, words))) => return (fate, words.into()),
@@ -109,7 +109,7 @@ impl Drain<'_, '_> {
         };
 
         let budgets =
-            self.cluster.store.objects(BUDGET, Some(namespace)).filter_map(|(_, json)| json::read::<Budget>(json).ok());
+            self.cluster.store.texts(BUDGET, Some(namespace)).filter_map(|(_, json)| json::read::<Budget>(json).ok());
         let covers = |budget: &Budget| {
             budget.spec.selector.as_ref().is_some_and(|selector| labels::selects(selector, &pod.metadata.labels))
         };

@@ -11,16 +11,34 @@ use crate::{
 /// All pods of a cluster.
 pub trait PodIndex {
     /// Those that are not scheduled yet are on the node with the empty name.
-    fn on_node(&self, node: Id) -> Vec<&str>;
+    fn on_node(&self, node: Id) -> Vec<PodText<'_>>;
     /// `None` if the node has no pod.
     fn requested(&self, node: Id) -> Option<&Requested>;
     /// All pods whose anti-affinity is about `pod`, or that a selector selects, in its namespace unless it
     /// `reaches_out`; and perhaps some more.
-    fn near(&self, selectors: &[&LabelSelector], pod: Identity, reaches_out: bool) -> Vec<&str>;
+    fn near(&self, selectors: &[&LabelSelector], pod: Identity, reaches_out: bool) -> Vec<PodText<'_>>;
 }
 
-pub fn read(pod: &str) -> Option<Pod<'_>> {
-    let mut pod = Cursor::new(pod).view()?;
+/// One pod, as JSON.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PodText<'t> {
+    pub json: &'t str,
+    /// The pod's name and its node, where replicas share one `json` that has neither.
+    pub name_and_node: Option<(&'t str, &'t str)>,
+}
+
+impl<'t> PodText<'t> {
+    pub fn whole(json: &'t str) -> Self {
+        Self { json, name_and_node: None }
+    }
+}
+
+pub fn read(text: PodText<'_>) -> Option<Pod<'_>> {
+    let mut pod: Pod = Cursor::new(text.json).view()?;
+    if let Some((name, node)) = text.name_and_node {
+        pod.metadata.name = name.into();
+        pod.spec.node_name = node.into();
+    }
     requests::reserve_for_resize(&mut pod);
     Some(pod)
 }
@@ -48,7 +66,7 @@ impl Tier {
 }
 
 impl Requested {
-    pub fn of(pod: &str) -> Self {
+    pub fn of(pod: PodText) -> Self {
         let Some(pod) = read(pod) else { return Self { has_unreadable: true, ..Self::default() } };
         if pod.is_finished() {
             return Self::default();

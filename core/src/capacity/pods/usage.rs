@@ -171,7 +171,7 @@ impl<'m> UsageMeter<'m> {
     /// A larger node may have other DaemonSets, so these prove no lack of room.
     fn daemons_on(&self, node: Id, needs: &[Need]) -> NodeUsage {
         let mut usage = NodeUsage { others: vec![Bounds::default(); needs.len()], ..NodeUsage::default() };
-        let likely = self.index.on_node(node).into_iter().filter(|pod| pod.contains("DaemonSet"));
+        let likely = self.index.on_node(node).into_iter().filter(|pod| pod.json.contains("DaemonSet"));
         for pod in likely.filter_map(index::read).filter(|pod| pod.is_daemon() && !pod.is_finished()) {
             for (held, need) in usage.others.iter_mut().zip(needs) {
                 held.at_least = held.at_least.saturating_add(requests::request(&pod.spec, &need.resource));

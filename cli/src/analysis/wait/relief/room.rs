@@ -85,8 +85,8 @@ impl Search<'_> {
             .collect();
         let store = &self.context.source.surroundings()?.store;
         let mut near = Vec::new();
-        for (_, json) in store.objects(POD, room.is_over_quota.then(|| self.rollout.namespace())) {
-            let pod: Pod = serde_json::from_str(json)?;
+        for json in store.objects(POD, room.is_over_quota.then(|| self.rollout.namespace())) {
+            let pod: Pod = serde_json::from_str(&json)?;
             let is_near = room.is_over_quota || pod.node().is_some_and(|node| short_nodes.contains_key(node));
             if is_near && !pod.has_ended() && pod.controller().is_some() {
                 near.push(pod);
