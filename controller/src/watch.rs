@@ -9,7 +9,7 @@ use kube::{
     runtime::watcher::{self, Error, Event},
 };
 use rollout_guard_core::{
-    Descriptor,
+    Descriptor, Kind,
     json::{Edit, splice, value_at},
 };
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 
 /// How long a watch waits after a failure.
 pub const RETRY: Duration = Duration::from_secs(1);
-/// How long a watch waits before it asks again for a kind that the cluster does not serve.
+/// How long a watch waits before it asks again whether the cluster has begun to serve its kind.
 const DISCOVERY: Duration = Duration::from_secs(30);
 
 /// Any object, as text. To parse each object whole would double the time that the first lists take.
@@ -112,7 +112,7 @@ pub fn resource(kind: &Descriptor) -> ApiResource {
 /// timeout of `config`, which must be shorter than the client's read timeout.
 pub fn watch(
     client: Client,
-    kind: &Descriptor,
+    kind: Kind,
     namespace: Option<&str>,
     config: watcher::Config,
 ) -> impl Stream<Item = Result<Event<Object>, Error>> + Send + use<> {
@@ -121,7 +121,7 @@ pub fn watch(
         None => Api::all_with(client, &resource(kind)),
     };
     let events = watcher::watcher(api.clone(), config.clone()).boxed();
-    let watch = Watch { api, config, events, is_optional: kind.optional, is_served: true, pause: Duration::ZERO };
+    let watch = Watch { api, config, events, kind, is_served: true, pause: Duration::ZERO };
     stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)))
 }
 
@@ -129,7 +129,7 @@ struct Watch {
     api: Api<Object>,
     config: watcher::Config,
     events: stream::BoxStream<'static, Result<Event<Object>, Error>>,
-    is_optional: bool,
+    kind: Kind,
     is_served: bool,
     /// How long to wait before the next request.
     pause: Duration,
@@ -140,26 +140,31 @@ impl Watch {
         if !self.pause.is_zero() {
             tokio::time::sleep(std::mem::take(&mut self.pause)).await;
         }
-        let mut event = self.events.next().await?;
-        // To ask again for a kind that is not served does not put the cache out of sync.
-        if matches!(event, Ok(Event::Init)) && !self.is_served {
-            event = self.events.next().await?;
+        while !self.is_served {
+            tokio::time::sleep(DISCOVERY).await;
+            self.is_served = is_served(self.api.clone().into_client(), self.kind).await;
         }
+        let event = self.events.next().await?;
         match &event {
-            Ok(_) => self.is_served = true,
-            Err(Error::InitialListFailed(kube::Error::Api(status))) if self.is_optional && status.code == 404 => {
+            Ok(_) => {}
+            Err(Error::InitialListFailed(kube::Error::Api(status))) if self.kind.optional && status.code == 404 => {
                 self.is_served = false;
-                self.pause = DISCOVERY;
                 return Some(Ok(Event::InitDone));
             }
             Err(_) => {
                 self.pause = RETRY;
                 // By itself the watcher would never list again, and so not find that the kind has been removed.
-                if self.is_optional {
+                if self.kind.optional {
                     self.events = watcher::watcher(self.api.clone(), self.config.clone()).boxed();
                 }
             }
         }
         Some(event)
     }
+}
+
+/// Whether the API server's discovery names the kind, which is outside the core group.
+async fn is_served(client: Client, kind: Kind) -> bool {
+    let served = client.list_api_group_resources(kind.api_version).await;
+    served.is_ok_and(|served| served.resources.iter().any(|resource| resource.name == kind.plural))
 }
