@@ -1,7 +1,8 @@
 //! Fields of a cluster's objects. One that is missing, or of another type, is empty.
 
 use anyhow::{Context, Result};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use rollout_guard_core::is_held;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -12,10 +13,6 @@ pub fn typed<K: DeserializeOwned>(object: &Value) -> Result<K> {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-pub fn number(value: &Value) -> i64 {
-    value.as_i64().map_or(0, |number| number.clamp(0, i32::MAX.into()))
 }
 
 pub fn items(value: &Value) -> &[Value] {
@@ -61,4 +58,10 @@ pub fn latest_time(object: &Value) -> i64 {
         &object["series"]["lastObservedTime"],
     ];
     times.chain(own).filter_map(time).max().unwrap_or(0)
+}
+
+/// Who holds the Lease now, as the policy would judge it.
+pub fn holder(lease: &Lease) -> Option<&str> {
+    let is_fresh = serde_json::to_string(lease).is_ok_and(|json| is_held(&json, Timestamp::now().as_second()));
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|_| is_fresh)
 }

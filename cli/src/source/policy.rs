@@ -5,7 +5,13 @@ use std::{ops::Deref, path::Path};
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 
-use super::{input, installed, live::Live, object::name, repository};
+use super::{
+    input,
+    installed::{self, ClusterAdmissionPolicy},
+    live::Live,
+    object::name,
+    repository,
+};
 
 /// A policy that was read from a cluster or from a file.
 pub struct Policy(pub rollout_guard_core::Policy);
@@ -22,13 +28,13 @@ impl Policy {
     /// Those of the policy that is `installed` in a cluster, or else a file's, or else the defaults.
     pub fn load(installed: Option<&Live>, file: Option<&Path>) -> Result<Self> {
         if let Some(live) = installed {
-            return Self::installed(&installed::enforcing(live)?);
+            return Self::installed(&installed::enforcing(live)?.json);
         }
         let Some(path) = file else { return Self::of(&Value::Null, "the defaults") };
         Self::of(&read_spec(path)?, &path.display().to_string())
     }
 
-    pub fn installed(resource: &Value) -> Result<Self> {
+    fn installed(resource: &Value) -> Result<Self> {
         let policy = rollout_guard_core::Policy::of_resource(resource);
         policy.map(Self).with_context(|| format!("ClusterAdmissionPolicy {}: invalid settings", name(resource)))
     }
@@ -67,8 +73,10 @@ fn read_spec(path: &Path) -> Result<Value> {
         _ => objects.retain(|it| it["kind"] == "ClusterAdmissionPolicy" || it["kind"] == "AdmissionPolicy"),
     }
     if objects.len() > 1 {
-        objects.retain(|it| it["spec"]["module"].as_str().is_some_and(|module| module.contains("rollout-guard")));
-        objects.retain(|policy| !super::installed::only_sees_evictions(policy));
+        let is_ours = |policy: ClusterAdmissionPolicy| {
+            policy.spec.module.contains("rollout-guard") && !policy.only_sees_evictions()
+        };
+        objects.retain(|object| ClusterAdmissionPolicy::read(object.clone()).is_ok_and(is_ours));
     }
     match &objects[..] {
         [policy] => Ok(policy["spec"].clone()),

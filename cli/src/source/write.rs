@@ -3,10 +3,11 @@
 use anyhow::{Context, Result};
 use kube::{
     api::{DeleteParams, Patch, PatchParams, Preconditions},
-    core::Request,
+    core::{ObjectMeta, Request},
 };
 use rollout_guard_controller::patch::{self, MANAGER, if_unchanged, merge_patch};
 use rollout_guard_core::json::Edit;
+use rollout_guard_diagnosis::objects::ObjectExt;
 use serde_json::Value;
 
 use super::{
@@ -22,8 +23,8 @@ pub fn disowning(object: &Value) -> Option<Value> {
 }
 
 /// Whether the controller or `restore` has patched the object.
-pub fn is_written_by_us(object: &Value) -> bool {
-    items(&object["metadata"]["managedFields"]).iter().any(|entry| entry["manager"] == MANAGER)
+pub fn is_written_by_us(object: &ObjectMeta) -> bool {
+    object.managed_fields.iter().flatten().any(|entry| entry.manager.as_deref() == Some(MANAGER))
 }
 
 impl Live {
@@ -62,11 +63,11 @@ impl Live {
     }
 
     /// Fails with a conflict if the object, which is under `path`, has changed since it was read.
-    pub fn delete_unchanged(&self, path: &str, object: &Value) -> Result<()> {
-        let version = object["metadata"]["resourceVersion"].as_str().map(String::from);
-        let preconditions = Preconditions { resource_version: version, uid: None };
-        let request = Request::new(path).delete(name(object), &DeleteParams::default().preconditions(preconditions))?;
+    pub fn delete_unchanged(&self, path: &str, object: &impl ObjectExt) -> Result<()> {
+        let preconditions = Preconditions { resource_version: object.metadata().resource_version.clone(), uid: None };
+        let request =
+            Request::new(path).delete(object.name(), &DeleteParams::default().preconditions(preconditions))?;
         let reply = self.runtime.block_on(self.client.request_text(request));
-        reply.map(drop).with_context(|| format!("cannot delete {path}/{} at {}", name(object), self.server))
+        reply.map(drop).with_context(|| format!("cannot delete {path}/{} at {}", object.name(), self.server))
     }
 }

@@ -1,19 +1,16 @@
 //! Whether the controller is there, and the policy can tell.
 
 use anyhow::Result;
-use k8s_openapi::jiff::Timestamp;
-use rollout_guard_core::{LEASE, Settings, is_held};
+use k8s_openapi::api::coordination::v1::Lease;
+use rollout_guard_core::{LEASE, Settings};
 
-use super::{Patient, report::Check, rights::may, server::Account};
-use crate::{
-    analysis::rbac::Right,
-    source::{live::Live, object::text},
-};
+use super::{Installation, report::Check, rights::may, server::Account};
+use crate::{analysis::rbac::Right, source::object::holder};
 
 const CODE: &str = "controller";
 
 /// The policy is complete without it, so nothing here fails.
-pub fn check(patient: &Patient, settings: &Settings, account: Option<&Account>) -> Result<Check> {
+pub fn check(installation: &Installation, settings: &Settings, account: Option<&Account>) -> Result<Check> {
     let Some((namespace, name)) = settings.lease() else {
         return Ok(Check::passed(CODE, "controller.lease names none, so the policy works on proof"));
     };
@@ -22,23 +19,24 @@ pub fn check(patient: &Patient, settings: &Settings, account: Option<&Account>) 
     }
     let right = Right { group: LEASE.group(), plural: LEASE.plural, name: Some(name), verbs: Vec::new() };
     if let Some(account) = account
-        && !may(patient.live, account, &right, Some(namespace), "get")?
+        && !may(installation.live, account, &right, Some(namespace), "get")?
     {
         let found =
             format!("{} may not get the Lease {namespace}/{name}, so the policy works on proof", account.user());
         return Ok(Check::warned(CODE, found, "install the chart, or your folder of deploy, again"));
     }
-    let lease = patient.live.get(&Live::path(LEASE.api_version, Some(namespace), LEASE.plural)?, name)?;
-    Ok(match lease.filter(|it| is_held(&it.to_string(), Timestamp::now().as_second())) {
-        Some(it) => {
-            Check::passed(CODE, format!("{} holds the Lease {namespace}/{name}", text(&it["spec"]["holderIdentity"])))
-        }
+    let lease: Option<Lease> = installation.live.get_typed(LEASE, Some(namespace), name)?;
+    Ok(match lease.as_ref().and_then(holder) {
+        Some(holder) => Check::passed(CODE, format!("{holder} holds the Lease {namespace}/{name}")),
         None => Check::warned(
             CODE,
             format!(
                 "nothing holds the Lease {namespace}/{name}, so the policy works on proof and no rollout is corrected"
             ),
-            format!("read its log: {} logs deployment/{name}-controller", patient.connection.kubectl(Some(namespace))),
+            format!(
+                "read its log: {} logs deployment/{name}-controller",
+                installation.connection.kubectl(Some(namespace))
+            ),
         ),
     })
 }

@@ -1,29 +1,31 @@
 //! Sends a Deployment through admission without storing it, and looks for the policy's answer.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 
 use anyhow::{Result, anyhow};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use rollout_guard_core::{Manifest, Rule, Store};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Patient, report::Check};
+use super::{Installation, report::Check};
 use crate::source::{
+    installed::Spec,
     live::Live,
-    object::{items, text},
+    object::{text, typed},
 };
 
 const CODE: &str = "dry-run";
 const NAME: &str = "rollout-guard-doctor";
 
-pub fn check(patient: &Patient, namespace: &str) -> Result<Check> {
-    let probe = probe(patient.spec(), namespace);
+pub fn check(installation: &Installation, namespace: &str) -> Result<Check> {
+    let probe = probe(&installation.policy.spec, namespace);
     let (json, elsewhere) = (probe.to_string(), "name a namespace that the policy covers, with -n");
     let manifest = Manifest::read(&json, namespace).map_err(|bad| anyhow!(bad.to_string()))?;
-    if !manifest.is_selected_by(&patient.spec().to_string(), &Store::default()) {
+    if !manifest.is_selected_by(&installation.policy.json["spec"].to_string(), &Store::default()) {
         return Ok(Check::failed(CODE, format!("the policy's selectors leave out namespace {namespace}"), elsewhere));
     }
     let start = Instant::now();
-    let reply = patient.live.dry_run(&Live::path("apps/v1", Some(namespace), "deployments")?, &probe)?;
+    let reply = installation.live.dry_run(&Live::path("apps/v1", Some(namespace), "deployments")?, &probe)?;
     let (millis, refusal) = (start.elapsed().as_millis(), text(&reply.body["message"]));
     let mut words: Vec<&str> = reply.warnings.iter().filter_map(|it| it.strip_prefix("rollout-guard ")).collect();
     words.extend(refusal.split_once("denied the request: rollout-guard: ").map(|(_, reasons)| reasons));
@@ -45,17 +47,15 @@ pub fn check(patient: &Patient, namespace: &str) -> Result<Check> {
 }
 
 /// One small replica, with the labels that the policy and its rules select by.
-fn probe(spec: &Value, namespace: &str) -> Value {
-    let mut labels = Map::new();
-    for selector in
-        Rule::ALL.iter().map(|rule| &spec["settings"][rule.name()]["selector"]).chain([&spec["objectSelector"]])
-    {
-        labels.extend(selector["matchLabels"].as_object().cloned().unwrap_or_default());
-        for it in items(&selector["matchExpressions"])
-            .iter()
-            .filter(|it| it["operator"] == "In" || it["operator"] == "Exists")
-        {
-            labels.insert(text(&it["key"]).into(), text(&it["values"][0]).into());
+fn probe(spec: &Spec, namespace: &str) -> Value {
+    let of_rules = Rule::ALL.iter().filter_map(|rule| typed(&spec.settings[rule.name()]["selector"]).ok());
+    let mut labels = BTreeMap::new();
+    for LabelSelector { match_labels, match_expressions } in of_rules.chain(spec.object_selector.clone()) {
+        labels.extend(match_labels.unwrap_or_default());
+        for LabelSelectorRequirement { key, operator, values } in match_expressions.unwrap_or_default() {
+            if operator == "In" || operator == "Exists" {
+                labels.insert(key, values.into_iter().flatten().next().unwrap_or_default());
+            }
         }
     }
     // The policy warns of a value that it does not know, so it answers even where it has nothing to change.

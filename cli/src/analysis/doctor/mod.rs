@@ -15,18 +15,17 @@ use crate::{
     shell::word,
     source::{
         connection::Connection,
-        installed::{self, only_monitors},
+        installed::{self, ClusterAdmissionPolicy},
         live::Live,
-        object::{items, name, text},
     },
 };
 use report::{Check, Report};
 
 /// An installed policy, and the way to its cluster.
-struct Patient<'p> {
+struct Installation<'p> {
     live: &'p Live,
     connection: &'p Connection,
-    policy: &'p Value,
+    policy: &'p ClusterAdmissionPolicy,
 }
 
 /// Of the policy named `wanted`, or else of each that looks like this one. The dry run is made in `namespace`.
@@ -42,22 +41,18 @@ pub fn examine(live: &Live, connection: &Connection, wanted: Option<&str>, names
             report.add(None, vec![Check::failed("installed", found, "install the policy, or name it with --policy")]);
         }
         Some(policies) => {
-            let has_enforcing = wanted.is_some() || !policies.iter().all(only_monitors);
+            let has_enforcing = wanted.is_some() || !policies.iter().all(ClusterAdmissionPolicy::only_monitors);
             for policy in &policies {
-                let patient = Patient { live, connection, policy };
-                let checks = patient.examine(namespace, has_enforcing);
-                report.add(Some(name(policy)), checks.with_context(|| format!("cannot check {}", name(policy)))?);
+                let installation = Installation { live, connection, policy };
+                let checks = installation.examine(namespace, has_enforcing);
+                report.add(Some(policy.name()), checks.with_context(|| format!("cannot check {}", policy.name()))?);
             }
         }
     }
     Ok(report)
 }
 
-impl Patient<'_> {
-    fn spec(&self) -> &Value {
-        &self.policy["spec"]
-    }
-
+impl Installation<'_> {
     fn kubectl(&self) -> String {
         self.connection.kubectl(None)
     }
@@ -65,13 +60,13 @@ impl Patient<'_> {
     /// The command that applies a merge patch or a JSON patch to the policy.
     fn patch(&self, patch: &Value) -> String {
         let (target, kind) =
-            (format!("clusteradmissionpolicy/{}", name(self.policy)), if patch.is_array() { "json" } else { "merge" });
+            (format!("clusteradmissionpolicy/{}", self.policy.name()), if patch.is_array() { "json" } else { "merge" });
         format!("{} patch {} --type={kind} -p {}", self.kubectl(), word(&target), word(&patch.to_string()))
     }
 
     fn examine(&self, namespace: &str, has_enforcing: bool) -> Result<Vec<Check>> {
         let mut checks = vec![self.activity(has_enforcing)];
-        let settings = Settings::from_json(&self.spec()["settings"].to_string());
+        let settings = Settings::from_json(&self.policy.spec.settings.to_string());
         checks.push(match &settings {
             Ok(_) => self.mutation(),
             Err(error) => {
@@ -92,26 +87,26 @@ impl Patient<'_> {
         for (code, step) in steps {
             checks.extend(or_unchecked(code, step().map(|checks| (checks, ())))?.0);
         }
-        if !only_monitors(self.policy) {
+        if !self.policy.only_monitors() {
             checks.push(dry_run::check(self, namespace)?);
         }
         Ok(checks)
     }
 
     fn activity(&self, has_enforcing: bool) -> Check {
-        let (status, module) = (text(&self.policy["status"]["policyStatus"]), text(&self.spec()["module"]));
+        let (status, module) = (&*self.policy.status.policy_status, &self.policy.spec.module);
         if module.contains("registry.example.com") {
             let fix = "publish the module with `make push`, and install with the command that it prints";
             return Check::failed("active", format!("its module is still the placeholder {module}"), fix);
         }
-        let mut unmet = items(&self.policy["status"]["conditions"]).iter().filter(|it| it["status"] == "False");
-        let why = unmet.next().map(|it| format!(": {}", text(&it["message"]))).unwrap_or_default();
+        let unmet = self.policy.status.conditions.iter().find(|condition| condition.status == "False");
+        let why = unmet.map(|condition| format!(": {}", condition.message)).unwrap_or_default();
         match status {
-            "active" if only_monitors(self.policy) && !has_enforcing => {
+            "active" if self.policy.only_monitors() && !has_enforcing => {
                 Check::warned("active", "it only monitors, so it changes no write", "have it act on writes")
                     .by(self.patch(&json!({"spec": {"mode": "protect"}})))
             }
-            "active" if only_monitors(self.policy) => Check::passed("active", format!("monitoring, from {module}")),
+            "active" if self.policy.only_monitors() => Check::passed("active", format!("monitoring, from {module}")),
             "active" => Check::passed("active", format!("from {module}")),
             "" => Check::failed("active", "it has no status", "check that Kubewarden's controller is running"),
             _ => Check::failed(
@@ -123,10 +118,10 @@ impl Patient<'_> {
     }
 
     fn mutation(&self) -> Check {
-        let settings = &self.spec()["settings"];
+        let settings = &self.policy.spec.settings;
         let mode = settings["mode"].as_str().unwrap_or("mutate");
         let mutates = mode == "mutate" || Rule::ALL.iter().any(|it| settings[it.name()]["mode"] == "mutate");
-        if mutates && self.spec()["mutating"] != true && !only_monitors(self.policy) {
+        if mutates && !self.policy.spec.mutating && !self.policy.only_monitors() {
             let found = "a rule's mode is mutate but spec.mutating is not true, so each change is a rejection";
             return Check::failed("settings", found, "allow it").by(self.patch(&json!({"spec": {"mutating": true}})));
         }

@@ -1,17 +1,15 @@
 //! What each lookup needs: Kubewarden's grant to the policy, and RBAC for the policy server.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use rollout_guard_core::{ADMISSION_POLICY, CLUSTER_ROLE, ClusterRole, KINDS, LEASE, ROLE, Settings, counted};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Patient, report::Check, server::Account};
+use super::{Installation, report::Check, server::Account};
 use crate::{
     analysis::rbac::{self, Right},
     shell::word,
-    source::{
-        live::Live,
-        object::{items, text},
-    },
+    source::{installed::ContextAwareResource, live::Live, object::typed},
 };
 
 /// Whether any lookup is a list, before which the policy makes sure of its rights.
@@ -19,8 +17,8 @@ fn lists(settings: &Settings) -> bool {
     settings.lookups().iter().any(|it| it.verbs.contains(&"list"))
 }
 
-pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
-    let granted = items(&patient.spec()["contextAwareResources"]);
+pub fn grants(installation: &Installation, settings: &Settings) -> Vec<Check> {
+    let granted = &installation.policy.spec.context_aware_resources;
     let role = settings.role().filter(|_| lists(settings)).map(|_| &CLUSTER_ROLE);
     let needed: Vec<_> = settings
         .lookups()
@@ -28,48 +26,43 @@ pub fn grants(patient: &Patient, settings: &Settings) -> Vec<Check> {
         .chain(role)
         .chain(settings.may_add_delay().then_some(&ADMISSION_POLICY))
         .chain(settings.lease().map(|_| &LEASE))
-        .map(|it| (it.api_version, it.name))
+        .map(|kind| ContextAwareResource { api_version: kind.api_version.into(), kind: kind.name.into() })
         .collect();
-    let is_granted =
-        |(version, kind): &&(&str, &str)| granted.iter().any(|it| it["apiVersion"] == *version && it["kind"] == *kind);
-    let grant = |(version, kind): &(&str, &str)| json!({"apiVersion": version, "kind": kind});
-    let missing: Vec<_> = needed.iter().filter(|it| !is_granted(it)).collect();
+    let missing: Vec<_> = needed.iter().filter(|resource| !granted.contains(resource)).collect();
     if missing.is_empty() {
         return vec![Check::passed(
             "grants",
             format!("contextAwareResources has the {} needed", counted(needed.len(), "kind")),
         )];
     }
-    let kinds: Vec<&str> = missing.iter().map(|(_, kind)| *kind).collect();
-    let all: Vec<Value> = granted.iter().cloned().chain(missing.into_iter().map(grant)).collect();
-    let patch = match granted {
-        [] => json!({"spec": {"contextAwareResources": all}}),
-        _ => all[granted.len()..]
-            .iter()
-            .map(|it| json!({"op": "add", "path": "/spec/contextAwareResources/-", "value": it}))
-            .collect(),
+    let kinds: Vec<&str> = missing.iter().map(|resource| &*resource.kind).collect();
+    let append = |resource| json!({"op": "add", "path": "/spec/contextAwareResources/-", "value": resource});
+    let patch = match granted.is_empty() {
+        true => json!({"spec": {"contextAwareResources": missing}}),
+        false => missing.iter().map(append).collect(),
     };
     let found = format!("contextAwareResources lacks {}", kinds.join(", "));
-    vec![Check::failed("grants", found, "add what is missing").by(patient.patch(&patch))]
+    vec![Check::failed("grants", found, "add what is missing").by(installation.patch(&patch))]
 }
 
-pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result<Vec<Check>> {
+pub fn rbac(installation: &Installation, settings: &Settings, account: &Account) -> Result<Vec<Check>> {
     let (user, mut checks) = (account.user(), Vec::new());
     let review =
         Right { group: "authorization.k8s.io", plural: "subjectaccessreviews", name: None, verbs: vec!["create"] };
     // With neither setting, the policy does with the usual role or with access reviews.
-    let needs_usual = settings.service_account().is_none() && !may(patient.live, account, &review, None, "create")?;
+    let needs_usual =
+        settings.service_account().is_none() && !may(installation.live, account, &review, None, "create")?;
     let role = settings.role().or(needs_usual.then_some(ROLE)).filter(|_| lists(settings));
     let mut needed = rbac::needed(settings.lookups(), role);
     if let Some(assumed) = settings.service_account().filter(|_| role.is_none() && lists(settings)) {
         needed.push(review);
-        let patch = patient.patch(&json!({"spec": {"settings": {"cluster": {"serviceAccount": user}}}}));
+        let patch = installation.patch(&json!({"spec": {"settings": {"cluster": {"serviceAccount": user}}}}));
         let found = format!("cluster.serviceAccount is {assumed}, which is not the server's account");
         checks.extend((assumed != user).then(|| Check::failed("rbac", found, "name the real one").by(patch)));
     }
     let path = Live::path(CLUSTER_ROLE.api_version, None, CLUSTER_ROLE.plural)?;
     let stored =
-        role.map(|name| patient.live.get(&path, name)).transpose()?.map(|it| it.unwrap_or(json!({})).to_string());
+        role.map(|name| installation.live.get(&path, name)).transpose()?.map(|it| it.unwrap_or(json!({})).to_string());
     let stored: Option<ClusterRole> = stored.as_deref().map(serde_json::from_str).transpose()?;
     let (all, mut lacking) = (needed.iter().map(|it| it.verbs.len()).sum::<usize>(), Vec::new());
     for right in needed {
@@ -79,7 +72,7 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
             |verb| verb != "get" && stored.as_ref().zip(kind).is_some_and(|(role, kind)| !role.allows(verb, kind));
         let mut verbs = Vec::new();
         for verb in &right.verbs {
-            verbs.extend((is_hidden(verb) || !may(patient.live, account, &right, None, verb)?).then_some(*verb));
+            verbs.extend((is_hidden(verb) || !may(installation.live, account, &right, None, verb)?).then_some(*verb));
         }
         lacking.extend((!verbs.is_empty()).then_some(Right { verbs, ..right }));
     }
@@ -90,7 +83,7 @@ pub fn rbac(patient: &Patient, settings: &Settings, account: &Account) -> Result
         let objects = word(&rbac::grant(name, Some(&user), &lacking).to_string());
         let check =
             Check::failed("rbac", format!("{user} lacks {what}"), format!("grant that through ClusterRole {name}"));
-        checks.push(check.by(format!("echo {objects} | {} auth reconcile -f -", patient.kubectl())));
+        checks.push(check.by(format!("echo {objects} | {} auth reconcile -f -", installation.kubectl())));
     } else if checks.is_empty() {
         checks.push(Check::passed("rbac", format!("that account has the {} needed", counted(all, "verb"))));
     }
@@ -105,9 +98,7 @@ pub fn may(live: &Live, account: &Account, right: &Right, namespace: Option<&str
         "resourceAttributes": {"group": right.group, "resource": right.plural, "namespace": namespace, "name": right.name, "verb": verb},
     });
     let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
-    let answer = live.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?;
-    match answer["status"]["allowed"].as_bool() {
-        Some(allowed) => Ok(allowed),
-        None => bail!("the access review has no answer: {}", text(&answer["message"])),
-    }
+    let answer: SubjectAccessReview =
+        typed(&live.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)?)?;
+    Ok(answer.status.context("the access review has no answer")?.allowed)
 }

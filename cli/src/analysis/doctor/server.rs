@@ -1,16 +1,14 @@
 //! The policy server that runs the policy, and the account that it really runs as.
 
 use anyhow::Result;
-use serde_json::Value;
+use k8s_openapi::api::apps::v1::Deployment;
+use rollout_guard_core::{DEPLOYMENT, POLICY};
+use rollout_guard_diagnosis::objects::{DeploymentExt, ObjectExt, items, text};
 
-use super::{Patient, report::Check};
+use super::{Installation, report::Check};
 use crate::{
     shell::word,
-    source::{
-        installed::KUBEWARDEN,
-        live::{Filter, Live},
-        object::{items, name, namespace, number, text},
-    },
+    source::live::{Filter, Live},
 };
 
 pub struct Account {
@@ -24,16 +22,18 @@ impl Account {
     }
 }
 
-pub fn find(patient: &Patient) -> Result<(Check, Option<Account>)> {
-    let server = patient.spec()["policyServer"].as_str().filter(|it| !it.is_empty()).unwrap_or("default");
-    if patient.live.get(&Live::path(KUBEWARDEN, None, "policyservers")?, server)?.is_none() {
+pub fn find(installation: &Installation) -> Result<(Check, Option<Account>)> {
+    let server = or_default(&installation.policy.spec.policy_server);
+    if installation.live.get(&Live::path(POLICY.api_version, None, "policyservers")?, server)?.is_none() {
         let fix = "create it, as Kubewarden's charts do, or install the policy on one that exists";
         return Ok((Check::failed("server", format!("there is no PolicyServer {server}"), fix), None));
     }
     // Only its Deployment tells Kubewarden's namespace.
     let fields = format!("metadata.name=policy-server-{server}");
-    let mut found = patient.live.all("apps/v1", None, "deployments", Filter { fields: Some(&fields), labels: None })?;
-    let is_owned = |it: &Value| items(&it["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "PolicyServer");
+    let mut found = installation.live.all_typed(DEPLOYMENT, None, Filter { fields: Some(&fields), labels: None })?;
+    let is_owned = |deployment: &Deployment| {
+        items(&deployment.metadata.owner_references).iter().any(|owner| owner.kind == "PolicyServer")
+    };
     if found.iter().any(is_owned) {
         found.retain(is_owned);
     }
@@ -42,15 +42,21 @@ pub fn find(patient: &Patient) -> Result<(Check, Option<Account>)> {
         let fix = "there must be one; read the log of Kubewarden's controller, which makes it";
         return Ok((Check::failed("server", problem, fix), None));
     };
-    let account = Some(text(&deployment["spec"]["template"]["spec"]["serviceAccountName"])).filter(|it| !it.is_empty());
-    let account = Account { namespace: namespace(deployment).into(), name: account.unwrap_or("default").into() };
-    let available = number(&deployment["status"]["availableReplicas"]);
+    let pod = deployment.template().and_then(|template| template.spec.as_ref());
+    let name = or_default(pod.map_or("", |pod| text(&pod.service_account_name)));
+    let account = Account { namespace: deployment.namespace_name().into(), name: name.into() };
+    let available = deployment.counts().available;
     let found = format!("PolicyServer {server} runs as {}, with {available} available", account.user());
     let (kubectl, target) =
-        (patient.connection.kubectl(Some(&account.namespace)), format!("deployment/{}", name(deployment)));
+        (installation.connection.kubectl(Some(&account.namespace)), format!("deployment/{}", deployment.name()));
     let check = match available {
         0 => Check::failed("server", found, format!("read its log: {kubectl} logs {}", word(&target))),
         _ => Check::passed("server", found),
     };
     Ok((check, Some(account)))
+}
+
+/// A policy that names no server, and a pod that names no account, get the one called `default`.
+fn or_default(name: &str) -> &str {
+    if name.is_empty() { "default" } else { name }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rollout_guard_core::{CONFIG_MAP, NODE, NODE_POOL, POD, Settings, counted};
 use serde_json::json;
 
-use super::{Patient, report::Check};
+use super::{Installation, report::Check};
 use crate::source::{
     live::{Filter, Live},
     object::items,
@@ -15,8 +15,8 @@ const FIRST_LIST: u64 = 250;
 /// Kubewarden counts whole seconds, so a limit can strike this much early.
 const TICK: u64 = 1;
 
-pub fn autoscaler(patient: &Patient, settings: &Settings) -> Result<Check> {
-    let cluster = &patient.spec()["settings"]["cluster"];
+pub fn autoscaler(installation: &Installation, settings: &Settings) -> Result<Check> {
+    let cluster = &installation.policy.spec.settings["cluster"];
     if cluster["elastic"] == true {
         return Ok(Check::passed("autoscaler", "cluster.elastic says that any node can be added"));
     } else if let pools @ [_, ..] = items(&cluster["autoscaledPools"]) {
@@ -28,7 +28,7 @@ pub fn autoscaler(patient: &Patient, settings: &Settings) -> Result<Check> {
     let mut seen = Vec::new();
     for (kind, name) in [(NODE_POOL, "Karpenter"), (CONFIG_MAP, "cluster-autoscaler")] {
         let filter = Filter { fields: kind.field_selector, labels: None };
-        let found = match patient.live.all(kind.api_version, None, kind.plural, filter) {
+        let found = match installation.live.all(kind.api_version, None, kind.plural, filter) {
             Err(error) if Live::is_not_found(&error) => continue,
             found => found?,
         };
@@ -51,15 +51,14 @@ pub fn autoscaler(patient: &Patient, settings: &Settings) -> Result<Check> {
     ))
 }
 
-pub fn timeout(patient: &Patient, settings: &Settings) -> Result<Check> {
-    let (spec, looks_up) = (patient.spec(), |kind| settings.lookups().contains(&kind));
-    let nodes = if looks_up(NODE) { patient.live.count("nodes")? } else { 0 };
+pub fn timeout(installation: &Installation, settings: &Settings) -> Result<Check> {
+    let (spec, looks_up) = (&installation.policy.spec, |kind| settings.lookups().contains(&kind));
+    let nodes = if looks_up(NODE) { installation.live.count("nodes")? } else { 0 };
     let most = settings.max_nodes_for_pods() as u64;
     let is_too_large = looks_up(POD) && nodes > most;
-    let pods = if looks_up(POD) && !is_too_large { patient.live.count("pods")? } else { 0 };
+    let pods = if looks_up(POD) && !is_too_large { installation.live.count("pods")? } else { 0 };
     let millis = (nodes + pods) * FIRST_LIST / 1000;
-    let [evaluation, webhook] =
-        [("timeoutEvalSeconds", 2), ("timeoutSeconds", 10)].map(|(key, usual)| spec[key].as_u64().unwrap_or(usual));
+    let (evaluation, webhook) = (spec.timeout_eval_seconds.unwrap_or(2), spec.timeout_seconds.unwrap_or(10));
     let limit = evaluation.min(webhook);
     let listed = match is_too_large {
         true => format!("{} (pods are not listed past {most})", counted(nodes, "node")),
@@ -71,11 +70,9 @@ pub fn timeout(patient: &Patient, settings: &Settings) -> Result<Check> {
     Ok(match needed {
         _ if needed <= limit => Check::passed("timeout", found),
         // The API server allows a webhook 30 s.
-        ..30 => Check::failed("timeout", found, "raise the timeouts")
-            .by(patient
-                .patch(&json!({"spec": {"timeoutEvalSeconds": needed, "timeoutSeconds": webhook.max(needed + 1)}}))),
-        _ => Check::failed("timeout", found, "stop listing pods")
-            .by(patient
-                .patch(&json!({"spec": {"settings": {"cluster": {"maxNodesForPods": nodes.saturating_sub(1)}}}}))),
+        ..30 => Check::failed("timeout", found, "raise the timeouts").by(installation
+            .patch(&json!({"spec": {"timeoutEvalSeconds": needed, "timeoutSeconds": webhook.max(needed + 1)}}))),
+        _ => Check::failed("timeout", found, "stop listing pods").by(installation
+            .patch(&json!({"spec": {"settings": {"cluster": {"maxNodesForPods": nodes.saturating_sub(1)}}}}))),
     })
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
 use rollout_guard_controller::move_patch;
-use rollout_guard_core::{MOVE, Move};
+use rollout_guard_core::{MOVE, Move, POD, REPLICA_SET};
 use rollout_guard_diagnosis::objects::{ObjectExt, PodExt, ReplicaSetExt, TEMPLATE_HASH};
 
 use crate::source::live::{Filter, Live};
@@ -24,8 +24,7 @@ pub fn undo(live: &Live, namespace: Option<&str>, dry_run: bool) -> Result<Vec<S
 }
 
 fn pods(live: &Live, namespace: Option<&str>, selector: &str) -> Result<Vec<Pod>> {
-    let pods = live.all("v1", namespace, "pods", Filter { fields: None, labels: Some(selector) })?;
-    Ok(serde_json::from_value(pods.into())?)
+    live.all_typed(POD, namespace, Filter { fields: None, labels: Some(selector) })
 }
 
 fn hand_back(live: &Live, pod: &Pod) -> Result<&'static str> {
@@ -35,8 +34,7 @@ fn hand_back(live: &Live, pod: &Pod) -> Result<&'static str> {
         live.patch_pod(namespace, pod.name(), move_patch::remark(None, mark.as_ref(), None))?;
         return Ok("has lost the mark of its move");
     };
-    let set = live.get(&Live::path("apps/v1", Some(namespace), "replicasets")?, &mark.replica_set)?;
-    let set: Option<ReplicaSet> = set.map(serde_json::from_value).transpose()?;
+    let set: Option<ReplicaSet> = live.get_typed(REPLICA_SET, Some(namespace), &mark.replica_set)?;
     let Some(set) = set.filter(|set| set.controller().is_some()) else {
         return Ok("has no ReplicaSet of a Deployment to go back to; delete it");
     };
