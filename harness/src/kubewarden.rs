@@ -14,10 +14,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     api,
     objects::{create_request, merged},
-    plane::{
-        Plane, PolicyServer,
-        process::{eventually, free_port},
-    },
+    plane::{Plane, PolicyServer, ports::serial_number, process::eventually},
     project, registry,
 };
 
@@ -143,7 +140,7 @@ impl<'p> Kubewarden<'p> {
         let account = server["spec"]["serviceAccountName"].as_str().unwrap_or("default");
         let path = format!("/api/v1/namespaces/{}/serviceaccounts/{account}/token", self.namespace);
         let issued = api.send("POST", &path, Some(&json!({"spec": {}})))?;
-        let name = format!("{account}-{}", free_port()?);
+        let name = format!("{account}-{}", serial_number());
         credentials.kubeconfig_with_token(url, &name, issued["status"]["token"].as_str().context("no token")?)
     }
 

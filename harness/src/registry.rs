@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::{
     api,
-    plane::process::{Process, free_port},
+    plane::{ports::free_port, process::Process},
     project,
 };
 

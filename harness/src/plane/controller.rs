@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::{
     Plane,
-    process::{Process, free_port},
+    ports::{free_port, serial_number},
+    process::Process,
 };
 use crate::{api, objects::merged, project};
 
@@ -46,7 +47,7 @@ impl Plane {
     }
 
     pub fn controller_kubeconfig(&self) -> Result<PathBuf> {
-        let name = format!("controller-{}", free_port()?);
+        let name = format!("controller-{}", serial_number());
         let file = self.credentials.kubeconfig_with_token(&self.url, &name, &self.controller_token("kubewarden")?)?;
         let mut config = project::object(&file)?;
         config["contexts"][0]["context"]["namespace"] = "kubewarden".into();
@@ -65,7 +66,7 @@ impl Controller {
     }
 
     pub fn start_with(plane: &Plane, program: &Path, kubeconfig: &Path, label: &str, settings: &Value) -> Result<Self> {
-        let file = plane.credentials.file(&format!("{}.json", free_port()?));
+        let file = plane.credentials.file(&format!("{}.json", serial_number()));
         let selector = json!({"matchExpressions": [{"key": label, "operator": "Exists"}]});
         let spec = json!({"settings": settings, "namespaceSelector": selector});
         fs::write(&file, json!({"kind": "ClusterAdmissionPolicy", "spec": spec}).to_string())?;

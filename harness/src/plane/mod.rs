@@ -4,6 +4,7 @@ pub mod controller;
 pub mod credentials;
 pub mod kubelets;
 pub mod load;
+pub mod ports;
 pub mod process;
 mod relay;
 mod sandbox;
@@ -26,7 +27,8 @@ use serde_json::{Value, json};
 use crate::{api::Api, nodes::network, project};
 use credentials::{ADMIN, COMPONENTS, Credentials};
 pub use kubelets::{Kubelets, UNATTENDED};
-use process::{Process, free_port};
+use ports::free_port;
+use process::Process;
 pub use relay::Relay;
 pub use sandbox::{Rollout, Sandbox};
 pub use server::{PolicyServer, policy_entry, profile_entry};
@@ -61,6 +63,8 @@ pub struct Plane {
     pub kubelets: SimulatedKubelets,
     pub url: String,
     pub kubeconfig: PathBuf,
+    /// The address of etcd.
+    pub etcd: String,
     /// The flag that every component takes, or nothing.
     gates: &'static str,
     /// With its flags and its files.
@@ -140,7 +144,7 @@ impl Plane {
         ];
         let server = Mutex::new((None, server.join(" "), files.into()));
         let kubelets = SimulatedKubelets(matches!(nodes, Nodes::Simulated).then(|| Kubelets::start(&api)));
-        let this = Self { api, kubelets, url, kubeconfig, gates, server, processes: vec![store], credentials };
+        let this = Self { api, kubelets, url, kubeconfig, etcd, gates, server, processes: vec![store], credentials };
         this.restart_api_server().map(|()| this)
     }
 
@@ -241,7 +245,9 @@ pub fn minor_version() -> Result<u32> {
 
 /// Starts a Kubernetes program, with its log among the credentials.
 pub(crate) fn launch(credentials: &Credentials, name: &str, words: &str, files: &[String]) -> Result<Process> {
+    // Memory is spent to save CPU, but only so much that a plane with 150,000 pods fits in 20 GiB.
+    let memory = if name == "kube-apiserver" { "8GiB" } else { "4GiB" };
     Process::start(&project::tool(name)?, credentials.file(&format!("{name}.log")), |command| {
-        command.args(words.split_whitespace()).args(files).env("GOGC", "300");
+        command.args(words.split_whitespace()).args(files).envs([("GOGC", "300"), ("GOMEMLIMIT", memory)]);
     })
 }

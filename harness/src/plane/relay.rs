@@ -11,10 +11,7 @@ use std::{
 use anyhow::Result;
 use serde_json::json;
 
-use super::{
-    Plane,
-    process::{Process, free_port},
-};
+use super::{Plane, ports::free_port, process::Process};
 use crate::project;
 
 pub struct Relay {

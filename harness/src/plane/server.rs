@@ -10,7 +10,8 @@ use ureq::Agent;
 use super::{
     Plane,
     credentials::Credentials,
-    process::{Process, free_port, take_turn},
+    ports::free_port,
+    process::{Process, take_turn},
 };
 use crate::{api, objects::merged, project};
 

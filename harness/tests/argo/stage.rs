@@ -10,7 +10,8 @@ use harness::{
     objects::{GPU, merged, node},
     plane::{
         Plane,
-        process::{Process, eventually, free_port},
+        ports::free_port,
+        process::{Process, eventually},
     },
     project,
 };

@@ -60,7 +60,7 @@ fn only_our_own_tightening_is_taken_back_while_a_node_is_cordoned() {
         bench
     });
     assert_eq!((four.finish(), four.strategy()), (3, rolling("25%", "25%")));
-    assert!(three.event("RolloutWaiting").contains("a node's return may bring room"));
+    three.expect_event("RolloutWaiting", "a node's return may bring room");
     assert_eq!(three.stall(), 3);
     three.0.cordon(3, false).unwrap();
     assert_eq!((three.finish(), three.events("Corrected")), (3, vec![]));
@@ -92,7 +92,7 @@ fn a_pod_that_must_admit_its_own_replacement_is_never_stopped() {
     bench.kubectl("annotate deployment/app rollout-guard/allow-downtime=true");
 
     bench.set_image(2);
-    assert!(bench.event("RolloutStuck").contains("serve webhook own.rollout-guard.test"));
+    bench.expect_event("RolloutStuck", "serve webhook own.rollout-guard.test");
     assert_eq!(bench.stall(), 1);
     let said = bench.command("explain");
     assert!(said.contains("serve webhook own.rollout-guard.test") && !said.contains("maxUnavailable\":1"), "{said}");
@@ -137,7 +137,7 @@ fn a_volume_on_another_node_stops_the_pod_unless_a_worker_holds_it() {
         bench
     });
     assert!(alone.event("Corrected").starts_with("set strategy Recreate (downtime"));
-    assert!(shared.event("RolloutStuck").contains("pod worker mounts the volume too"));
+    shared.expect_event("RolloutStuck", "pod worker mounts the volume too");
     assert_eq!((shared.0.wait(&shared.stored(), STILL).fewest_ready, shared.events("Corrected")), (1, vec![]));
 }
 

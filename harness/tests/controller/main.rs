@@ -79,6 +79,13 @@ impl Bench<'_> {
         assert!(eventually(PATIENT, || !self.events(reason).is_empty()), "no {reason}: {}", self.kubectl("get events"));
         self.events(reason).concat()
     }
+
+    /// Waits for an Event that has these `words`. A rollout may be stuck for one cause before it is for the next.
+    #[track_caller]
+    fn expect_event(&self, reason: &str, words: &str) {
+        let is_there = || self.events(reason).iter().any(|message| message.contains(words));
+        assert!(eventually(PATIENT, is_there), "no {reason} says {words:?}: {}", self.kubectl("get events"));
+    }
 }
 
 #[test]

@@ -18,7 +18,8 @@ use harness::{
     objects::{deployment, merged, node, rolling},
     plane::{
         Plane, Sandbox,
-        process::{eventually, free_port},
+        ports::free_port,
+        process::eventually,
         scripted::{Doing, scripted},
     },
     project,
