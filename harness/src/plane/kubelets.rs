@@ -22,6 +22,9 @@ const DELAY: Duration = Duration::from_millis(300);
 /// A pod with this annotation is neither started nor finished, as if its node were dead.
 pub const UNATTENDED: &str = "kubelet.test/unattended";
 
+/// The kubelets do not even watch a pod or a Deployment with this label, of which there can then be very many.
+pub const SCENERY: &str = "kubelet.test/scenery";
+
 /// This annotation of a pod names the node that its ReadWriteOnce volume is attached to. It starts on no other.
 pub const VOLUME_NODE: &str = "kubelet.test/volume-node";
 
@@ -103,8 +106,13 @@ impl Kubelets {
             thread::spawn(move || std::iter::from_fn(next).for_each(|chore| chore.run(&api)));
         }
         let this = Arc::new(Self { namespaces: Mutex::default(), chores });
-        api.watch("/api/v1/pods", &this, |this, event| each(event, |pod, deleted| this.see_pod(pod, deleted)));
-        api.watch("/apis/apps/v1/deployments", &this, |this, event| each(event, |it, _| this.see_deployment(it)));
+        let watched = |path| format!("{path}?labelSelector=!{SCENERY}");
+        api.watch(&watched("/api/v1/pods"), &this, |this, event| {
+            each(event, |pod, deleted| this.see_pod(pod, deleted))
+        });
+        api.watch(&watched("/apis/apps/v1/deployments"), &this, |this, event| {
+            each(event, |it, _| this.see_deployment(it))
+        });
         this
     }
 

@@ -13,19 +13,18 @@ use harness::{
     host::patched,
     objects::{GPU, create_request, merged},
     plane::{
-        Plane, PolicyServer, Sandbox, UNATTENDED,
+        Plane, PolicyServer, Sandbox,
         controller::{self, Controller, WATCHED},
         credentials::POLICY_SERVER,
         policy_entry,
     },
 };
-use rollout_guard_core::{DEPLOYMENT, NODE, POD};
+use rollout_guard_core::{DEPLOYMENT, NODE, POD, REPLICA_SET};
 use serde_json::{Map, Value, json};
 
-use crate::{fixtures, latency};
+use crate::{fixtures, latency, population};
 
 const BURST: usize = 100;
-const NAMESPACES: usize = 100;
 const IDLE: Duration = Duration::from_secs(30);
 
 pub fn run(program: &Path, nodes: usize) -> Result<()> {
@@ -43,21 +42,16 @@ pub fn run(program: &Path, nodes: usize) -> Result<()> {
     let start = || Controller::start_program(&plane, program, WATCHED, &settings);
     let time_admissions =
         |nodes| admissions(&PolicyServer::start(&plane.credentials, &kubeconfig, policies.clone(), false)?, nodes);
-    for index in 0..NAMESPACES {
-        plane
-            .api
-            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": format!("team-{index}")}}))?;
-    }
     println!("| Nodes | Measure | Figure | Target |\n|--:|---|--:|--:|");
 
-    populate(&plane.api, 0..250)?;
+    population::add(&plane, 0..250)?;
     let first = start()?.leading()?;
     let seconds = burst(&Sandbox::new(&plane, &[WATCHED])?)?;
     println!("| 250 | {BURST} writes at once, all made to surge: the slowest | {seconds:.1} s | No timeout |");
     time_admissions(250)?;
     drop(first);
 
-    populate(&plane.api, 250..nodes)?;
+    population::add(&plane, 250..nodes)?;
     let (list, begun) = (bare_list(&plane.api)?, Instant::now());
     let controller = start()?;
     let sync = begun.elapsed().as_secs_f64();
@@ -68,21 +62,16 @@ pub fn run(program: &Path, nodes: usize) -> Result<()> {
     thread::sleep(IDLE);
     let share = (cpu_seconds(&process)? - before) / IDLE.as_secs_f64() * 100.0;
     println!("| {nodes} | CPU while nothing rolls | {share:.2}% of a core | Idle |");
+    println!("| {nodes} | Peak memory, so far | {:.0} MiB | 256 MiB |", peak_mebibytes(&process)?);
 
     time_admissions(nodes)?;
 
-    // The pods' ReplicaSets do not exist, so there is no garbage collector.
     let plane = plane.with_controllers_and("")?;
     let seconds = in_a_full_pool(&Sandbox::new(&plane, &[WATCHED])?, nodes)?;
     println!(
         "| {nodes} | 3 pods that fit only in place of the old, from the write to the end | {seconds:.1} s | Finishes |"
     );
-    let status = fs::read_to_string(format!("{process}/status"))?;
-    let peak: f64 = status
-        .lines()
-        .find_map(|it| it.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok())
-        .context("no peak")?;
-    println!("| {nodes} | Peak memory | {:.0} MiB | 256 MiB |", peak / 1024.0);
+    println!("| {nodes} | Peak memory, after that | {:.0} MiB | 256 MiB |", peak_mebibytes(&process)?);
     println!("\nKubernetes {}, with {}.", plane.version()?, webhook.name);
     Ok(())
 }
@@ -112,20 +101,6 @@ fn admissions(server: &PolicyServer, nodes: usize) -> Result<()> {
     Ok(())
 }
 
-/// Each node with 30 pods.
-fn populate(api: &Api, range: std::ops::Range<usize>) -> Result<()> {
-    let pod = merged(fixtures::pod(), json!({"metadata": {"annotations": {UNATTENDED: ""}, "namespace": "@TEAM@"}}));
-    let stored = json!({"metadata": {"uid": null, "resourceVersion": null}, "spec": {"podCIDR": null}});
-    let (node, pod) = (merged(fixtures::node(), stored.clone()).to_string(), merged(pod, stored).to_string());
-    let create = |first: usize| {
-        let nodes = fixtures::nodes(&node, range.end).skip(range.start);
-        let pods = fixtures::pods(&pod, range.end * 30).enumerate().skip(range.start * 30);
-        let pods = pods.map(|(at, pod)| pod.replace("@TEAM@", &format!("team-{}", at % NAMESPACES)));
-        nodes.chain(pods).skip(first).step_by(8).try_for_each(|text| api.create(&text.parse()?).map(drop))
-    };
-    at_once(8, create).map(drop)
-}
-
 /// The seconds of the slowest write.
 fn burst(sandbox: &Sandbox) -> Result<f64> {
     sandbox.install(WATCHED)?;
@@ -148,7 +123,7 @@ fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> Result<T> + Copy + Sen
 /// The seconds to read what the controller watches, in pages of the same size, with no object parsed.
 fn bare_list(api: &Api) -> Result<f64> {
     let start = Instant::now();
-    for kind in [NODE, POD, DEPLOYMENT] {
+    for kind in [NODE, POD, REPLICA_SET, DEPLOYMENT] {
         let mut token = String::new();
         loop {
             let page = api
@@ -159,6 +134,12 @@ fn bare_list(api: &Api) -> Result<f64> {
         }
     }
     Ok(start.elapsed().as_secs_f64())
+}
+
+fn peak_mebibytes(process: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("{process}/status"))?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    Ok(peak.context("the process has no peak")?.parse::<f64>()? / 1024.0)
 }
 
 fn cpu_seconds(process: &str) -> Result<f64> {

@@ -11,6 +11,7 @@ mod latency;
 mod load;
 mod memory;
 mod mock;
+mod population;
 
 use std::path::PathBuf;
 

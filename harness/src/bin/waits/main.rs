@@ -17,8 +17,6 @@ use trial::{Stage, Trial};
 
 /// The default of the setting `controller.patience`.
 const PATIENCE: u32 = 60;
-/// How many releases run side by side on real nodes.
-const PARALLEL: usize = 12;
 
 /// Rollouts that finish and rollouts that are broken, under `rollout-guard wait` and `kubectl rollout status`.
 #[derive(Parser)]
@@ -34,6 +32,9 @@ struct Arguments {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// How many releases run side by side on real nodes
+    #[arg(long, default_value_t = 6)]
+    parallel: usize,
 }
 
 /// What the table needs of one rollout.
@@ -44,25 +45,20 @@ struct Sample {
 }
 
 fn main() -> Result<ExitCode> {
-    let Arguments { seeds: chosen, real_nodes, count, from } = Arguments::parse();
+    let Arguments { seeds: chosen, real_nodes, count, from, parallel } = Arguments::parse();
     let count = count.unwrap_or(if real_nodes { 48 } else { 120 });
     let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
-    let is_right = if real_nodes { on_real_nodes(&seeds)? } else { with_scripted_kubelets(&seeds, chosen.is_empty())? };
+    let is_right =
+        if real_nodes { on_real_nodes(&seeds, parallel)? } else { with_scripted_kubelets(&seeds, chosen.is_empty())? };
     Ok(if is_right { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn with_scripted_kubelets(seeds: &[u64], with_kubectl: bool) -> Result<bool> {
     let trials = Stage::start()?.run_all(seeds, Duration::from_secs(2), with_kubectl)?;
     trials.iter().for_each(|trial| eprintln!("{trial}"));
-    let row = |name: &str, is_in: &dyn Fn(&Trial) -> bool| {
-        let sample = |trial: &Trial| Sample {
-            took: trial.took,
-            kubectl_took: trial.kubectl_took,
-            is_wrong: trial.miss.is_some(),
-        };
-        print_row(name, trials.iter().filter(|trial| is_in(trial)).map(sample).collect());
-    };
-    print_header();
+    let sample =
+        |trial: &Trial| Sample { took: trial.took, kubectl_took: trial.kubectl_took, is_wrong: trial.miss.is_some() };
+    let row = table(&trials, sample);
     row("That finish", &|trial| trial.story.cause().is_none());
     row("Broken", &|trial| trial.story.cause().is_some());
     row("Broken, with the rights of one namespace", &|trial| trial.story.cause().is_some() && trial.story.is_limited);
@@ -72,22 +68,16 @@ fn with_scripted_kubelets(seeds: &[u64], with_kubectl: bool) -> Result<bool> {
     Ok(trials.iter().all(|trial| trial.miss.is_none()))
 }
 
-fn on_real_nodes(seeds: &[u64]) -> Result<bool> {
+fn on_real_nodes(seeds: &[u64], parallel: usize) -> Result<bool> {
     use real::{Trial, plot::PLOTS};
 
     nodes::isolate()?;
     let cluster = Cluster::start()?;
     let run = |seed: u64| real::run(&cluster, PLOTS[seed as usize % PLOTS.len()], PATIENCE);
-    let trials = Runner::at_most(PARALLEL).run(seeds, run, |trial| eprintln!("{trial}"))?;
-    let row = |name: &str, is_in: &dyn Fn(&Trial) -> bool| {
-        let sample = |trial: &Trial| Sample {
-            took: trial.took,
-            kubectl_took: trial.kubectl_took,
-            is_wrong: trial.miss.is_some(),
-        };
-        print_row(name, trials.iter().filter(|trial| is_in(trial)).map(sample).collect());
-    };
-    print_header();
+    let trials = Runner::at_most(parallel).run(seeds, run, |trial| eprintln!("{trial}"))?;
+    let sample =
+        |trial: &Trial| Sample { took: trial.took, kubectl_took: trial.kubectl_took, is_wrong: trial.miss.is_some() };
+    let row = table(&trials, sample);
     row("That finish", &|trial| trial.plot.expected().is_none());
     row("Broken", &|trial| trial.plot.expected().is_some());
     for plot in PLOTS {
@@ -96,8 +86,10 @@ fn on_real_nodes(seeds: &[u64]) -> Result<bool> {
     Ok(trials.iter().all(|trial| trial.miss.is_none()))
 }
 
-fn print_header() {
+/// Prints the table's header, and gives the function that prints a row for some of the `trials`.
+fn table<T>(trials: &[T], sample: fn(&T) -> Sample) -> impl Fn(&str, &dyn Fn(&T) -> bool) {
     println!("| Rollouts | Count | Wrong | Median seconds | Longest | Median of kubectl |\n|---|--:|--:|--:|--:|--:|");
+    move |name, is_in| print_row(name, trials.iter().filter(|trial| is_in(trial)).map(sample).collect())
 }
 
 fn print_row(name: &str, samples: Vec<Sample>) {
