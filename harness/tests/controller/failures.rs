@@ -83,13 +83,32 @@ fn a_rollout_finishes_though_the_schedulers_refusal_was_lost() {
 }
 
 #[test]
+fn once_synced_it_frees_a_rollout_with_no_list() {
+    let (plane, _server) = harness::conformance::stage().unwrap();
+    let relay = Relay::start(&plane, &plane.controller_kubeconfig().unwrap()).unwrap();
+    let _controller = start_controller_behind(&relay, &plane).leading().unwrap();
+    let lists = || Vec::from_iter(relay.take_requests().into_iter().filter(|request| request.contains("limit=")));
+    assert!(lists().iter().any(|request| request.starts_with("GET /api/v1/pods?")));
+
+    let bench = watched(&plane, 3);
+    bench.start(&bench.large_app(3));
+    bench.set_image(2);
+    assert_eq!((bench.finish(), bench.strategy()), (2, rolling(0, 1)));
+    assert_eq!(lists(), [""; 0]);
+}
+
+fn start_controller_behind(relay: &Relay, plane: &Plane) -> Controller {
+    let (program, settings) = (harness::project::sibling("rollout-guard").unwrap(), controller::settings(PATIENCE));
+    Controller::start_with(plane, &program, &relay.kubeconfig, WATCHED, &settings.unwrap()).unwrap()
+}
+
+#[test]
 fn while_its_watch_of_pods_is_throttled_it_is_not_ready_and_lets_the_lease_lapse() {
     let (plane, _server) = harness::conformance::stage().unwrap();
     let probe = watched(&plane, 1);
     let is_bold = || relies_on_the_controller(&probe);
     let relay = Relay::start(&plane, &plane.controller_kubeconfig().unwrap()).unwrap();
-    let (program, settings) = (harness::project::sibling("rollout-guard").unwrap(), controller::settings(PATIENCE));
-    let controller = Controller::start_with(&plane, &program, &relay.kubeconfig, WATCHED, &settings.unwrap()).unwrap();
+    let controller = start_controller_behind(&relay, &plane);
     for status in [429, 503] {
         assert!(eventually(PATIENT, || controller.get("readyz").is_ok() && is_bold()), "{}", controller.log());
         relay.refuse_pods(Some(status));
