@@ -37,7 +37,7 @@ pub enum Role {
         /// When a leader first had today's settings.
         enforcing_since: Timestamp,
     },
-    /// No replica may write, so each publishes Events and does nothing else.
+    /// No replica leads. Each publishes Events, and hands back any pod that was being moved.
     Reporter,
     /// Another replica leads, or the caches are not in sync.
     Standby,

@@ -2,10 +2,10 @@
 //!
 //! Watches fill a cache (`watches`, `cache`), and kube-rs's `Controller` calls `reconcile` for each Deployment that a
 //! change bears on. A reconcile has three steps. `observe` reads the cache and diagnoses the rollout, the pure
-//! `decision` says what to do, and `write` and `events` do it. Only the replica that holds the `lease` writes.
+//! `decision` says what to do, and `write` and `events` do it. Only the replica that holds the `lease` corrects.
 //!
 //! What the controller has done about a rollout stands in the Deployment's `rollout-guard/applied` record. All else
-//! that it remembers is timers, so it can be killed at any moment.
+//! that it remembers is timers and hints that the objects can stand in for, so it can be killed at any moment.
 //!
 //! `moves` carries out the `drain` rule over the same cache, with a queue and a decision of its own.
 

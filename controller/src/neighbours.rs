@@ -26,7 +26,7 @@ pub struct Neighbour {
 
 enum Standing {
     /// It moves by itself, and will give back the room of as many pods as it has beyond its replica count.
-    Moving {
+    Progressing {
         extra_pods: i64,
         /// The node of each old pod. The room comes back on some of these.
         outgoing: Vec<String>,
@@ -50,7 +50,7 @@ impl Neighbour {
             (Cause::Progressing(_), _) if is_unhindered => {
                 let outgoing = rollout.old_pods.iter().chain(&rollout.terminating).filter_map(|pod| pod.node());
                 let extra_pods = nodes.len() as i64 - rollout.replicas();
-                Standing::Moving { extra_pods, outgoing: outgoing.map(String::from).collect() }
+                Standing::Progressing { extra_pods, outgoing: outgoing.map(String::from).collect() }
             }
             (Cause::NoRoom(_), Some(set)) => {
                 let is_proven = diagnosis.correction.as_ref().is_some_and(|due| due.delay == Delay::None);
@@ -63,7 +63,7 @@ impl Neighbour {
 
     /// The most that it will give back of a resource, on one node or on all.
     fn will_free(&self, resource: &str, node: Option<&str>) -> i64 {
-        let Standing::Moving { extra_pods, outgoing } = &self.standing else { return 0 };
+        let Standing::Progressing { extra_pods, outgoing } = &self.standing else { return 0 };
         let pods = outgoing.iter().filter(|other| node.is_none_or(|node| node == *other)).count() as i64;
         pods.min(*extra_pods).max(0).saturating_mul(self.requests.get(resource).copied().unwrap_or(0))
     }
@@ -97,23 +97,26 @@ impl Neighbours {
         alike.filter_map(new_set).collect()
     }
 
-    /// A moving rollout that holds the room which `own` lacks. What the moving ones will free must let a pod in.
+    /// A progressing rollout that holds the room which `own` lacks. What the progressing ones will free must let a pod in.
     pub fn holder_of(&self, own: &Key, room: &Room) -> Option<&Key> {
-        let is_moving =
-            |(key, other): &(&Key, &Neighbour)| *key != own && matches!(other.standing, Standing::Moving { .. });
-        let moving = Vec::from_iter(self.0.iter().filter(is_moving));
+        let is_progressing =
+            |(key, other): &(&Key, &Neighbour)| *key != own && matches!(other.standing, Standing::Progressing { .. });
+        let progressing = Vec::from_iter(self.0.iter().filter(is_progressing));
         if let Some(resource) = room.remainder.short_in_quota.as_ref().filter(|_| room.is_over_quota) {
             let frees_quota = |(key, other): &&(&Key, &Neighbour)| {
                 key.namespace == own.namespace && other.will_free(resource, None) > 0
             };
-            return moving.iter().find(frees_quota).map(|(key, _)| *key);
+            return progressing.iter().find(frees_quota).map(|(key, _)| *key);
         }
         room.remainder.nodes.rows.iter().find_map(|row| {
             let freed = |resource: &str| {
-                moving.iter().map(|(_, other)| other.will_free(resource, Some(&row.name))).fold(0, i64::saturating_add)
+                progressing
+                    .iter()
+                    .map(|(_, other)| other.will_free(resource, Some(&row.name)))
+                    .fold(0, i64::saturating_add)
             };
             let (lacking, _) = row.shortfall.as_ref()?.first().filter(|_| row.would_fit_with(freed))?;
-            moving.iter().find(|(_, other)| other.will_free(lacking, Some(&row.name)) > 0).map(|(key, _)| *key)
+            progressing.iter().find(|(_, other)| other.will_free(lacking, Some(&row.name)) > 0).map(|(key, _)| *key)
         })
     }
 

@@ -57,7 +57,9 @@ impl View<'_> {
         let rollout = &self.cache.rollout(serde_json::from_str(json)?, now);
         let duty = manifest.duty(settings);
         let is_watched = duty != Duty::None
-            && (!rollout.deployment.is_rolled_out() || memory.stuck.is_some() || is_on_probation(rollout, settings));
+            && (!rollout.deployment.has_finished_once()
+                || memory.stuck.is_some()
+                || is_on_probation(rollout, settings));
         let yielding = &self.neighbours.yielding(&manifest.requests(), &memory.usable_nodes);
         let question = Question { rollout, manifest, settings, cluster: self.cache, yielding };
         let diagnosis = if is_watched { diagnose(question)? } else { None };

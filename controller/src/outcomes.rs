@@ -91,7 +91,7 @@ impl Outcomes {
         } else if let Some(tally) = under_way.remove(key).filter(|tally| tally.replaces_pods)
             && let Some(settings) = settings()
         {
-            let outcome = Outcome { has_dipped: tally.has_dipped, was_corrected: manifest.is_corrected() };
+            let outcome = Outcome { has_dipped: tally.has_dipped, was_corrected: manifest.has_intervention() };
             let until = Instant::now() + Duration::from_secs(probation(settings).unsigned_abs());
             self.count_finished();
             self.on_probation.lock().push((key.clone(), outcome, until));

@@ -4,7 +4,6 @@ use std::{
     collections::HashSet,
     hash::{BuildHasher, RandomState},
     sync::Arc,
-    time::Duration,
 };
 
 use futures_util::{Stream, StreamExt, future};
@@ -14,7 +13,7 @@ use kube::runtime::{
     reflector::store::Writer,
     watcher::{self, Error, Event},
 };
-use rollout_guard_core::{DEPLOYMENT, EVENT, Kind, Manifest, POD, POLICY, Policy, REPLICA_SET};
+use rollout_guard_core::{DEPLOYMENT, EVENT, Intervention, Kind, Manifest, POLICY, Policy};
 use rollout_guard_diagnosis::objects::DeploymentExt;
 use tracing::{error, info};
 
@@ -81,14 +80,7 @@ pub fn fill_cache(context: &Arc<Context>) {
         let events = follow(context, kind, selector.map(String::from), move |context, change| {
             update_cache(context, kind, change)
         });
-        let context = Arc::clone(context);
-        tokio::spawn(async move {
-            // The ReplicaSets show which pods belong to a Deployment.
-            while kind == POD && context.sync.stale().contains(&REPLICA_SET.plural) {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-            events.for_each(|_| future::ready(())).await;
-        });
+        tokio::spawn(events.for_each(|_| future::ready(())));
     }
 }
 
@@ -156,7 +148,8 @@ fn record_version(context: &Context, object: &Object) -> bool {
         true => context.counted.lock().insert(key),
         false => context.counted.lock().remove(&key),
     };
-    has_our_count || !deployment.is_finished() || observe::disowning(&deployment).is_some()
+    let may_have_probe = manifest.intervention() == Some(Intervention::BroughtBack);
+    has_our_count || may_have_probe || !deployment.is_finished() || observe::disowning(&deployment).is_some()
 }
 
 /// Keeps the context's policy that of the installed resource, or else the other one.

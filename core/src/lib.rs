@@ -26,7 +26,7 @@ mod workload;
 
 pub use analysis::{
     Action, BRING_BACK_AFTER_WRITES, Correction, Duty, Forecast, Goal, Loss, Manifest, POLICY, Policy, Remainder,
-    Removal, Underway, records_a_broken_revision,
+    Removal, RevisionRecord, Underway,
 };
 pub use analysis::{Drainer, Eviction, Fate, Hold, MOVE, Move, Outlook, Phase, Placement, PodOutlook, Sign};
 pub use api::{

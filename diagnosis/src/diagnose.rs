@@ -13,13 +13,10 @@ use crate::{
     messages::api_server::Refusal,
     objects::{DeploymentExt, ObjectExt, PodExt, seconds, text},
     question::Question,
-    rollout::Rollout,
+    rollout::{OVERSTAY, Rollout},
     room,
     webhook::spare_own_webhook,
 };
-
-/// How long a pod may outlast its grace period.
-const OVERSTAY: i64 = 60;
 
 /// Why the rollout stands where it does. `None` if it has finished.
 pub fn diagnose(question: Question) -> Result<Option<Diagnosis>> {
@@ -151,11 +148,8 @@ fn refused(rollout: &Rollout, what: &str, message: &str) -> Diagnosis {
 
 /// A terminating pod that can be expected to go.
 fn stopping_pod(Question { rollout, cluster, .. }: Question) -> Result<Option<Diagnosis>> {
-    for pod in &rollout.terminating {
+    for pod in rollout.leaving() {
         let due = seconds(&pod.metadata.deletion_timestamp);
-        if rollout.has_lasted(due, OVERSTAY) {
-            continue;
-        }
         let node = pod.node().filter(|_| rollout.has_lasted(due, 1)).map(|node| cluster.node(node)).transpose()?;
         if node.flatten().is_some_and(|state| state.readiness == Readiness::Unreachable) {
             continue;

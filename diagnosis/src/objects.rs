@@ -113,7 +113,7 @@ pub trait DeploymentExt {
     }
 
     /// Whether the rollout has finished, or had finished before pods went missing or were added.
-    fn is_rolled_out(&self) -> bool {
+    fn has_finished_once(&self) -> bool {
         let was_finished = self.progress_reason() == "NewReplicaSetAvailable";
         let has_old_pods = self.counts().replicas > self.counts().updated;
         self.is_finished() || (was_finished && self.is_observed() && !has_old_pods)

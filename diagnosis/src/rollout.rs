@@ -10,6 +10,9 @@ use serde::Serialize;
 
 use crate::objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt, TEMPLATE_HASH, items, seconds, text};
 
+/// How many seconds a pod may outlast its grace period.
+pub(crate) const OVERSTAY: i64 = 60;
+
 /// The time at which a rollout is looked at.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
@@ -206,6 +209,12 @@ impl Rollout {
         };
         (status == "True" && text(reason) == "FailedCreate")
             .then(|| FailedCreate { message: text(message), since: seconds(since) })
+    }
+
+    /// The terminating pods that can be expected to go. One on a dead node stays for as long as that is down.
+    pub fn leaving(&self) -> impl Iterator<Item = &Pod> {
+        let is_overdue = |pod: &Pod| self.has_lasted(seconds(&pod.metadata.deletion_timestamp), OVERSTAY);
+        self.terminating.iter().map(|pod| &**pod).filter(move |pod| !is_overdue(pod))
     }
 
     /// The new pods that have no node.

@@ -74,3 +74,30 @@ fn the_device_that_a_broken_pod_holds_is_free_for_the_fix() {
     }
     assert_eq!(fix(broken).says("[waits-for-room]").strategy(), "25%/25%");
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_release_notes_the_revision_whose_rollout_it_interrupts() {
+    let world = || nodes(8).defaults();
+    let interrupts = |object: &Value| {
+        let record = object["metadata"]["annotations"]["rollout-guard/applied"].as_str().unwrap();
+        record.parse::<Value>().unwrap()["interrupts"].as_u64()
+    };
+    let at = |object: Value, revision: &str, updated: i64, reason: &str| {
+        let status = json!({"updatedReplicas": updated, "availableReplicas": 0, "conditions": [{"type": "Progressing", "reason": reason}]});
+        let annotations = json!({"deployment.kubernetes.io/revision": revision});
+        merged(object.ready(), json!({"metadata": {"annotations": annotations}, "status": status}))
+    };
+    let release = |stored: Value, image| world().update(&stored, &stored.clone().image(image)).admitted();
+    let first = world().stored(&app(4));
+    assert_eq!(
+        interrupts(&release(at(first.clone(), "2", 4, "NewReplicaSetAvailable"), 2)),
+        None,
+        "its pods failed later"
+    );
+    assert_eq!(interrupts(&release(at(first.clone(), "2", 0, "ReplicaSetUpdated"), 2)), None, "it has no pod yet");
+
+    let hotfix = release(at(first, "2", 4, "ReplicaSetUpdated"), 2);
+    assert_eq!(interrupts(&hotfix), Some(2));
+    assert!(world().update(&hotfix, &hotfix).is_untouched());
+    assert_eq!(interrupts(&release(at(hotfix, "3", 4, "NewReplicaSetAvailable"), 3)), None);
+}

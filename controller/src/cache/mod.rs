@@ -62,7 +62,7 @@ impl Cache {
             false
         });
         if kind == POD {
-            self.pod_details.apply(object, &self.replica_sets, self.cluster.knows(POD));
+            self.pod_details.apply(object);
             self.moves.apply_pod(object);
         } else if kind == NODE {
             let node = serde_json::from_str::<Node>(&object.without(&[MANAGED_FIELDS, &["status", "images"]]));

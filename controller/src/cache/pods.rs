@@ -18,7 +18,7 @@ use rollout_guard_diagnosis::{
 };
 use serde::Deserialize;
 
-use super::{Cache, MANAGED_FIELDS, replica_sets::ReplicaSets};
+use super::{Cache, MANAGED_FIELDS};
 use crate::{decision::PROBE_OF, key::Key, watch::Object};
 
 /// A pod's name starts with at least this much of its ReplicaSet's name.
@@ -29,12 +29,9 @@ const SHARED_PREFIX: usize = 57;
 pub struct PodDetails(BTreeMap<Key, (Key, Box<str>)>);
 
 impl PodDetails {
-    /// In the first list, which `is_synced` says is over, the ReplicaSets show which pods are a Deployment's. After it
-    /// a pod may come before its ReplicaSet does.
-    pub fn apply(&mut self, pod: &Object, sets: &ReplicaSets, is_synced: bool) {
-        let deployment = deployment_of(pod).filter(|deployment| is_synced || sets.has_any_of(deployment));
+    pub fn apply(&mut self, pod: &Object) {
         let is_serving = || is_ready(pod) && pod.field::<String>(&["metadata", "deletionTimestamp"]).is_none();
-        match deployment.filter(|_| !is_serving()) {
+        match deployment_of(pod).filter(|_| !is_serving()) {
             Some(deployment) => {
                 self.0.insert(Key::of(pod), (deployment, pod.without(&[MANAGED_FIELDS])));
             }

@@ -42,10 +42,6 @@ impl ReplicaSets {
         });
     }
 
-    pub fn has_any_of(&self, deployment: &Key) -> bool {
-        self.0.contains_key(deployment)
-    }
-
     /// The ReplicaSets of the Deployment with this `uid`. A deleted one of the same name may have left others behind.
     pub fn of(&self, deployment: &Key, uid: Option<&str>) -> Vec<ReplicaSet> {
         let texts = self.0.get(deployment).into_iter().flat_map(BTreeMap::values);

@@ -7,14 +7,11 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::{
-    apps::v1::ReplicaSet,
-    core::v1::{ContainerState, Pod, Volume},
-};
+use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
 use rollout_guard_core::{BRING_BACK_AFTER_WRITES, Intervention, shown};
 use rollout_guard_diagnosis::{
     Diagnosis, FaultKind, container_fault,
-    objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt, count, items, text},
+    objects::{DeploymentExt, ObjectExt, PodExt, count, items, text},
     probe_allowance,
 };
 
@@ -22,6 +19,7 @@ use super::{
     decider::{Decider, SETTLE, seconds},
     effects::{Target, Topic, Write},
     memory::Setback,
+    revisions::desired_replicas,
 };
 
 /// How long a container that never ran must look broken. A deploy may apply a Secret a moment after its Deployment.
@@ -32,10 +30,8 @@ const DELETE_AGAIN: Duration = Duration::from_secs(2);
 const DELETE_SLOWER: f64 = 1.25;
 /// A slot in a quota goes to the ReplicaSet that asks first, so the old one is made to ask often.
 const RETRY_AGAIN: Duration = Duration::from_millis(200);
-/// The Deployment controller notes its replica count on a ReplicaSet whenever it scales that.
-const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
 
-impl<'d> Decider<'d> {
+impl Decider<'_> {
     /// Gives the author's strategy back if ours has stopped pods for ones that do not work.
     pub(super) fn bring_back_if_broken(&mut self, diagnosis: &Diagnosis) {
         let (manifest, rollout) = (self.state.manifest, self.state.rollout);
@@ -63,12 +59,28 @@ impl<'d> Decider<'d> {
         self.correct_with(correction, Topic::BroughtBack(rollout.deployment.metadata.generation), message);
     }
 
+    /// Where a rollout that cannot work has interrupted one of ours, the broken pods of that one still stand in place of
+    /// the pods that we stopped. Only its strategy lets them go, after which the old pods are brought back as usual.
+    pub(super) fn clear_interrupted_rollout(&mut self, diagnosis: &Diagnosis) {
+        let (manifest, rollout) = (self.state.manifest, self.state.rollout);
+        let is_down_for_good = rollout.pods().ready == 0 && diagnosis.is_stuck() && diagnosis.correction.is_none();
+        let has_failed = |pod: &Pod| self.has_had_its_chance(pod, self.longest_start(pod));
+        let may_clear = (self.may_write() && !manifest.has_intervention() && !self.is_inherited())
+            && rollout.old_pods.iter().all(|pod| has_failed(pod))
+            && rollout.new_pods.iter().chain(&rollout.old_pods).all(|pod| self.volume_at_risk(pod).is_none());
+        let interrupted = self.interrupted_stop().filter(|_| is_down_for_good && may_clear);
+        if let Some(correction) = interrupted.and_then(|record| manifest.resume(&record)) {
+            let reason = format!("neither this revision nor the one before it works: {}", diagnosis.words());
+            self.correct(correction, &reason);
+        }
+    }
+
     /// How much longer things must stay as they are to show that the new pods do not work. It is `None` while nothing
     /// suggests that.
     fn wait_for_evidence(&mut self, diagnosis: &Diagnosis) -> Option<Duration> {
         let rollout = self.state.rollout;
         let patience = seconds(self.state.settings.patience());
-        let is_down_for_room = rollout.pods().old == 0 && rollout.terminating.is_empty() && rollout.may_lack_room();
+        let is_down_for_room = rollout.pods().old == 0 && rollout.leaving().next().is_none() && rollout.may_lack_room();
         let setback = match diagnosis.fault() {
             _ if rollout.pods().new_ready != Some(0) => None,
             Some(fault) if fault.kind == FaultKind::Rejected => Some(Setback::Rejections),
@@ -91,13 +103,8 @@ impl<'d> Decider<'d> {
         }
     }
 
-    /// The volume whose data `pod` may have migrated, unless the author has said that the old version can run on that.
-    fn volume_at_risk<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
-        written_volume(pod).filter(|_| !self.state.manifest.may_bring_back_after_writes())
-    }
-
     /// Whether the record says that the old pods are brought back, and no new pod has become Ready since.
-    pub(super) fn is_brought_back(&self) -> bool {
+    pub(super) fn keeps_old_version(&self) -> bool {
         matches!(self.state.manifest.intervention(), Some(Intervention::BroughtBack | Intervention::GivenUp))
             && self.state.rollout.pods().new_ready <= Some(0)
     }
@@ -107,15 +114,17 @@ impl<'d> Decider<'d> {
         self.awaits_retry(diagnosis) && self.has_probe_passed()
     }
 
-    /// Whether the old pods serve again, the cause may go away, and the rollout could not go on by itself if it did.
+    /// Whether the old pods have their room again, the cause may go away, and the rollout could not go on by itself if it
+    /// did. They need not be Ready, since the release may have taken away what they need, such as their ConfigMap.
     fn awaits_retry(&self, diagnosis: &Diagnosis) -> bool {
-        self.may_keep_old_version()
-            && self.state.rollout.pods().old_ready >= Some(self.old_pods_wanted())
+        let placed = self.state.rollout.old_pods.iter().filter(|pod| pod.node().is_some()).count();
+        self.may_write_for_old_version()
+            && placed as i64 >= self.old_pods_wanted()
             && self.state.manifest.intervention() == Some(Intervention::BroughtBack)
             && diagnosis.correction.is_some()
     }
 
-    fn may_keep_old_version(&self) -> bool {
+    fn may_write_for_old_version(&self) -> bool {
         self.may_write() && self.state.manifest.is_in_our_hands() && self.state.rollout.deployment.is_observed()
     }
 
@@ -129,7 +138,7 @@ impl<'d> Decider<'d> {
         let wanted = self.old_pods_wanted();
         if self.awaits_retry(diagnosis) {
             self.keep_probing();
-        } else if self.may_keep_old_version() && self.state.rollout.pods().old_ready < Some(wanted) {
+        } else if self.may_write_for_old_version() && self.state.rollout.pods().old_ready < Some(wanted) {
             self.decision.requeue_within(SETTLE);
             if let Some(set) = self.stopped_set() {
                 self.raise(set, wanted);
@@ -153,32 +162,13 @@ impl<'d> Decider<'d> {
 
     /// A pod that has got room since the old ones were brought back may work, as the cause may have gone meanwhile.
     fn is_known_to_be_broken(&self, pod: &Pod, diagnosis: &Diagnosis) -> bool {
-        let rollout = self.state.rollout;
         let has_never_run = diagnosis.fault().is_some_and(|fault| fault.pod == pod.name() && never_ran(&fault.kind));
-        let is_overdue = rollout.has_lasted(pod.created(), rollout.deployment.progress_deadline());
-        let allowance = if is_overdue { probe_allowance(pod) } else { i64::MAX };
-        (has_never_run || self.has_had_its_chance(pod, allowance)) && self.volume_at_risk(pod).is_none()
+        (has_never_run || self.has_had_its_chance(pod, self.longest_start(pod))) && self.volume_at_risk(pod).is_none()
     }
 
-    /// The old ReplicaSet that served before this rollout.
-    fn stopped_set(&self) -> Option<&'d ReplicaSet> {
-        let rollout = self.state.rollout;
-        let current =
-            rollout.deployment.annotation("deployment.kubernetes.io/revision").and_then(|number| number.parse().ok());
-        let was_stopped_by_a_rollout = |set: &&ReplicaSet| set.revision() < current && desired_replicas(set) > 0;
-        let earlier = rollout.old_sets.iter().map(AsRef::as_ref).filter(was_stopped_by_a_rollout);
-        let has_ready_pods = |set: &ReplicaSet| rollout.old_pods.iter().any(|pod| pod.is_of(set) && pod.is_ready());
-        // The Deployment controller copies the record to each ReplicaSet while that is the new one.
-        let was_broken = |set: &ReplicaSet| {
-            let record = set.annotation("rollout-guard/applied").unwrap_or_default();
-            rollout_guard_core::records_a_broken_revision(record)
-                && Some(set.name()) != self.memory.last_serving.as_deref()
-        };
-        let rank = |set: &&ReplicaSet| {
-            let is_remembered = Some(set.name()) == self.memory.last_serving.as_deref();
-            (has_ready_pods(set), is_remembered, !was_broken(set), set.revision())
-        };
-        earlier.max_by_key(rank)
+    /// The seconds that `pod` may take to become Ready: the progress deadline, or longer if its probes allow that.
+    fn longest_start(&self, pod: &Pod) -> i64 {
+        probe_allowance(pod).max(self.state.rollout.deployment.progress_deadline())
     }
 
     /// Raises `set` until the old ReplicaSets have `wanted` pods between them.
@@ -203,8 +193,8 @@ impl<'d> Decider<'d> {
             }
             self.decision.requeue_within(self.memory.nudge.remaining(self.now));
         }
-        if !rollout.terminating.is_empty() {
-            return self.hold_room(waiting(), rollout.terminating.iter().map(AsRef::as_ref));
+        if rollout.leaving().next().is_some() {
+            return self.hold_room(waiting(), rollout.leaving());
         }
         let waits_for = |broken: &Pod, old: &Pod| match old.node() {
             None => old.condition("PodScheduled").is_some_and(|scheduled| text(&scheduled.reason) == "Unschedulable"),
@@ -236,36 +226,4 @@ impl<'d> Decider<'d> {
 fn never_ran(kind: &FaultKind) -> bool {
     use FaultKind::{CreateError, ImagePull, MissingConfig, Rejected, StartError};
     matches!(kind, ImagePull(_) | MissingConfig(_) | CreateError | StartError | Rejected)
-}
-
-fn desired_replicas(set: &ReplicaSet) -> i64 {
-    set.annotation(DESIRED_REPLICAS).and_then(|replicas| replicas.parse().ok()).unwrap_or(0)
-}
-
-/// The name of a volume that outlives the pod, and that one of its containers has run with and could write to.
-fn written_volume(pod: &Pod) -> Option<&str> {
-    let has_run = |state: &Option<ContainerState>| {
-        state.as_ref().is_some_and(|state| {
-            state.running.is_some() || state.terminated.as_ref().is_some_and(|end| text(&end.reason) != "StartError")
-        })
-    };
-    let containers = pod.statuses().filter(|status| has_run(&status.state) || has_run(&status.last_state));
-    let mut writable = containers.filter_map(|status| pod.container(&status.name)).flat_map(|container| {
-        let mounts = items(&container.volume_mounts).iter().filter(|mount| mount.read_only != Some(true));
-        mounts.map(|mount| &*mount.name).chain(items(&container.volume_devices).iter().map(|device| &*device.name))
-    });
-    writable.find(|name| pod.volumes().iter().any(|volume| volume.name == *name && keeps_writes(volume)))
-}
-
-fn keeps_writes(volume: &Volume) -> bool {
-    let ends_with_the_pod = volume.empty_dir.is_some() || volume.ephemeral.is_some();
-    let is_configuration = volume.config_map.is_some()
-        || volume.secret.is_some()
-        || volume.projected.is_some()
-        || volume.downward_api.is_some()
-        || volume.image.is_some();
-    let is_read_only = volume.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only == Some(true))
-        || volume.nfs.as_ref().is_some_and(|nfs| nfs.read_only == Some(true))
-        || volume.csi.as_ref().is_some_and(|csi| csi.read_only == Some(true));
-    !(ends_with_the_pod || is_configuration || is_read_only)
 }

@@ -153,9 +153,13 @@ impl Decider<'_> {
     /// The same, with another Event. A correction that was refused or undone is tried again only after a growing wait.
     pub fn correct_with(&mut self, correction: Correction, topic: Topic, message: String) {
         let notice = self.notice(topic, message);
-        let is_repeat = |attempt: &Attempt| attempt.revision == notice.revision && attempt.goal == correction.goal;
+        let is_repeat = |attempt: &Attempt| {
+            attempt.revision == notice.revision
+                && (attempt.action, attempt.goal) == (correction.action, correction.goal)
+        };
         let first = || Attempt {
             revision: notice.revision.clone(),
+            action: correction.action,
             goal: correction.goal,
             was_made: false,
             back_off: BackOff::default(),

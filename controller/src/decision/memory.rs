@@ -7,7 +7,7 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
-use rollout_guard_core::Goal;
+use rollout_guard_core::{Action, Goal};
 use rollout_guard_diagnosis::{Code, Rollout, objects::DeploymentExt};
 
 use super::timers::{BackOff, Debounce, elapsed};
@@ -28,7 +28,7 @@ pub struct Memory {
     pub(super) uncovered_at: Option<Timestamp>,
     /// What the last `RolloutStuck` Event was about, until one has said that it is over.
     pub(super) reported: Option<Report>,
-    /// The old ReplicaSet that last had Ready pods. Without it, the newest one that is not known to be broken counts.
+    /// The old ReplicaSet that last had Ready pods. Without it, the ReplicaSets' records tell which one served.
     pub(super) last_serving: Option<String>,
 
     pub(super) verdict: Debounce<Verdict>,
@@ -100,6 +100,7 @@ impl Progress {
 #[derive(Clone)]
 pub struct Attempt {
     pub revision: String,
+    pub action: Action,
     pub goal: Goal,
     pub was_made: bool,
     pub back_off: BackOff,

@@ -6,12 +6,14 @@
 //! | From | When | To | In |
 //! |---|---|---|---|
 //! | as admitted | new pods are held back, and stopping old ones is known to help | `corrected` | `correction` |
+//! | as admitted | it cannot work, and it interrupts a broken rollout that we stopped pods for | `corrected` | `bring_back` |
 //! | as admitted | only our `maxUnavailable: 0` may keep new pods from working | `trial` | `trial` |
 //! | `trial` | a new pod has become Ready | `corrected` | `trial` |
 //! | `trial` | none has | `given-up` | `trial` |
 //! | ours, with pods stopped | new pods lack an image, a Secret or a ConfigMap | `brought-back` | `bring_back` |
-//! | ours, with pods stopped | they are broken in another way, or were `retried` | `given-up` | `bring_back` |
+//! | ours, with pods stopped | they are broken in another way, get no room, or were `retried` | `given-up` | `bring_back` |
 //! | `brought-back` | the probe pod shows that nothing is missing any more | `retried` | `probe`, `correction` |
+//! | `brought-back`, `given-up` | a new pod has become Ready after all, and the next is held back | `retried`, `corrected` | `correction` |
 
 mod effects;
 mod memory;
@@ -24,7 +26,9 @@ mod correction;
 mod count;
 mod nudge;
 mod probe;
+mod revisions;
 mod trial;
+mod volumes;
 
 use std::time::Duration;
 
@@ -57,7 +61,9 @@ pub fn decide(state: &State, memory: &mut Memory, now: Timestamp) -> Decision {
         match state.diagnosis {
             None if state.rollout.deployment.is_finished() => decider.note_recovery(),
             None => decider.memory.stuck = None,
-            Some(diagnosis) if state.rollout.deployment.is_rolled_out() => decider.watch_finished_rollout(diagnosis),
+            Some(diagnosis) if state.rollout.deployment.has_finished_once() => {
+                decider.watch_finished_rollout(diagnosis)
+            }
             Some(diagnosis) => decider.see_rollout_through(diagnosis),
         }
     }
@@ -99,6 +105,7 @@ impl Decider<'_> {
     }
 
     fn note_recovery(&mut self) {
+        self.delete_probe();
         let Decision { notices, requeue, .. } = decide_when_finished(self.state.settings, self.memory, self.now);
         self.decision.notices.extend(notices);
         requeue.into_iter().for_each(|wait| self.decision.requeue_within(wait));
@@ -115,7 +122,7 @@ impl Decider<'_> {
         }
         // A container with no readiness probe is Ready until it crashes, which is long enough to finish a rollout.
         if diagnosis.fault().is_some_and(|fault| matches!(fault.kind, FaultKind::CrashLoop(_))) {
-            if self.is_brought_back() {
+            if self.keeps_old_version() {
                 self.keep_old_version_serving(diagnosis);
             } else {
                 self.bring_back_if_broken(diagnosis);
@@ -131,7 +138,7 @@ impl Decider<'_> {
         let is_settled = verdict_age >= SETTLE;
         self.memory.stuck = diagnosis.is_stuck().then(|| diagnosis.code());
 
-        if !self.is_brought_back() {
+        if !self.keeps_old_version() {
             self.delete_probe();
         } else if !self.may_retry(diagnosis) {
             return self.keep_old_version_serving(diagnosis);
@@ -143,6 +150,9 @@ impl Decider<'_> {
         if !self.is_correcting() {
             self.correct_strategy(diagnosis, is_settled);
         }
+        if !self.is_correcting() && is_settled {
+            self.clear_interrupted_rollout(diagnosis);
+        }
         let is_stuck_for_sure = is_settled && self.memory.stuck.is_some_and(|cause| cause != Code::Paused);
         if is_stuck_for_sure || (self.is_correcting() && diagnosis.is_stuck()) {
             self.report_stuck(diagnosis, diagnosis.words());
@@ -150,7 +160,7 @@ impl Decider<'_> {
         if self.decision.writes.is_empty() && self.may_write() && self.state.manifest.is_in_our_hands() {
             self.hold_freed_room();
             let is_put_aside = is_settled && matches!(diagnosis.cause, Cause::SchedulerBackOff { .. });
-            if is_settled || self.state.manifest.is_corrected() {
+            if is_settled || self.state.manifest.has_intervention() {
                 self.end_back_offs(diagnosis, is_put_aside);
             }
         }
@@ -159,7 +169,7 @@ impl Decider<'_> {
     /// The Event comes before any that tells of a correction.
     fn report_stuck(&mut self, diagnosis: &Diagnosis, message: String) {
         let notice = self.notice(Topic::RolloutStuck(diagnosis.code()), message);
-        let had_finished = self.state.rollout.deployment.is_rolled_out();
+        let had_finished = self.state.rollout.deployment.has_finished_once();
         self.memory.reported = Some(Report { revision: notice.revision.clone(), had_finished });
         self.decision.notices.insert(0, notice);
     }

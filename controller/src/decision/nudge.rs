@@ -38,7 +38,7 @@ impl Decider<'_> {
     pub(super) fn hold_freed_room(&mut self) {
         let rollout = self.state.rollout;
         if self.state.manifest.pace().unavailable > 0 {
-            self.hold_room(rollout.unplaced(), rollout.terminating.iter().map(AsRef::as_ref));
+            self.hold_room(rollout.unplaced(), rollout.leaving());
         }
     }
 

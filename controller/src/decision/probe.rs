@@ -82,7 +82,8 @@ fn probe_for(pod: &Pod, deployment: &str) -> Value {
                 "linkerd.io/inject": "disabled",
                 "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
             },
-            "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod.name(), "uid": pod.metadata.uid}],
+            // `kubectl drain` refuses a node with a pod that has no controller.
+            "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": pod.name(), "uid": pod.metadata.uid, "controller": true}],
         },
         "spec": {
             "containers": Vec::from_iter(containers.map(|container| probe_container(container, &of_volumes))),
@@ -138,10 +139,9 @@ impl Reference<'_> {
         json!({format!("{}Ref", self.kind): {"name": self.name}})
     }
 
-    /// A volume can hold a ConfigMap's binary data, which no variable can refer to.
+    /// No variable can refer to a ConfigMap's binary data. The probe then never passes, and the old pods go on serving.
     fn keys(&self) -> impl Iterator<Item = Value> {
-        let items = self.items.iter().filter(|_| self.kind == "secret");
-        items.map(|item| json!({"secretKeyRef": {"name": self.name, "key": item.key}}))
+        self.items.iter().map(|item| json!({format!("{}KeyRef", self.kind): {"name": self.name, "key": item.key}}))
     }
 }
 
@@ -165,4 +165,28 @@ fn references(volume: &Volume) -> Vec<Reference<'_>> {
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_has_a_controller_and_needs_each_key_that_a_volume_does() {
+        let items = |key| json!([{"key": key, "path": "file"}]);
+        let volumes = json!([
+            {"name": "a", "configMap": {"name": "settings", "items": items("colour")}},
+            {"name": "b", "secret": {"secretName": "token", "items": items("key")}},
+        ]);
+        let pod = json!({"metadata": {"name": "app-1"}, "spec": {"containers": [{"name": "app"}], "volumes": volumes}});
+        let probe: Pod = serde_json::from_value(probe_for(&serde_json::from_value(pod).unwrap(), "app")).unwrap();
+        assert_eq!(probe.controller().unwrap().name, "app-1");
+        let variables = probe.container("app").unwrap().env.iter().flatten().map(|variable| &variable.value_from);
+        let expected = json!([
+            {"configMapKeyRef": {"name": "settings", "key": "colour"}},
+            {"secretKeyRef": {"name": "token", "key": "key"}},
+            {"configMapKeyRef": {"name": ABSENT_CONFIG_MAP, "key": "none"}},
+        ]);
+        assert_eq!(json!(Vec::from_iter(variables)), expected);
+    }
 }

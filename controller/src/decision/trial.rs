@@ -46,7 +46,7 @@ impl Decider<'_> {
         }
         // The trial has a patience of its own, which counts from when the old pod has gone.
         let has_begun =
-            rollout.terminating.is_empty() && rollout.pods().old < rollout.replicas() && !self.has_starting_pod();
+            rollout.leaving().next().is_none() && rollout.pods().old < rollout.replicas() && !self.has_starting_pod();
         let age = self.memory.trial.age(has_begun, self.now);
         let left = if has_begun { self.patience().saturating_sub(age) } else { self.patience() };
         if left.is_zero() {

@@ -1,8 +1,9 @@
 //! Moves a pod without losing its capacity: off a node that is being drained, or to mend a spread.
 //!
 //! One patch takes the pod out of its ReplicaSet and makes the Deployment its owner. The ReplicaSet starts a
-//! replacement, while Services and budgets still count the pod. The move ends when the pod is evicted, or is handed
-//! back. Its whole state is the mark on the pod, so the pure `decide` needs no memory.
+//! replacement, while Services and budgets still count the pod. The move ends when the pod is handed back, or is
+//! evicted: by the drainer, or by the controller where it mends a spread. Its whole state is the mark on the pod, so the
+//! pure `decide` needs no memory.
 
 mod covered;
 pub mod decide;

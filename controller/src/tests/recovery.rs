@@ -3,6 +3,7 @@
 use rollout_guard_core::POD;
 
 use super::scene::{Doing::*, *};
+use crate::decision::Memory;
 
 const GPU: &str = "nvidia.com/gpu";
 const DEFAULT: &str = "set maxSurge: 25%, maxUnavailable: 25%";
@@ -62,6 +63,7 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
         ("a later pod cannot pull", stopped_for(pulling_in_vain()).progressing("NewReplicaSetAvailable", 0), None),
         ("the new pod gets no room", stopped_for(Lacking(GPU)), Some("60 given-up")),
         ("while the old one is still stopping", stopped_for(Lacking(GPU)).old(1, Terminating), None),
+        ("but not for one on a dead node", stopped_for(Lacking(GPU)).old(1, Lingering).node(0, json!({"spec": {"unschedulable": true}})), Some("60 given-up")),
         ("it may only report", stopped_for(pulling_in_vain()).enforcing_since(None), None),
     ] {
         assert_eq!(brought_back(&scene).as_deref(), expected, "{name}: {:?}", scene.run(0, 700));
@@ -85,25 +87,53 @@ fn each_step_of_bringing_them_back_follows_from_the_objects_alone() {
         ("the broken pod is stopping", back().new_pod(Terminating).old(1, Lacking(GPU)).new_pod(Lacking(GPU)), &["0: nominate app-old-1 for n0"]),
         ("a later pod has got the GPU, and is loading", back().new_pod(loading()).old(1, Lacking(GPU)), &[]),
         ("or has run with a claim", with_volume(back(), claim(), json!({})).new_pod(crashing()).old(1, Lacking(GPU)), &[]),
+        ("an earlier pod lingers on a dead node", back().new_pod(crashing()).old(1, Lacking(GPU)).old(1, Lingering), &["0: nominate app-old-1 for n0", "0: delete app-new-0"]),
         ("the old pod serves", back().old(1, Serving).new_pod(Lacking(GPU)), &[]),
     ]);
 }
 
 #[test]
 #[rustfmt::skip]
+fn after_a_second_broken_release_the_version_that_served_comes_back_unless_the_first_may_have_written() {
+    let hotfix = |scene: Scene| scene.after("Recreate".into(), "corrected").interrupting(2);
+    let back = || on_the_only_gpu().ours(rolling("25%", "25%"), "given-up").new_pod(crashing());
+    let typo = || with_volume(stopped_for(pulling_in_vain()), claim(), json!({}));
+    let too_large = || hotfix(Scene::new(1, json!({GPU: "2"}), 1).ours(rolling("25%", 0), "surge")).new_pod(Lacking(GPU));
+    check(400, [
+        ("the release before never finished", hotfix(back()), &["0: scale app-old to 1"]),
+        ("it did", back().after("Recreate".into(), "corrected"), &["0: scale app-mid to 1"]),
+        ("the policy did not see the last write", back().after("Recreate".into(), "corrected").interrupting(1), &["0: scale app-mid to 1"]),
+        ("it may have run with the claim", hotfix(typo()), &["1: RolloutStuck", "5: CorrectionWithheld"]),
+        ("it stopped no pod", typo().after(rolling("25%", 0), "surge").interrupting(2), &["1: RolloutStuck", "5: set maxSurge: 25%, maxUnavailable: 25% as brought-back"]),
+        ("its crashing pod stands in the way", too_large().middle_pod(crashing()), &["1: RolloutStuck", "1: set strategy Recreate (downtime until a new pod is Ready) as corrected"]),
+        ("its pod may still be loading", too_large().middle_pod(loading()), &["1: RolloutStuck"]),
+        ("its pod has run with a claim", with_volume(too_large(), claim(), json!({})).middle_pod(crashing()), &["1: RolloutStuck"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn the_rollout_goes_on_only_once_the_probe_shows_that_a_new_pod_could_start() {
-    let back = || on_the_only_gpu().ours(rolling("25%", "25%"), "brought-back").old(1, Serving).new_pod(Lacking(GPU));
-    let probed = |reason: &str, message: &str| {
+    let with_old = |doing| on_the_only_gpu().ours(rolling("25%", "25%"), "brought-back").old(1, doing);
+    let back = || with_old(Serving).new_pod(Lacking(GPU));
+    let unable = || with_old(waiting("CreateContainerConfigError", "configmap \"pruned\" not found")).new_pod(Lacking(GPU));
+    let finished = on_the_only_gpu().ours(rolling("25%", "25%"), "brought-back").old(1, Terminating).new_pod(Serving);
+    let probe = |reason: &str, message: &str| {
         let status = json!({"name": "app", "state": {"waiting": {"reason": reason, "message": message}}});
         let metadata = json!({"name": "app-new-1-probe", "annotations": {"rollout-guard/probe-of": "app"}});
-        back().with(POD, json!({"metadata": metadata, "spec": {"nodeName": "n0"}, "status": {"phase": "Pending", "containerStatuses": [status]}}))
+        json!({"metadata": metadata, "spec": {"nodeName": "n0"}, "status": {"phase": "Pending", "containerStatuses": [status]}})
     };
+    let probed = |reason, message| back().with(POD, probe(reason, message));
+    let passed = || probe("CreateContainerConfigError", "configmap \"rollout-guard-never-starts\" not found");
     let goes_on = ["1: RolloutStuck", "1: nominate app-new-1 for n0", "1: set strategy Recreate (downtime until a new pod is Ready) as retried"];
     check(400, [
         ("there is no probe yet", back(), &["0: create app-new-1-probe"]),
         ("the image is still missing", probed("ImagePullBackOff", "Back-off pulling image"), &[]),
         ("a Secret is", probed("CreateContainerConfigError", "secret \"token\" not found"), &[]),
-        ("all is there", probed("CreateContainerConfigError", "configmap \"rollout-guard-never-starts\" not found"), &goes_on),
+        ("all is there", back().with(POD, passed()), &goes_on),
+        ("the old pod cannot start either", unable(), &["0: create app-new-1-probe"]),
+        ("and the new one can now", unable().with(POD, passed()), &goes_on),
+        ("the new pod has found room by itself", finished.with(POD, passed()), &["0: delete app-new-1-probe"]),
     ]);
 }
 
@@ -125,7 +155,18 @@ fn one_old_pod_is_stopped_to_see_whether_it_holds_what_a_new_one_needs() {
         ("none has", on_trial().new_pod(crashing()), &["1: RolloutStuck", "60: set maxUnavailable: 0 as given-up"]),
         ("the only old pod has gone", only_pod_on_trial, &["1: RolloutStuck", "60: set maxUnavailable: 0 as given-up"]),
         ("the old pod is still stopping", on_trial().old(1, Terminating), &["1: RolloutStuck"]),
+        ("an earlier one lingers on a dead node", on_trial().old(1, Lingering), &["1: RolloutStuck", "60: set maxUnavailable: 0 as given-up"]),
         ("the trial has failed", app(4).ours(rolling("25%", 0), "given-up").old(3, Serving).new_pod(crashing()), &["0: scale app-old to 4"]),
         ("and is not repeated", app(4).ours(rolling("25%", 0), "given-up").old(4, Serving).new_pod(crashing()), &[]),
     ]);
+}
+
+#[test]
+fn the_end_of_a_trial_that_helped_is_not_taken_for_a_repeat_of_its_beginning() {
+    let (app, memory) = (Scene::new(4, json!({}), 8), &mut Memory::default());
+    let tightened = app.clone().ours(rolling("25%", 0), "surge").old(4, Serving).new_pod(crashing());
+    assert_eq!(tightened.run_with(memory, 0, 60).last().unwrap(), "60: set maxUnavailable: 1 as trial");
+    memory.note_correction(None);
+    let helped = app.ours(rolling("25%", 1), "trial").old(3, Serving).new_pod(Serving);
+    assert_eq!(helped.run_with(memory, 70, 99), ["70: set maxUnavailable: 25% as corrected"]);
 }

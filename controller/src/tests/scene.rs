@@ -1,4 +1,5 @@
 //! A cluster in the cache, with one Deployment in the middle of a rollout from revision `old` to revision `new`.
+//! A revision `mid` may stand between them.
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::{
 
 /// When the rollout last made progress. The controller has been enforcing for an hour by then.
 const START: i64 = 1_800_000_000;
+const RECORD: &str = "rollout-guard/applied";
 
 pub fn time(seconds: i64) -> Timestamp {
     Timestamp::from_second(START + seconds).unwrap()
@@ -30,11 +32,18 @@ pub fn rolling(surge: impl Into<Value>, unavailable: impl Into<Value>) -> Value 
     json!({"maxSurge": surge.into(), "maxUnavailable": unavailable.into()})
 }
 
+fn record(set: Value, reason: &str) -> Value {
+    json!({"version": 1, "strategy": {"author": rolling("25%", "25%"), "set": set, "reason": reason}})
+}
+
 /// What a pod is doing.
 #[derive(Clone)]
 pub enum Doing {
     Serving,
+    /// It is within a long grace period.
     Terminating,
+    /// It was deleted long ago, and its node has not answered.
+    Lingering,
     /// The scheduler lacks this resource for it.
     Lacking(&'static str),
     /// Its container has this status.
@@ -64,6 +73,8 @@ pub struct Scene {
     nodes: Vec<Value>,
     /// The revision of each pod, and what it is doing. Each has a node to itself, unless it lacks room.
     pods: Vec<(&'static str, Doing)>,
+    /// The record on the ReplicaSet of `mid`, if there is one.
+    middle_record: Option<Value>,
     others: Vec<(Kind, Value)>,
     enforcing_since: Option<Timestamp>,
 }
@@ -91,7 +102,14 @@ impl Scene {
             json!({"metadata": {"name": format!("n{number}"), "creationTimestamp": time(-9999)}, "status": status})
         };
         let nodes = (0..nodes).map(node).collect();
-        Self { deployment, nodes, pods: Vec::new(), others: Vec::new(), enforcing_since: Some(time(-3600)) }
+        Self {
+            deployment,
+            nodes,
+            pods: Vec::new(),
+            middle_record: None,
+            others: Vec::new(),
+            enforcing_since: Some(time(-3600)),
+        }
     }
 
     pub fn old(self, count: usize, doing: Doing) -> Self {
@@ -102,6 +120,21 @@ impl Scene {
         self.pods("new", 1, doing)
     }
 
+    pub fn middle_pod(self, doing: Doing) -> Self {
+        self.pods("mid", 1, doing)
+    }
+
+    /// The revision `mid` came before this one, and got the strategy `set` for `reason`.
+    pub fn after(self, set: Value, reason: &str) -> Self {
+        Self { middle_record: Some(record(set, reason)), ..self.annotated("deployment.kubernetes.io/revision", "3") }
+    }
+
+    /// The record says that the rollout of this `revision` had not finished when this one began.
+    pub fn interrupting(self, revision: u64) -> Self {
+        let record = self.deployment["metadata"]["annotations"][RECORD].as_str().unwrap().parse().unwrap();
+        self.annotated(RECORD, &merged(record, json!({"interrupts": revision})).to_string())
+    }
+
     fn pods(mut self, revision: &'static str, count: usize, doing: Doing) -> Self {
         self.pods.extend(std::iter::repeat_n((revision, doing), count));
         self
@@ -109,8 +142,7 @@ impl Scene {
 
     /// The strategy is `set`, which the record says is ours for `reason`, in place of the default one.
     pub fn ours(self, set: Value, reason: &str) -> Self {
-        let note = json!({"author": rolling("25%", "25%"), "set": set, "reason": reason});
-        self.authors(set).annotated("rollout-guard/applied", &json!({"version": 1, "strategy": note}).to_string())
+        self.authors(set.clone()).annotated(RECORD, &record(set, reason).to_string())
     }
 
     pub fn authors(mut self, strategy: Value) -> Self {
@@ -190,7 +222,9 @@ impl Scene {
     fn count(&self, is_counted: impl Fn(&str, &Doing) -> bool) -> usize {
         self.pods
             .iter()
-            .filter(|(revision, doing)| !matches!(doing, Doing::Terminating) && is_counted(revision, doing))
+            .filter(|(revision, doing)| {
+                !matches!(doing, Doing::Terminating | Doing::Lingering) && is_counted(revision, doing)
+            })
             .count()
     }
 
@@ -204,8 +238,8 @@ impl Scene {
     fn template(&self, revision: &str) -> Value {
         let mut template = self.deployment["spec"]["template"].clone();
         template["metadata"]["labels"]["pod-template-hash"] = revision.into();
-        if revision == "old" {
-            template["spec"]["containers"][0]["image"] = "app:1".into();
+        if revision != "new" {
+            template["spec"]["containers"][0]["image"] = format!("app:{revision}").into();
         }
         template
     }
@@ -225,7 +259,8 @@ impl Scene {
             |kind: &str, status: &str| json!({"type": kind, "status": status, "lastTransitionTime": time(0)});
         let patch = match doing {
             Doing::Serving => json!({"status": {"phase": "Running", "conditions": [condition("Ready", "True")]}}),
-            Doing::Terminating => json!({"metadata": {"deletionTimestamp": time(30)}, "status": {"phase": "Running"}}),
+            Doing::Terminating => json!({"metadata": {"deletionTimestamp": time(999)}, "status": {"phase": "Running"}}),
+            Doing::Lingering => json!({"metadata": {"deletionTimestamp": time(-999)}, "status": {"phase": "Running"}}),
             Doing::Lacking(resource) => {
                 let message = format!("0/{0} nodes are available: {0} Insufficient {resource}.", self.nodes.len());
                 let refusal =
@@ -256,8 +291,15 @@ impl Scene {
                 % self.nodes.len()
         };
         let nodes = self.nodes.iter().map(|node| (NODE, node.clone()));
-        let sets =
-            [("old", "1"), ("new", "2")].map(|(revision, number)| (REPLICA_SET, self.replica_set(revision, number)));
+        let mut sets = vec![self.replica_set("old", "1")];
+        if let Some(record) = &self.middle_record {
+            sets.push(merged(
+                self.replica_set("mid", "2"),
+                json!({"metadata": {"annotations": {RECORD: record.to_string()}}}),
+            ));
+        }
+        sets.push(self.replica_set("new", &(sets.len() + 1).to_string()));
+        let sets = sets.into_iter().map(|set| (REPLICA_SET, set));
         let pods = (0..self.pods.len()).map(|number| (POD, self.pod(number, node_of(number))));
         for (kind, object) in nodes.chain(sets).chain(pods).chain(self.others.iter().cloned()) {
             cache.apply(kind, &serde_json::from_str(&object.to_string()).unwrap());

@@ -112,8 +112,8 @@ impl Manifest<'_> {
         Record::of(&self.0).strategy
     }
 
-    /// Whether the strategy is the controller's.
-    pub fn is_corrected(&self) -> bool {
+    /// Whether the controller has done anything about this rollout's strategy.
+    pub fn has_intervention(&self) -> bool {
         self.intervention().is_some()
     }
 

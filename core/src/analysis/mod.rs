@@ -21,6 +21,6 @@ pub use forecast::Forecast;
 pub use loss::Loss;
 pub use manifest::Manifest;
 pub use policy::{POLICY, Policy};
-pub use recovery::{BRING_BACK_AFTER_WRITES, records_a_broken_revision};
+pub use recovery::{BRING_BACK_AFTER_WRITES, RevisionRecord};
 pub use restoration::Removal;
 pub use underway::{Remainder, Underway};

@@ -2,17 +2,39 @@
 
 use super::{Action, Correction, Manifest};
 use crate::{
-    history::{Intervention, Reason, Record, StrategyNote},
+    history::{ANNOTATION, Intervention, Reason, Record, StrategyNote},
     workload::strategy::{IntOrPercent, Strategy},
 };
 
 /// With this annotation the old version is brought back even after the new one has run with a writable volume.
 pub const BRING_BACK_AFTER_WRITES: &str = "rollout-guard/bring-back-after-writes";
 
-/// Whether a `rollout-guard/applied` record says that the old pods were brought back from the revision that it is of.
-pub fn records_a_broken_revision(record: &str) -> bool {
-    let intervention = Record::parse(record).and_then(|record| record.strategy?.reason.intervention());
-    matches!(intervention, Some(Intervention::BroughtBack | Intervention::GivenUp))
+/// What a `rollout-guard/applied` record says of its revision. The Deployment controller copies the record to each
+/// ReplicaSet while that is the new one, so the records of earlier revisions can still be read there.
+pub struct RevisionRecord(Record);
+
+impl RevisionRecord {
+    /// Reads the record among an object's annotations. One that is missing or malformed says nothing.
+    pub fn read<'a>(annotation: impl FnOnce(&str) -> Option<&'a str>) -> Self {
+        Self(annotation(ANNOTATION).and_then(Record::parse).unwrap_or_default())
+    }
+
+    /// The revision whose rollout had yet to finish when this one's began.
+    pub fn interrupts(&self) -> Option<u64> {
+        self.0.interrupts
+    }
+
+    /// Whether the old pods were brought back from this revision.
+    pub fn was_broken(&self) -> bool {
+        let intervention = self.0.strategy.and_then(|note| note.reason.intervention());
+        matches!(intervention, Some(Intervention::BroughtBack | Intervention::GivenUp))
+    }
+
+    /// Whether our strategy let more of so many `replicas` stop than the author's.
+    pub fn stopped_pods(&self, replicas: i32) -> bool {
+        let note = self.0.strategy.filter(|note| note.reason != Reason::Rescue);
+        note.is_some_and(|note| note.set.unavailable(replicas) > note.author.unavailable(replicas))
+    }
 }
 
 impl Manifest<'_> {
@@ -31,6 +53,11 @@ impl Manifest<'_> {
         };
         (self.pace().unavailable > author.unavailable(self.0.replicas))
             .then(|| self.set_strategy(author, Action::BringBack, intervention))
+    }
+
+    /// The write that goes on with the strategy of an `interrupted` rollout, if that lets more pods stop.
+    pub fn resume(&self, interrupted: &RevisionRecord) -> Option<Correction> {
+        self.correct_to(interrupted.0.strategy?.set)
     }
 
     /// Whether the author has said that the old version can run on what the new one has written.

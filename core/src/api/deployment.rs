@@ -53,6 +53,10 @@ view! {
         "availableReplicas" available: i32,
     }
 
+    struct DeploymentCondition<'a> {
+        "reason" reason: Text<'a>,
+    }
+
     struct Scale {
         "spec" spec: ScaleSpec,
     }

@@ -20,7 +20,8 @@ pub use template::{CONSTRAINTS, Overlay, Template, TemplateChange, constraints_o
 pub use webhook::may_restore;
 
 use crate::{
-    json::value_at,
+    api::DeploymentCondition,
+    json::{Cursor, value_at},
     predicates::joint_id,
     workload::{Workload, strategy::Strategy},
 };
@@ -80,6 +81,14 @@ impl<'a> History<'a> {
             && new.fits_in_place_of(self.old)
             && self.old.fits_in_place_of(new)
             && constraints_of(new).iter().all(|it| stored.contains(it))
+    }
+
+    /// The stored revision, if it has pods and its rollout has never finished.
+    pub fn unfinished_revision(&self) -> Option<u64> {
+        let old = Some(self.old).filter(|old| old.is_rolling_out() && old.status.updated > 0)?;
+        let conditions: Vec<DeploymentCondition> = Cursor::at(old.json, &["status", "conditions"])?.view()?;
+        let has_finished = conditions.iter().any(|condition| condition.reason == "NewReplicaSetAvailable");
+        old.annotation("deployment.kubernetes.io/revision")?.parse().ok().filter(|_| !has_finished)
     }
 
     /// The decision that the running pods were last given.

@@ -31,6 +31,8 @@ pub struct Record {
     pub serving: Option<Serving>,
     pub replicas: Option<Derived>,
     pub count: Option<CountNote>,
+    /// The revision whose rollout had yet to finish when the last one began.
+    pub interrupts: Option<u64>,
 }
 
 /// The revision that ran when the last rollout began.
@@ -196,6 +198,7 @@ impl Record {
             count: record
                 .get("count")
                 .map(|note| CountNote { manifest: count(note, "manifest"), kept: count(note, "kept") }),
+            interrupts: record.get("interrupts").and_then(Value::as_u64),
         })
     }
 
@@ -214,6 +217,7 @@ impl Record {
             ("beforeSpread", self.before_additions.as_deref().map(Value::from)),
             ("count", self.count.map(write_count)),
             ("delay", write_delay(&self.delay)),
+            ("interrupts", self.interrupts.map(Value::from)),
             (STAMP, stamp.map(Value::from)),
             ("replicas", self.replicas.map(|it| json!({"author": it.author, "set": it.set}))),
             ("serving", self.serving.as_ref().map(serving)),

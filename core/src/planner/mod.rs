@@ -131,6 +131,10 @@ fn run_rules(context: &Context, plan: &mut Plan) -> Strategy {
     plan.add_rule(Rule::Shutdown, facts, template.delay.findings, template.delay.edits);
 
     record.count = rules::autoscaled::note(new, history, &record, plan.count);
+    if let Some(history) = history.filter(|history| history.template.starts_rollout()) {
+        // Only the controller reads this, and only of a rollout whose strategy is ours.
+        record.interrupts = record.strategy.and_then(|_| history.unfinished_revision());
+    }
     plan.drop_repetition();
     plan.add_record(&record, new, history);
     strategy

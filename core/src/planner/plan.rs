@@ -141,9 +141,10 @@ impl Plan {
             return;
         }
         let findings = (!edited).then(|| {
-            // Each rollout moves `serving` on, and each new count its note, which is no news.
+            // Each rollout moves `serving` and `interrupts` on, and each new count its note, which is no news.
             let is_routine = |History { record: stored, .. }: &History| {
-                *stored == Record { serving: stored.serving.clone(), count: stored.count, ..record.clone() }
+                let Record { serving, interrupts, count, .. } = stored.clone();
+                *stored == Record { serving, interrupts, count, ..record.clone() }
             };
             let is_quiet = stored == new.annotation(ANNOTATION) && history.is_some_and(is_routine);
             let problem = "they were out of date; nothing to do";

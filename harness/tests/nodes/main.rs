@@ -52,6 +52,7 @@ fn main() -> Result<()> {
         drain::matrix::a_node_that_comes_back_gets_its_pod_back => &[PolicyAndController],
         recovery::a_release_that_only_crashes_gets_its_old_pod_back_after_one_trial => &[PolicyAndController],
         recovery::a_release_that_is_ready_for_a_moment_and_then_crashes_is_undone => &[PolicyAndController],
+        recovery::a_broken_fix_for_a_broken_release_brings_back_the_version_that_served => &[PolicyAndController],
         recovery::a_mistyped_tag_is_undone_and_the_rollout_goes_on_once_it_is_pushed => &[PolicyAndController],
         recovery::a_missing_secret_gets_all_three_old_pods_back_until_it_exists => &[PolicyAndController],
         recovery::four_replicas_that_share_four_seats_finish_by_their_authors_strategy => &[PolicyAndController],

@@ -154,6 +154,31 @@ pub fn a_release_that_is_ready_for_a_moment_and_then_crashes_is_undone(cluster: 
     expect_to_keep_serving(&team, &broken, &team.serving_pods(&broken)?)
 }
 
+pub fn a_broken_fix_for_a_broken_release_brings_back_the_version_that_served(
+    cluster: &Cluster,
+    _: Guard,
+) -> Result<()> {
+    let pool = cluster.pool(1)?;
+    pool.nodes[0].add_gpus(1)?;
+    let (team, installed) = under_a_mortal_controller(cluster)?;
+    let app = App::new(&cluster.images, &pool)?.with_gpu();
+    team.release(&app)?;
+
+    let unready = app.clone().image(&cluster.images.build(Program::Unready)?);
+    team.apply(&unready)?;
+    team.wait_until("the unready version has the GPU", || {
+        let pods = team.list("v1", "Pod")?;
+        Ok(pods.len() == 1 && pods[0]["status"]["phase"] == "Running" && team.serving_pods(&unready)?.is_empty())
+    })?;
+    kill_the_leader_within(1, cluster, installed, 5);
+    let mistyped = app.image(&cluster.images.missing());
+    team.apply(&mistyped)?;
+    wait_until_brought_back(&team, &mistyped)?;
+
+    team.wait_until("there is a probe pod", || Ok(team.kubectl("get pods -o name")?.contains("-probe")))?;
+    team.kubectl(&format!("drain {} --dry-run=client", pool.nodes[0].name)).map(drop)
+}
+
 /// Serves `seats` connections at a time, for as long as the tests run, and closes any other at once. Returns its port.
 fn licence_server(seats: usize) -> Result<u16> {
     let (listener, taken) = (TcpListener::bind((BRIDGE, 0))?, Arc::new(AtomicUsize::new(0)));
@@ -188,7 +213,11 @@ pub fn four_replicas_that_share_four_seats_finish_by_their_authors_strategy(clus
 
     let (traffic, next) = (team.traffic(&app)?, next_version(cluster, &app)?);
     team.apply(&next)?;
-    kill_the_leader_within(40, cluster, installed, 3);
+    let waited = thread::scope(|scope| {
+        scope.spawn(|| kill_the_leader_within(40, cluster, installed, 3));
+        team.rollout_guard("wait app --timeout=6m")
+    })?;
+    ensure!(waited.status.success(), "`wait` failed a rollout that the trial finishes: {waited:?}");
     wait_for_event(&team, &next, "a new pod became Ready once an old one had stopped")?;
     team.wait_for_rollout(&next)?;
     ensure!(strategy(&team, &next)? == rolling("25%", "25%"), "the author's strategy is not back");
