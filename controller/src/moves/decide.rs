@@ -148,10 +148,16 @@ impl<'d> Decider<'d> {
         let Some(covered) = covered else {
             return self.unmark(member, "the drain rule no longer covers it, so it is back in its ReplicaSet");
         };
-        if count(set.spec.as_ref().and_then(|spec| spec.replicas)) == 0 || member.pod.has_ended() {
-            return self.unmark(member, "it needs no replacement any more, so it is back in its ReplicaSet");
-        } else if let Some(why) = covered.manifest.never_moves(None) {
+        let is_set_emptied = count(set.spec.as_ref().and_then(|spec| spec.replicas)) == 0;
+        let promised = mark.serving.min(covered.deployment.replicas());
+        if let Some(why) = covered.manifest.never_moves(None) {
             return self.unmark(member, &format!("{why}, so it is back in its ReplicaSet"));
+        } else if is_set_emptied && member.pod.is_ready() && self.available(covered) < promised {
+            // A rollout has stopped the replacement, which may have taken the only room for a new pod. The ReplicaSet
+            // would delete this pod too.
+            return;
+        } else if is_set_emptied || member.pod.has_ended() {
+            return self.unmark(member, "it needs no replacement any more, so it is back in its ReplicaSet");
         } else if sign.is_none() && mark.crowding.is_none() {
             return self.unmark(member, "its node is no longer being drained, so it is back in its ReplicaSet");
         }
@@ -179,7 +185,7 @@ impl<'d> Decider<'d> {
                     );
                 }
             }
-            _ if self.available(covered) + self.behind(member) >= mark.serving.min(covered.deployment.replicas()) => {
+            _ if self.available(covered) + self.behind(member) >= promised => {
                 let now_crowding = || self.placement(covered).map(|placement| placement.crowding());
                 if crowding.is_some_and(|before| now_crowding().is_none_or(|after| after >= before)) {
                     self.advance(member, mark, Phase::Failed, "its replacement is no better placed, so it stays");

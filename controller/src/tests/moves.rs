@@ -228,13 +228,22 @@ fn under_cluster_autoscaler_the_hold_ends_within_its_two_minutes() {
     tainted().at(100, &["a declined"]).at(101, &[]);
 }
 
+fn emptied(world: World) -> World {
+    World { set: world.set.map(|set| merged(set, json!({"spec": {"replicas": 0}}))), ..world }
+}
+
+#[test]
+fn the_pod_serves_on_while_a_rollout_has_stopped_its_replacement_and_has_no_pod_available() {
+    let replaced = moving().replacement(1).at(12, &["a replaced"]);
+    let waiting = emptied(replaced.without_replacement()).at(20, &[]).uncordoned(0).at(999, &[]);
+    waiting.replacement(1).at(1000, &["a unmarked-"]);
+}
+
 #[test]
 fn whatever_happens_in_the_middle_the_pod_goes_back_to_its_replica_set() {
-    let emptied =
-        |world: World| World { set: world.set.map(|set| merged(set, json!({"spec": {"replicas": 0}}))), ..world };
     for world in [
         moving().uncordoned(0),
-        emptied(moving()),
+        emptied(moving()).patched(json!({"spec": {"replicas": 0}})),
         moving().strategy(json!({"type": "Recreate", "rollingUpdate": null})),
         moving().patched(json!({"metadata": {"labels": null}})),
         moving().patched(json!({"metadata": {"annotations": {"rollout-guard/skip": "drain"}}})),
