@@ -98,6 +98,7 @@ fn a_sample_of_surprises_and_of_ordinary_rollouts_fares_no_worse() {
     let surprises =
         rig.surprise(&seeds, seeds.len(), |it| assert!(!it.is_worse(), "{it}\n{}", controller.log())).unwrap();
     assert!(surprises.0.iter().filter(|it| it.rollouts[0][1].finished).count() >= 10, "{surprises}");
-    let report = rig.run(conformance::Suite::Plain, &seeds[..8], 8, |_| {}).unwrap();
+    // In seed 440, the replacement for a pod on a cordoned node takes the only room for the new pod.
+    let report = rig.run(conformance::Suite::Plain, &[&seeds[..8], &[440]].concat(), 9, |_| {}).unwrap();
     assert!(report.passes() && report.to_string().contains("With the controller"), "{report}");
 }
