@@ -1,6 +1,10 @@
 //! A real OCI registry on loopback, and `make push` to it.
 
-use std::{fs, net::Ipv4Addr, process::Command};
+use std::{
+    fs,
+    net::{Ipv4Addr, TcpStream},
+    process::Command,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -15,6 +19,16 @@ use crate::{
 /// What [`Registry`] and `make push` run.
 pub const PROGRAMS: &[&str] = &["docker-registry", "oras", "helm"];
 
+/// The user and the password of a private registry, and the line of an htpasswd file for them.
+pub const LOGIN: (&str, &str) = ("tester", "password");
+const HTPASSWD: &str = "tester:$2y$04$abcdefghijklmnopqrstuughE8Ev8uGFaUgY2cNEySvxngrb/Jzdm";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Public,
+    Private,
+}
+
 pub struct Registry {
     /// The host and port.
     pub address: String,
@@ -24,21 +38,27 @@ pub struct Registry {
 
 impl Registry {
     pub fn start() -> Result<Self> {
-        Self::start_on(Ipv4Addr::LOCALHOST)
+        Self::start_on(Ipv4Addr::LOCALHOST, Access::Public)
     }
 
     /// Real nodes pull from one on their bridge.
-    pub(crate) fn start_on(host: Ipv4Addr) -> Result<Self> {
+    pub(crate) fn start_on(host: Ipv4Addr, access: Access) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let address = format!("{host}:{}", free_port()?);
         let storage = json!({"filesystem": {"rootdirectory": folder.path()}});
         let config = folder.path().join("config.yml");
-        fs::write(&config, json!({"version": "0.1", "http": {"addr": address}, "storage": storage}).to_string())?;
+        let mut settings = json!({"version": "0.1", "http": {"addr": address}, "storage": storage});
+        if access == Access::Private {
+            let users = folder.path().join("htpasswd");
+            fs::write(&users, HTPASSWD)?;
+            settings["auth"] = json!({"htpasswd": {"realm": "tests", "path": users}});
+        }
+        fs::write(&config, settings.to_string())?;
         let program = project::tool("docker-registry").context("docker-registry not found")?;
         let process = Process::start(&program, folder.path().join("log"), |command| {
             command.arg("serve").arg(&config);
         })?;
-        process.wait_until(|| get(&address, "").is_ok())?;
+        process.wait_until(|| TcpStream::connect(&address).is_ok())?;
         Ok(Self { address, _process: process, _folder: folder })
     }
 

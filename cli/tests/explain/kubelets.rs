@@ -176,3 +176,24 @@ fn a_pod_on_a_dead_node_is_replaced_when_its_toleration_ends() {
     assert_says(&on_dead_node(usual), "nodes-out delete-pod", "the pod will be replaced in 4 min");
     assert_says(&on_dead_node(json!([{"operator": "Exists"}])), "nodes-out delete-pod", "it will not be replaced");
 }
+
+#[test]
+fn rejections_are_over_once_another_node_has_admitted_a_pod() {
+    let mut scene = Scene::new(1, ["1", "1"]).with(node("a", "4")).with(node("b", "4"));
+    for number in 0..5 {
+        let status =
+            json!({"phase": "Failed", "reason": "SysctlForbidden", "message": "Pod was rejected: forbidden sysctl"});
+        let metadata = json!({"name": format!("web-new-{number}"), "creationTimestamp": ago(3)});
+        scene = scene.pod("new", "a", status).last(json!({"metadata": metadata}));
+    }
+    assert_says(&scene, "not-starting roll-back", "node a keeps rejecting the new pods");
+    let starting = json!({"phase": "Pending", "containerStatuses": [merged(json!({"name": "app"}), waiting("ContainerCreating"))]});
+    let admitted = scene.pod("new", "b", starting).last(json!({"metadata": {"creationTimestamp": ago(2)}}));
+    assert_eq!(admitted.verdict(), "waiting null");
+}
+
+#[test]
+fn a_snapshot_that_the_node_has_lost_is_not_laid_to_the_images_name() {
+    let lost = failing("ErrImagePull", "failed to prepare extraction snapshot \"x\": parent snapshot y does not exist");
+    assert_says(&lost, "image-pull roll-back", "on the node or at the registry");
+}

@@ -114,3 +114,19 @@ fn a_warning_that_the_pod_has_got_past_is_no_cause() {
     assert_eq!(scene.verdict(), "not-starting roll-back");
     assert_eq!(scene.with(event("web-new-c", "Pulling", "19:00")).verdict(), "waiting null");
 }
+
+#[test]
+fn no_rollback_is_offered_to_a_revision_that_needs_the_missing_secret_too() {
+    let state = json!({"waiting": {"reason": "CreateContainerConfigError", "message": "secret \"key\" not found"}});
+    let status = json!({"phase": "Pending", "containerStatuses": [{"name": "app", "state": state}]});
+    for (source, is_offered) in [
+        (json!({"secretRef": {"name": "key"}}), false),
+        (json!({"secretRef": {"name": "key", "optional": true}}), true),
+        (json!({"configMapRef": {"name": "key"}}), true),
+    ] {
+        let mut scene = Scene::new(1, ["1", "1"]).with(node("a", "4")).pod("new", "a", status.clone());
+        scene.old_set["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([source]);
+        let says_why = scene.run("-n shop web").out.contains("revision 1 needs key too");
+        assert_eq!((target(&scene).is_some(), says_why), (is_offered, !is_offered), "{source}");
+    }
+}

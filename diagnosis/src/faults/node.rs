@@ -31,7 +31,8 @@ fn reason_and_message(pod: &Pod) -> (&str, &str) {
 /// A kubelet checks more than the scheduler does. If it refuses the new pods, each fails as soon as it has a node.
 pub fn rejected(rollout: &Rollout) -> Option<Diagnosis> {
     let new_set = rollout.new_set.as_ref()?;
-    let progress = rollout.new_pods.iter().filter(|pod| pod.is_ready()).filter_map(|pod| pod.transition("Ready")).max();
+    let admitted = || rollout.new_pods.iter().filter(|pod| pod.is_ready() || pod.statuses().next().is_some());
+    let progress = admitted().filter_map(|pod| pod.transition("Ready").or(pod.created())).max();
     let mut rejected = Vec::new();
     for pod in rollout.ended.iter().filter(|pod| pod.is_of(new_set) && pod.created() > progress) {
         let (reason, message) = reason_and_message(pod);
@@ -49,7 +50,7 @@ pub fn rejected(rollout: &Rollout) -> Option<Diagnosis> {
         Rejection::Room => (StoppingOldPods::MayHelp, Outlook::ResolvesSoonOrNever),
     };
     // Another node may take a pod that this one never will.
-    let outlook = if rollout.pods().new_ready > Some(0) { Outlook::ResolvesSoonOrNever } else { outlook };
+    let outlook = if admitted().next().is_some() { Outlook::ResolvesSoonOrNever } else { outlook };
     let (reason, message) = reason_and_message(pod);
     let summary = format!("node {} keeps rejecting the new pods ({reason})", pod.node().unwrap_or_default());
     let diagnosis = fault(FaultKind::Rejected, pod, None, summary).with_details([message]);

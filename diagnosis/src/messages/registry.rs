@@ -41,6 +41,8 @@ impl PullError {
             ("denied", Self::Denied),
             ("403 forbidden", Self::Denied),
             ("authorization failed", Self::Denied),
+            // The tag has resolved by then, and a registry's mirror may lack a layer for a moment.
+            ("failed to copy", Self::Other),
             (": not found", Self::NotFound),
             ("manifest unknown", Self::NotFound),
             ("name unknown", Self::NotFound),

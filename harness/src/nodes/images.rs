@@ -15,7 +15,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{network::BRIDGE, staging::libraries};
-use crate::{objects::merged, plane::process::run, project, registry::Registry};
+use crate::{
+    objects::merged,
+    plane::process::run,
+    project,
+    registry::{Access, LOGIN, Registry},
+};
 
 /// Where the web server and the Job listen.
 pub const APP_PORT: u16 = 8080;
@@ -43,6 +48,7 @@ pub enum Program {
 
 pub struct Images {
     registry: Registry,
+    private_registry: Registry,
     /// It holds the one layer that all these images have.
     folder: TempDir,
     layer_digest: String,
@@ -54,12 +60,19 @@ impl Images {
     pub(super) fn start() -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let layer_digest = build_layer(folder.path())?;
-        let this = Self { registry: Registry::start_on(BRIDGE)?, folder, layer_digest, controller: Mutex::default() };
+        let registry = Registry::start_on(BRIDGE, Access::Public)?;
+        let private_registry = Registry::start_on(BRIDGE, Access::Private)?;
+        let this = Self { registry, private_registry, folder, layer_digest, controller: Mutex::default() };
         this.push(&this.sandbox(), Program::Unready).map(|()| this)
     }
 
     pub(super) fn registry(&self) -> &str {
         &self.registry.address
+    }
+
+    /// The address of the registry that wants the [`LOGIN`].
+    pub fn private_registry(&self) -> &str {
+        &self.private_registry.address
     }
 
     /// The image of the container that holds a pod's namespaces.
@@ -79,6 +92,12 @@ impl Images {
         self.push(&reference, program).map(|()| reference)
     }
 
+    /// The same, in the private registry.
+    pub fn build_private(&self, program: Program) -> Result<String> {
+        let reference = self.missing().replace(self.registry(), self.private_registry());
+        self.push(&reference, program).map(|()| reference)
+    }
+
     pub fn push(&self, reference: &str, program: Program) -> Result<()> {
         let config = json!({
             "architecture": env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"),
@@ -91,6 +110,7 @@ impl Images {
         let mut oras = Command::new(project::tool("oras")?);
         oras.args(["push", "--plain-http", reference, "layer.tar:application/vnd.oci.image.layer.v1.tar", "--config"]);
         oras.arg(format!("{}:application/vnd.oci.image.config.v1+json", file.path().display()));
+        oras.args(["--username", LOGIN.0, "--password", LOGIN.1]);
         run(oras.current_dir(&self.folder)).map(drop)
     }
 

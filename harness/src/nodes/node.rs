@@ -114,7 +114,7 @@ fn cni_config(pods: &str) -> Value {
 
 /// The native snapshotter copies an image, and so needs no overlay mounts.
 fn containerd_config(folder: &Path, images: &Images) -> String {
-    let (registry, sandbox) = (images.registry(), images.sandbox());
+    let (registry, private, sandbox) = (images.registry(), images.private_registry(), images.sandbox());
     let (plugins, networks) = (project::path(staging::PROGRAMS), folder.join("cni"));
     format!(
         r#"
@@ -130,6 +130,8 @@ fn containerd_config(folder: &Path, images: &Images) -> String {
         cni.conf_dir = {networks:?}
         [plugins."io.containerd.grpc.v1.cri".registry.mirrors."{registry}"]
         endpoint = ["http://{registry}"]
+        [plugins."io.containerd.grpc.v1.cri".registry.mirrors."{private}"]
+        endpoint = ["http://{private}"]
         "#
     )
 }

@@ -167,6 +167,9 @@ fn fix_of_fault(fault: &Fault, stopping: StoppingOldPods) -> &'static str {
         FaultKind::ImagePull(PullError::UnusableName) => {
             "give the image's full name, with its registry, or correct its pull policy"
         }
+        FaultKind::ImagePull(PullError::Other) => {
+            "correct what the runtime's message names, on the node or at the registry"
+        }
         FaultKind::SlowPull => "raise progressDeadlineSeconds, or make the image smaller",
         FaultKind::NodeDown => "repair that node, or delete it from the cluster",
         FaultKind::VolumeNotProvisioned => "correct what the claim's events show, or its storage class",

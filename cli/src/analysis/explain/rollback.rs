@@ -4,7 +4,7 @@ use anyhow::Result;
 use rollout_guard_core::{Goal, counted};
 use rollout_guard_diagnosis::{
     Cause, Diagnosis, Ending, FaultKind, StoppingOldPods,
-    objects::{DeploymentExt, seconds},
+    objects::{DeploymentExt, ReplicaSetExt, seconds},
     shortage_of_revision,
 };
 
@@ -104,10 +104,17 @@ impl Subject<'_> {
         is_soon && diagnosis.fault().is_some_and(|fault| fault.container.is_some())
     }
 
-    /// Where the new pods lack nodes, the earlier revision's may lack them too.
+    /// What the new pods lack, the earlier revision's may lack too.
     fn why_rollback_would_stick(&self, diagnosis: &Diagnosis, revisions: &[Revision]) -> Result<Option<String>> {
-        let room = diagnosis.room.as_ref().filter(|_| diagnosis.cause != Cause::BroughtBack);
-        let Some((room, Revision { set, number, .. })) = room.zip(revisions::best(revisions)) else { return Ok(None) };
+        let Some(Revision { set, number, ready, .. }) = revisions::best(revisions) else { return Ok(None) };
+        if let Some(FaultKind::MissingConfig(Some(object))) = diagnosis.fault().map(|fault| &fault.kind) {
+            let is_needed = set.template().is_some_and(|template| object.is_needed_by(template));
+            let reason = format!("a rollback would not help, as revision {number} needs {} too", object.name);
+            return Ok((is_needed && *ready < self.rollout.replicas()).then_some(reason));
+        }
+        let Some(room) = diagnosis.room.as_ref().filter(|_| diagnosis.cause != Cause::BroughtBack) else {
+            return Ok(None);
+        };
         let fit = shortage_of_revision(self.question, set)?.filter(|fit| *fit <= room.remainder.fit);
         let replicas = self.rollout.replicas();
         Ok(fit.map(|fit| {

@@ -155,14 +155,19 @@ impl Target {
         self.is_churning = diagnosis.fault().is_some_and(|fault| fault.kind == FaultKind::Rejected);
         let has_had_its_time = match diagnosis.outlook {
             Outlook::Permanent => true,
-            Outlook::ResolvesSoonOrNever => rollout.has_lasted(diagnosis.since, question.settings.patience()),
+            // A fault is dated from its pod's start, and so may follow a long pull or init container.
+            Outlook::ResolvesSoonOrNever => {
+                let patience = question.settings.patience();
+                rollout.has_lasted(diagnosis.since, patience)
+                    && age.as_secs() >= relief::RETRY.min(patience.unsigned_abs())
+            }
             Outlook::MayResolve => false,
         };
         // The Deployment controller keeps no deadline for pods that are added or replaced later.
         let deadline = rollout.deployment.progress_deadline().unsigned_abs();
         let is_late = rollout.is_past_deadline() || (rollout.was_complete() && age.as_secs() > deadline);
         let is_settled = diagnosis.is_stuck() && age >= SETTLE && (has_had_its_time || is_late);
-        let relief = if is_settled && !is_late { relief::find(question, diagnosis, context)? } else { None };
+        let relief = if is_settled && !is_late { relief::find(question, diagnosis, age, context)? } else { None };
         let is_lost = is_settled && relief.is_none();
         if self.is_lost.age(is_lost) >= WITHOUT_RELIEF && is_lost {
             self.waited.outcome = Outcome::Failed;

@@ -35,7 +35,10 @@ impl Manifest<'_> {
             (None, _) => {
                 let problem = "a node drain stops its only pod before a replacement starts";
                 let (problem, fix) = match obstacle {
-                    Some(why) => (format!("{problem}, and {why}"), "run 2 replicas if they can run side by side"),
+                    Some(why) => (
+                        format!("{problem}, and {why}"),
+                        "make it possible for a second pod to run beside it, or accept the downtime",
+                    ),
                     None => (problem.into(), "have the drain rule cover it, or run 2 replicas"),
                 };
                 Some(advise(Code::DrainDowntime, problem, fix))

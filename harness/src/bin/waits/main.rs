@@ -26,7 +26,7 @@ struct Arguments {
     /// Use real kubelets and containers in place of scripted ones (Linux only)
     #[arg(long)]
     real_nodes: bool,
-    /// How many rollouts to generate [default: 120, or 48 on real nodes]
+    /// How many rollouts to generate [default: 120, or 52 on real nodes]
     #[arg(long)]
     count: Option<u64>,
     /// The first seed
@@ -46,7 +46,7 @@ struct Sample {
 
 fn main() -> Result<ExitCode> {
     let Arguments { seeds: chosen, real_nodes, count, from, parallel } = Arguments::parse();
-    let count = count.unwrap_or(if real_nodes { 48 } else { 120 });
+    let count = count.unwrap_or(if real_nodes { 52 } else { 120 });
     let seeds = if chosen.is_empty() { (from..from + count).collect() } else { chosen.clone() };
     let is_right =
         if real_nodes { on_real_nodes(&seeds, parallel)? } else { with_scripted_kubelets(&seeds, chosen.is_empty())? };

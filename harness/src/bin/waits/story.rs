@@ -75,13 +75,15 @@ pub const PLOTS: [Plot; 26] = [
     DeniedPull,
 ];
 
-/// These are containerd's words.
+/// These are containerd's words. It wrote the first two on real nodes, and the third is in its users' reports.
 const NOT_FOUND: &str = "rpc error: code = NotFound desc = failed to pull and unpack image \"app:2\": failed to resolve \
                          reference \"app:2\": app:2: not found";
 const DENIED: &str = "failed to pull and unpack image \"app:2\": failed to resolve reference \"app:2\": pull access \
-                      denied, repository does not exist or may require authorization";
-const LOST_SNAPSHOT: &str = "failed to pull and unpack image \"app:2\": failed to prepare extraction snapshot: parent \
-                             snapshot sha256:0 does not exist: not found";
+                      denied, repository does not exist or may require authorization: authorization failed: no basic \
+                      auth credentials";
+const LOST_SNAPSHOT: &str = "rpc error: code = NotFound desc = failed to pull and unpack image \"app:2\": failed to \
+                             prepare extraction snapshot \"extract-1 sha256:1\": parent snapshot sha256:0 does not \
+                             exist: not found";
 const NO_SECRET: &str = "secret \"key\" not found";
 
 #[derive(Clone, Copy, Debug)]
@@ -100,7 +102,7 @@ impl Story {
         let (is_limited, replicas) = ((seed / 2 + seed / PLOTS.len() as u64).is_multiple_of(4), rng.i64(1..=3));
         let lasts = match plot {
             LateSecret => 12,
-            LatePullSecret => 25,
+            LatePullSecret => rng.u64(25..60),
             SlowStart | RetriedPull | NodePromised => rng.u64(20..90),
             DatabaseStarting => rng.u64(35..65),
             _ => rng.u64(15..30),
@@ -238,16 +240,18 @@ impl Story {
             // It crashes at once, and after back-offs of 10 and 20 s.
             ("app:2", CrashLoop) => Doing::Crashing(restarts(seconds)),
             ("app:2", FailingProbe) => Doing::Starting(0),
-            // It gets through at its first try after that.
+            // Each of these two gets through at its first try after that.
             ("app:2", DatabaseStarting) if restarts(seconds) <= restarts(Some(self.lasts + 2)) => {
                 Doing::Crashing(restarts(seconds))
+            }
+            ("app:2", LatePullSecret) if restarts(seconds) <= restarts(Some(self.lasts)) => {
+                Doing::Waiting("ErrImagePull", DENIED)
             }
             _ if is_over => Doing::Serving,
             ("app:2", SlowStart) => Doing::Starting(0),
             ("app:2", OneRestart) if seconds < Some(10) => Doing::Crashing(1),
             ("app:2", OneRestart) => Doing::Starting(1),
             ("app:2", RetriedPull) => Doing::Waiting("ErrImagePull", LOST_SNAPSHOT),
-            ("app:2", LatePullSecret) => Doing::Waiting("ErrImagePull", DENIED),
             ("app:2", LateSecret) => Doing::Waiting("CreateContainerConfigError", NO_SECRET),
             _ => Doing::Serving,
         })?;

@@ -1,5 +1,7 @@
 //! What the search for relief goes by.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod;
 use rollout_guard_core::Manifest;
 use rollout_guard_diagnosis::{Diagnosis, Rollout, objects::ObjectExt};
@@ -10,6 +12,8 @@ pub struct Search<'s> {
     pub rollout: &'s Rollout,
     pub manifest: &'s Manifest<'s>,
     pub diagnosis: &'s Diagnosis,
+    /// For how long `wait` itself has seen this diagnosis.
+    pub seen_for: Duration,
     pub context: Context<'s>,
     pub live: &'s Live,
 }

@@ -7,6 +7,7 @@ use harness::{
     nodes::{App, Cluster, NODE_MILLICORES, Namespace, Program},
     plane::process::run,
     project,
+    registry::LOGIN,
 };
 use serde_json::{Value, json};
 
@@ -23,9 +24,11 @@ pub enum Plot {
     SlowPostStartHook,
     OneRestart,
     LateSecret,
+    LatePullSecret,
     SlowEphemeralVolume,
 
     MissingImage,
+    DeniedPull,
     WrongPlatform,
     MissingSecret,
     MissingVolume,
@@ -45,8 +48,10 @@ pub enum Plot {
 
 use Plot::*;
 
-pub const PLOTS: [Plot; 24] = [
+pub const PLOTS: [Plot; 26] = [
     SlowStart,
+    DeniedPull,
+    LatePullSecret,
     CrashLoop,
     LivenessProbeKills,
     StartupProbeKills,
@@ -92,7 +97,8 @@ impl Plot {
     pub fn expected(self) -> Option<Expected> {
         let (code, words, offers_a_stop): (_, &[&str], _) = match self {
             Plain | StaysStable | SlowStart | SlowInitContainer | SlowPostStartHook | OneRestart | LateSecret
-            | SlowEphemeralVolume => return None,
+            | LatePullSecret | SlowEphemeralVolume => return None,
+            DeniedPull => ("image-pull", &["does not exist or may require authorization"], false),
             MissingImage => ("image-pull", &["not found"], false),
             WrongPlatform => ("image-pull", &["which is linux/", "nodeSelector: {kubernetes.io/arch: "], false),
             MissingSecret => ("bad-config", &["not found"], false),
@@ -138,6 +144,7 @@ impl Plot {
         let image = match self {
             MissingImage => images.missing(),
             WrongPlatform => for_another_platform(cluster)?,
+            DeniedPull | LatePullSecret => images.build_private(Program::Web)?,
             SlowStart => images.build(Program::SlowWeb(100))?,
             CrashLoop => images.build(Program::Crashing)?,
             NeverReady | LivenessProbeKills | StartupProbeKills => images.build(Program::Unready)?,
@@ -156,6 +163,7 @@ impl Plot {
         let crashing_later = json!({"command": shell(&format!("{SERVE} & busybox sleep 15; exit 3"))});
         Ok(match self {
             Plain | StaysStable | SlowStart | MissingImage | WrongPlatform | CrashLoop | NeverReady => app,
+            DeniedPull | LatePullSecret => app.pod(json!({"imagePullSecrets": [{"name": "login"}]})),
             SlowInitContainer => app.pod(json!({"initContainers": [init("migrate", "busybox sleep 20")]})),
             SlowPostStartHook => app.container(post_start("busybox sleep 20")),
             OneRestart => {
@@ -197,6 +205,12 @@ impl Plot {
             LateSecret => {
                 thread::sleep(Duration::from_secs(3));
                 team.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}})).map(drop)
+            }
+            LatePullSecret => {
+                thread::sleep(Duration::from_secs(25));
+                let (server, (user, password)) = (cluster.images.private_registry(), LOGIN);
+                let login = format!("--docker-server={server} --docker-username={user} --docker-password={password}");
+                team.kubectl(&format!("create secret docker-registry login {login}")).map(drop)
             }
             SlowEphemeralVolume => provision(cluster, team),
             SlowStart => expect_to_be_progressing(team, 90, "has been starting"),
