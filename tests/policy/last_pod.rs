@@ -93,6 +93,18 @@ fn the_annotation_frees_a_rollout_that_waits() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
+fn the_annotation_stops_no_pod_for_new_ones_that_cannot_run_or_were_given_up() {
+    let world = || cluster(8).running(&app(8), 0..8);
+    let stored = world().stored(&app(8)).ready();
+    let held = world().update(&stored, &mistyped(&stored, "typo")).admitted().rolling_out();
+    let given_up: Value = held.to_string().replace("keep-serving", "given-up").parse().unwrap();
+    assert_ne!(held, given_up);
+    for stuck in [held, given_up] {
+        assert!(world().update(&stuck, &stuck.clone().annotated(ALLOW, "true")).is_untouched(), "{stuck}");
+    }
+}
+
+#[wasm_bindgen_test(unsupported = test)]
 #[rustfmt::skip]
 fn no_more_pods_stop_than_the_author_allows_while_room_may_come() {
     let (waits, small) = ("a Job's end or a node's return", || cpus(1, "1"));

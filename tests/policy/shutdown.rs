@@ -193,6 +193,52 @@ fn it_yields_to_the_author_and_goes_with_the_next_rollout_when_skipped() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
+fn a_delay_that_the_manifest_has_taken_over_stays_through_another_clients_rollout() {
+    let stored = world().stored(&web()).ready();
+    let container = json!({r#"k:{"name":"app"}"#: {"f:lifecycle": {"f:preStop": {"f:sleep": {"f:seconds": {}}}}}});
+    let pod = json!({"f:containers": container, "f:terminationGracePeriodSeconds": {}});
+    let applier =
+        json!({"manager": "flux", "operation": "Apply", "fieldsV1": {"f:spec": {"f:template": {"f:spec": pod}}}});
+    let applied = merged(stored.clone(), json!({"metadata": {"managedFields": [applier]}}));
+    let adopted = world().manager("flux").update(&stored, &applied).admitted();
+    assert_eq!(template(&adopted), template(&stored));
+    assert_eq!(delay(&world().manager("kubectl-set").update(&adopted, &adopted.clone().image(2)).object), "5 / 35");
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_undo_finds_the_policys_delay_though_the_last_manifest_had_a_sleep_of_its_own() {
+    let first = world().stored(&web()).ready();
+    let manifest = web().image(2).container(hook(json!({"sleep": {"seconds": 10}})));
+    let written = manifest.clone().pod(json!({GRACE: null})).to_string();
+    let applied = merged(manifest.clone(), json!({"metadata": first["metadata"]})).annotated(LAST_APPLIED, &written);
+    let second = world().update(&first, &applied).admitted().ready();
+    let undo = first.clone().annotated(LAST_APPLIED, &written);
+    assert_eq!(template(&world().update(&second, &undo).object), template(&first));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_client_that_does_not_know_the_sleep_gets_it_back_in_the_hook_that_it_emptied() {
+    let stored = world().stored(&web()).ready();
+    let emptied = stored.clone().container(hook(json!({"sleep": null})));
+    assert_eq!(template(&emptied)["spec"]["containers"][0]["lifecycle"], json!({"preStop": {}}));
+    assert_eq!(template(&world().update(&stored, &emptied.clone().annotated("a", "b")).object), template(&stored));
+    assert_eq!(template(&world().update(&stored, &emptied.image(2)).object), template(&stored.image(2)));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_authors_empty_lifecycle_outlasts_the_delay() {
+    let manifest = || web().container(json!({"lifecycle": {}}));
+    let older = manifest().ready();
+    let bad = world().update(&older, &manifest().image(2)).admitted().rolling_out();
+    assert_eq!(delay(&bad), "5 / 35");
+    assert_eq!(template(&world().update(&bad, &bad.clone().image(1)).object), template(&older), "a rollback");
+
+    let later = world().update(&bad, &bad.clone().image(3)).admitted().ready();
+    let skipped = later.clone().image(4).annotated("rollout-guard/skip", "shutdown");
+    assert_eq!(template(&world().update(&later, &skipped).object), template(&manifest().image(4)));
+}
+
+#[wasm_bindgen_test(unsupported = test)]
 fn validate_warns_and_does_not_reject() {
     let manifest = web().strategy(rolling(1, 0));
     for mode in ["validate", "warn"] {

@@ -119,7 +119,7 @@ view! {
         "restartPolicy" restart_policy: Text<'a>,
         "readinessProbe" readiness_probe: Option<IgnoredAny>,
         "startupProbe" startup_probe: Option<IgnoredAny>,
-        "lifecycle" lifecycle: Lifecycle,
+        "lifecycle" lifecycle: Option<Lifecycle>,
     }
 
     struct Lifecycle {
@@ -260,7 +260,16 @@ impl Container<'_> {
 
     /// The seconds of its `preStop` sleep.
     pub fn sleep(&self) -> Option<i64> {
-        Some(self.lifecycle.pre_stop.as_ref()?.sleep.as_ref()?.seconds)
+        Some(self.pre_stop()?.sleep.as_ref()?.seconds)
+    }
+
+    pub fn pre_stop(&self) -> Option<&Hook> {
+        self.lifecycle.as_ref()?.pre_stop.as_ref()
+    }
+
+    /// Whether its `preStop` hook has no handler. A client that was built before Kubernetes 1.29 makes that of a sleep.
+    pub fn has_empty_hook(&self) -> bool {
+        self.pre_stop().is_some_and(|hook| hook.sleep.is_none() && !hook.has_other_handler())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells the author's values from the policy's in an object that a client has merged.
 
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{CONSTRAINTS, CONTAINERS, Delay, GRACE, SpreadKey, StrategyNote};
 use crate::{
@@ -65,14 +65,18 @@ impl Authorship<'_> {
 
     /// As much of `delay` as the author's manifest does not have itself.
     pub fn unwritten(&self, delay: &Delay) -> Delay {
-        if delay.is_empty() {
-            return Delay::default();
+        // Nearly no manifest has either, and this is far quicker than to look for them.
+        let managers = self.new.metadata.managed_fields.map(RawValue::get);
+        let mentions = |text: &str| text.contains("sleep") || text.contains("terminationGracePeriodSeconds");
+        let may_be_applied = managers.is_some_and(|managers| managers.contains(r#""Apply""#) && mentions(managers));
+        if delay.is_empty() || !(may_be_applied || self.new.annotation(LAST_APPLIED).is_some_and(mentions)) {
+            return delay.clone();
         }
         let applied = self.last_applied(CONTAINERS);
         let wrote_sleep = |name: &str| {
             let has_it = |container: &Value| {
                 container.get("name").is_some_and(|own| own == name)
-                    && container.pointer("/lifecycle/preStop/sleep").is_some()
+                    && container.pointer("/lifecycle/preStop/sleep/seconds").is_some_and(|own| *own == delay.seconds)
             };
             let entry = format!(r#"k:{{"name":"{name}"}}"#);
             applied.as_ref().and_then(Value::as_array).is_some_and(|containers| containers.iter().any(has_it))

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::{
-    api::{Container, DEFAULT_GRACE, PodSpec},
+    api::{Container, DEFAULT_GRACE, Hook, PodSpec},
     json::{Edit, value_at},
     workload::Workload,
 };
@@ -17,6 +17,8 @@ const GRACE_KEY: &str = "terminationGracePeriodSeconds";
 pub struct Delay {
     /// The names of the containers that have the policy's sleep.
     pub containers: Vec<String>,
+    /// Those of them that have a `lifecycle` of their author's. Even an empty one makes another template than none.
+    pub with_lifecycle: Vec<String>,
     pub seconds: i64,
     /// The grace period that the policy set in place of the API server's default.
     pub grace: Option<i64>,
@@ -27,23 +29,39 @@ impl Delay {
         self.containers.is_empty() && self.grace.is_none()
     }
 
-    /// As much of it as `pod` has.
+    /// As much of it as `pod` has, or had before an old client emptied the hook.
     pub fn within(&self, pod: &PodSpec) -> Self {
         let sleeps = |name: &str| {
-            pod.containers.iter().any(|container| container.name == name && container.sleep() == Some(self.seconds))
+            let mut named = pod.containers.iter().filter(|container| container.name == name);
+            named.any(|container| container.sleep() == Some(self.seconds) || container.has_empty_hook())
         };
         self.keeping(&sleeps, &|grace| pod.grace == Some(grace))
     }
 
     /// With only those containers, and only that grace period, that the two tests accept.
     pub fn keeping(&self, container: &dyn Fn(&str) -> bool, grace: &dyn Fn(i64) -> bool) -> Self {
-        let containers = self.containers.iter().filter(|name| container(name)).cloned().collect();
-        let kept = Self { containers, seconds: self.seconds, grace: self.grace.filter(|seconds| grace(*seconds)) };
+        let containers = Vec::from_iter(self.containers.iter().filter(|name| container(name)).cloned());
+        let with_lifecycle = self.with_lifecycle.iter().filter(|name| containers.contains(name)).cloned().collect();
+        let grace = self.grace.filter(|seconds| grace(*seconds));
+        let kept = Self { containers, with_lifecycle, seconds: self.seconds, grace };
         if kept.is_empty() { Self::default() } else { kept }
     }
 
     pub fn covers(&self, container: &Container) -> bool {
         self.containers.iter().any(|name| container.name == name.as_str())
+    }
+
+    /// Whether the container would have a `lifecycle` without this delay.
+    pub fn leaves_lifecycle(&self, container: &Container) -> bool {
+        let is_authors = || self.with_lifecycle.iter().any(|name| container.name == name.as_str());
+        container.lifecycle.is_some() && (!self.covers(container) || is_authors())
+    }
+
+    /// Whether a client has put a handler beside one of its sleeps in `pod`, or has emptied one of its hooks.
+    pub fn is_disturbed_in(&self, pod: &PodSpec) -> bool {
+        let has_other_handler = |container: &Container| container.pre_stop().is_some_and(Hook::has_other_handler);
+        let mut covered = pod.containers.iter().filter(|container| self.covers(container));
+        covered.any(|container| container.has_empty_hook() || has_other_handler(container))
     }
 
     /// Adds it to a pod spec. A container that has a `preStop` hook keeps that.
@@ -69,6 +87,9 @@ impl Delay {
     pub fn remove_from(&self, pod: &mut Value) {
         for container in self.containers_in(pod) {
             remove(container, &["lifecycle", "preStop", "sleep"]);
+            if container.get("name").is_some_and(|name| self.with_lifecycle.iter().any(|kept| name == kept)) {
+                container.entry("lifecycle").or_insert(Map::new().into());
+            }
         }
         if let Some(pod) = pod.as_object_mut().filter(|_| self.grace.is_some()) {
             pod.insert(GRACE_KEY.into(), DEFAULT_GRACE.into());
@@ -77,10 +98,7 @@ impl Delay {
 
     /// The edits that put `wanted` in its place in `workload`, which has it.
     pub fn edits(&self, wanted: &Self, workload: &Workload) -> Vec<Edit> {
-        let has_two_handlers = |container: &Container| {
-            self.covers(container) && container.lifecycle.pre_stop.as_ref().is_some_and(|hook| hook.has_other_handler())
-        };
-        if self == wanted && !workload.pod.containers.iter().any(has_two_handlers) {
+        if self == wanted && !self.is_disturbed_in(&workload.pod) {
             return Vec::new();
         }
         let written = value_at(workload.json, CONTAINERS).and_then(|list| serde_json::from_str::<Value>(list).ok());

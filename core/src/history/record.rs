@@ -231,17 +231,25 @@ impl Record {
 
 fn read_delay(note: &Value) -> Option<Delay> {
     let names = note.get("containers")?.as_array()?.iter().filter_map(Value::as_str);
+    let containers = Vec::from_iter(names.map(String::from));
+    let places = note.get("lifecycles").and_then(Value::as_array).into_iter().flatten();
+    let name_at = |place: &Value| containers.get(usize::try_from(place.as_u64()?).ok()?).cloned();
     Some(Delay {
-        containers: names.map(String::from).collect(),
+        with_lifecycle: places.filter_map(name_at).collect(),
+        containers,
         seconds: note.get("seconds")?.as_i64()?,
         grace: note.get("grace").and_then(Value::as_i64),
     })
 }
 
 fn write_delay(delay: &Delay) -> Option<Value> {
+    // Places in the list of containers are shorter than names.
+    let place = |name| delay.containers.iter().position(|other| other == name);
+    let lifecycles = Vec::from_iter(delay.with_lifecycle.iter().filter_map(place));
     let members = [
         ("containers", Some(delay.containers.clone().into())),
         ("grace", delay.grace.map(Value::from)),
+        ("lifecycles", (!lifecycles.is_empty()).then(|| lifecycles.into())),
         ("seconds", Some(delay.seconds.into())),
     ];
     (!delay.is_empty()).then(|| object(&members))

@@ -13,8 +13,8 @@ use crate::{
 pub const CONSTRAINTS: &[&str] = &["spec", "template", "spec", "topologySpreadConstraints"];
 
 pub enum TemplateChange {
-    /// The template is the stored one.
-    None,
+    /// The template is the stored one. This much of its delay is still the policy's, as the manifest may have it by now.
+    None(Delay),
     /// It would be, with the policy's stored additions put back.
     OnlyOurs,
     /// The author is starting a rollout, unless a later webhook makes the stored template of this one again.
@@ -59,7 +59,7 @@ impl TemplateChange {
         let [old_text, new_text] =
             [write.old, write.new].map(|it| value_at(it.json, &["spec", "template"]).unwrap_or_default());
         if old_text == new_text {
-            return Self::None;
+            return Self::unchanged(write, &record.delay);
         }
         let (old_list, new_list) = (constraints_of(write.old), constraints_of(write.new));
         let is_stored_ours = |it: &Value| is_among(it, &record.spread) && old_list.contains(it);
@@ -68,7 +68,9 @@ impl TemplateChange {
         let stored = Template::of(old_text, &old_list, &is_stored_ours, &record.delay);
         let mut incoming = Template::of(new_text, &new_list, &is_stored_ours, &stored_delay);
         if stored.0 == incoming.0 {
-            return if old_list == new_list && stored_delay == record.delay { Self::None } else { Self::OnlyOurs };
+            let has_ours =
+                old_list == new_list && stored_delay == record.delay && !stored_delay.is_disturbed_in(&write.new.pod);
+            return if has_ours { Self::unchanged(write, &record.delay) } else { Self::OnlyOurs };
         }
         let mut spread = Vec::new();
         for placed in new_list.iter().filter(|it| is_ours(it)).filter_map(SpreadKey::of) {
@@ -84,6 +86,12 @@ impl TemplateChange {
             incoming = Template::of(new_text, &new_list, &is_stored_ours, &delay);
         }
         Self::Rollout { ours: Additions { spread, delay }, stored, incoming }
+    }
+
+    /// A manifest that names only the grace period may name another, which an earlier admission has replaced with ours.
+    fn unchanged(write: &Authorship, delay: &Delay) -> Self {
+        let rest = write.unwritten(delay);
+        Self::None(if rest.containers == delay.containers { delay.clone() } else { rest })
     }
 
     pub fn starts_rollout(&self) -> bool {

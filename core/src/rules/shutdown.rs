@@ -23,7 +23,7 @@ pub(super) fn wanted(context: &Context, ours: &Delay, replicas: i32, strategy: S
         return (Delay::default(), None);
     }
     let has_own_hook = |container: &&Container| {
-        container.lifecycle.pre_stop.as_ref().is_some_and(|hook| hook.has_other_handler() || !ours.covers(container))
+        container.pre_stop().is_some_and(|hook| hook.has_other_handler() || !ours.covers(container))
     };
     let (hooked, bare): (Vec<_>, Vec<_>) = pod.containers.iter().partition(has_own_hook);
     let authors_grace = pod.grace.filter(|_| ours.grace.is_none()).unwrap_or(DEFAULT_GRACE);
@@ -48,16 +48,17 @@ pub(super) fn wanted(context: &Context, ours: &Delay, replicas: i32, strategy: S
         let advice = Finding::tip(Code::NoPreStopDelay, PROBLEM, edit).with_details(vec![reason.into()]);
         return (Delay::default(), Some(advice));
     }
-    let containers = bare.iter().map(|container| container.name.to_string()).collect();
-    let lacks_a_hook =
-        |old: &Workload| old.pod.containers.iter().all(|container| container.lifecycle.pre_stop.is_none());
+    let name = |container: &&Container| container.name.to_string();
+    let containers = bare.iter().map(name).collect();
+    let with_lifecycle = bare.iter().filter(|container| ours.leaves_lifecycle(container)).map(name).collect();
+    let lacks_a_hook = |old: &Workload| old.pod.containers.iter().all(|container| container.pre_stop().is_none());
     let is_first = context.history.is_some_and(|history| history.old.replicas > 0 && lacks_a_hook(history.old));
     let change = Finding::change(Code::NoPreStopDelay, PROBLEM, edit).demanding(Demand::GentleChange);
     let price = is_first.then(|| Price {
         brief: "the old pods have none".into(),
         sentence: "this rollout can still fail requests, as the old pods have no sleep".into(),
     });
-    (Delay { containers, seconds, grace: Some(grace) }, Some(Finding { price, ..change }))
+    (Delay { containers, with_lifecycle, seconds, grace: Some(grace) }, Some(Finding { price, ..change }))
 }
 
 /// A sleep that the API server has stored is proof, and spares the lookup.

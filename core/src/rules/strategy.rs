@@ -47,7 +47,12 @@ pub fn decide(context: &Context, replicas: i32) -> Decided {
 /// Whether this write allows downtime for a rollout that is under way. In `validate` it must still pass.
 fn frees_a_waiting_rollout(context: &Context, history: &History) -> bool {
     let settings = context.facts.settings;
-    (context.scope.allows_downtime && history.old.is_replacing_pods())
+    // No stop frees new pods that cannot run, and a person or the controller may have taken the rollout over.
+    let is_settled =
+        |note: StrategyNote| matches!(note.reason, Reason::KeepServing | Reason::Rescue | Reason::Controller(_));
+    (context.scope.allows_downtime
+        && history.old.is_replacing_pods()
+        && !history.record.strategy.is_some_and(is_settled))
         && settings.reach(context.strategy_rule()).mode == Mode::Mutate
         && !Scope::of(history.old, settings).allows_downtime
 }

@@ -44,9 +44,9 @@ pub fn decide(context: &Context, replicas: i32, strategy: Strategy) -> Outcome {
 fn of_update(context: &Context, history: &History, replicas: i32, strategy: Strategy) -> Outcome {
     let record = &history.record;
     let (ours, stored, incoming) = match &history.template {
-        TemplateChange::None => {
+        TemplateChange::None(delay) => {
             let spread = Part { addition: record.spread.clone(), ..Part::default() };
-            let delay = Part { addition: record.delay.clone(), ..Part::default() };
+            let delay = Part { addition: delay.clone(), ..Part::default() };
             return Outcome { spread, delay, is_rollout: false };
         }
         TemplateChange::OnlyOurs => {

@@ -111,7 +111,7 @@ impl Manifest<'_> {
         let pod = &self.0.pod;
         let is_gated = pod.has_readiness_check();
         // A longer grace period shows that the program takes its time to stop.
-        let lingers = pod.grace > Some(DEFAULT_GRACE) || pod.all_containers().any(|it| it.lifecycle.pre_stop.is_some());
+        let lingers = pod.grace > Some(DEFAULT_GRACE) || pod.all_containers().any(|it| it.pre_stop().is_some());
         // Under Recreate, nothing serves during a rollout anyway.
         let may_matter = !(is_gated && lingers) && self.0.strategy.resolved() != Strategy::Recreate;
         let Some(service) = may_matter.then(|| self.services(cluster).next()).flatten() else { return findings };
