@@ -97,7 +97,8 @@ impl Shortage<'_> {
     fn find_cause(&self, plan: &Remainder) -> Diagnosis {
         let rollout = self.question.rollout;
         let may_be_growing = !rollout.has_lasted(rollout.last_progress(), SCALE_UP) && !rollout.is_past_deadline();
-        let may_node_help = !self.is_over_quota && !self.verdict.is_some_and(Verdict::has_claim_in_use);
+        let may_node_help =
+            plan.may_grow && !self.is_over_quota && !self.verdict.is_some_and(Verdict::has_claim_in_use);
         if plan.can_grow && may_node_help && plan.fit >= rollout.replicas() && may_be_growing {
             return Diagnosis::progressing(Step::NodeScaleUp, "a new pod waits for an autoscaler to add a node")
                 .with_stopping(StoppingOldPods::RoomIsComing);

@@ -1,5 +1,7 @@
 //! Corrects the strategy of a rollout whose new pods are held back.
 
+use std::time::Duration;
+
 use rollout_guard_core::Action;
 use rollout_guard_diagnosis::{Delay, Diagnosis, DueCorrection};
 
@@ -8,9 +10,16 @@ use super::{
     effects::Topic,
 };
 
+/// The scheduler tries a pod again within this long of a change that may let it in.
+const SCHEDULER_BACK_OFF: Duration = Duration::from_secs(11);
+
 impl Decider<'_> {
     /// Makes the diagnosis's correction once the verdict `is_settled` and its delay is over.
     pub(super) fn correct_strategy(&mut self, diagnosis: &Diagnosis, is_settled: bool) {
+        let until_retried = self.wait_for_scheduler(diagnosis);
+        if !until_retried.is_zero() {
+            return self.decision.requeue_within(until_retried);
+        }
         let Some(DueCorrection { correction, delay }) = self.permitted_correction(diagnosis, is_settled) else {
             return;
         };
@@ -42,6 +51,15 @@ impl Decider<'_> {
             }
             self.correct(correction, &cause);
         }
+    }
+
+    /// How much longer the scheduler may take to try the new pod on a node that has had room only since its refusal.
+    fn wait_for_scheduler(&mut self, diagnosis: &Diagnosis) -> Duration {
+        let Some(room) = diagnosis.room.as_ref().filter(|room| !room.is_over_quota) else { return Duration::ZERO };
+        let has_room = room.remainder.nodes.has_room;
+        self.memory.has_lacked_room |= !has_room;
+        let age = self.memory.has_room.age(has_room, self.now);
+        if has_room && self.memory.has_lacked_room { SCHEDULER_BACK_OFF.saturating_sub(age) } else { Duration::ZERO }
     }
 
     /// For a rollout that the controller has inherited, it only takes the policy's own tightening back.

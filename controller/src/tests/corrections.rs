@@ -1,8 +1,11 @@
 //! When a rollout that lacks room is corrected, and when it is only reported.
 
-use rollout_guard_core::POD;
+use rollout_guard_core::{CLAIM, NODE_POOL, POD};
 
 use super::scene::{Doing::*, *};
+use crate::decision::Memory;
+
+const ZONE: &str = "topology.kubernetes.io/zone";
 
 /// Each pod takes more than half a node, and the first new one has no room.
 fn full(replicas: usize, nodes: usize) -> Scene {
@@ -46,6 +49,47 @@ fn room_that_may_come_is_waited_for_except_to_take_our_own_tightening_back() {
         ("the last pod waits for good", full(1, 2).with(POD, job_on("n1")), &["1: RolloutStuck"]),
         ("a node is joining", full(4, 5).node(4, joining), &["1: RolloutWaiting", "300: RolloutStuck", "300: set maxUnavailable: 25% as corrected"]),
     ]);
+}
+
+fn in_zones(scene: Scene, zones: &[&str], labels: Value) -> Scene {
+    let labels = |zone| json!({"metadata": {"labels": merged(labels.clone(), json!({ZONE: zone}))}});
+    zones.iter().enumerate().fold(scene, |scene, (number, zone)| scene.node(number, labels(zone)))
+}
+
+#[test]
+fn an_autoscaler_is_waited_for_only_if_its_node_could_take_the_new_pod() {
+    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "app"}}});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let apart = on_the_only_gpu().patched(json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
+    let corrected_at = |zones: &[&str]| {
+        let requirements = json!([{"key": ZONE, "operator": "In", "values": zones}]);
+        let pool =
+            json!({"metadata": {"name": "general"}, "spec": {"template": {"spec": {"requirements": requirements}}}});
+        let scene = in_zones(apart.clone(), &["a"], json!({"karpenter.sh/nodepool": "general"})).with(NODE_POOL, pool);
+        let correction = scene.run(0, 400).into_iter().find(|step| step.ends_with("as corrected"));
+        correction.map(|step| step.split(':').next().unwrap().to_owned())
+    };
+    assert_eq!((corrected_at(&["a"]).as_deref(), corrected_at(&["a", "b"])), (Some("1"), None));
+}
+
+#[test]
+fn no_pod_is_stopped_before_the_scheduler_has_tried_a_node_that_has_just_come_back() {
+    let selector = json!({"matchLabels": {"app": "app"}});
+    let spread = json!({"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector, "matchLabelKeys": ["pod-template-hash"]});
+    let back = full(3, 4).patched(json!({"spec": {"template": {"spec": {"topologySpreadConstraints": [spread]}}}}));
+    let back = in_zones(back, &["a", "b", "c", "a"], json!({}));
+    let joining = json!({"metadata": {"creationTimestamp": time(0)}, "status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    let memory = &mut Memory::default();
+    assert_eq!(back.clone().node(3, joining).run_with(memory, 0, 14), ["1: RolloutWaiting"]);
+    assert_eq!(back.run_with(memory, 15, 400).last().unwrap(), "26: set maxSurge: 0, maxUnavailable: 1 as corrected");
+}
+
+#[test]
+fn a_pod_whose_volume_is_being_provisioned_is_neither_reported_nor_replaced() {
+    let volumes = json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]);
+    let metadata = json!({"name": "app-new-3-data", "annotations": {"volume.kubernetes.io/selected-node": "n0"}});
+    let waiting = full(3, 3).patched(json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
+    assert_eq!(waiting.with(CLAIM, json!({"metadata": metadata})).run(0, 120), [""; 0]);
 }
 
 #[test]

@@ -69,7 +69,7 @@ pub struct Remainder {
     pub remedy: Option<String>,
     /// An autoscaler can add a node for the pod.
     pub can_grow: bool,
-    /// An autoscaler may or may not.
+    /// A new node may come, and the rollout is not known to stick even then.
     pub may_grow: bool,
     /// Other workloads' terminating pods may leave room.
     pub waits_for_pods: bool,

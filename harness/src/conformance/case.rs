@@ -175,6 +175,7 @@ impl Case {
     fn terms(&self, variant: Variant) -> Terms {
         Terms {
             may_stop_last_pod: self.may_stop_last_pod(),
+            may_skip_a_wait: self.scenario.allows_downtime && self.has_passing_shortage(),
             // The new pod starts only if the scheduler happens to put it beside the volume.
             finishes_only_by_luck: self.scenario.volume == Some(Volume::Held),
             has_broken_image: self.scenario.broken_image.is_some(),

@@ -12,6 +12,8 @@ const DOWNTIME_JITTER: Duration = PATIENCE;
 pub struct Terms {
     /// The last pod holds what its replacement needs, or downtime is allowed.
     pub may_stop_last_pod: bool,
+    /// The author has asked for a pod to be stopped in place of a wait for room.
+    pub may_skip_a_wait: bool,
     /// The rollout must wait unless it is lucky, so that a finish with no policy binds nobody.
     pub finishes_only_by_luck: bool,
     pub has_broken_image: bool,
@@ -87,7 +89,13 @@ pub fn compare(without: &Measurement, with: &Measurement, terms: Terms) -> Verdi
     } else if without.finished && !with.finished && !terms.finishes_only_by_luck {
         Verdict::Worse(Harm::Unfinished)
     } else if with.finished == without.finished && with.fewest_ready < without.fewest_ready {
-        if stopped_in_good_faith { Verdict::BroughtBack } else { Verdict::Worse(Harm::FewerReady) }
+        if stopped_in_good_faith {
+            Verdict::BroughtBack
+        } else if terms.may_skip_a_wait && with.finished && with.fewest_ready + 1 == without.fewest_ready {
+            Verdict::NoWorse
+        } else {
+            Verdict::Worse(Harm::FewerReady)
+        }
     } else {
         Verdict::NoWorse
     }
@@ -161,6 +169,14 @@ mod tests {
             ("proof excuses no outage", stuck(3), stuck(0), proven, Worse(Outage)),
             ("held up", finished(2), stuck(3), strict, Worse(Unfinished)),
             ("out of luck", finished(3), stuck(3), lucky, NoWorse),
+            (
+                "one pod stopped on request",
+                finished(3),
+                finished(2),
+                Terms { may_skip_a_wait: true, ..strict },
+                NoWorse,
+            ),
+            ("two", finished(3), finished(1), Terms { may_skip_a_wait: true, ..strict }, Worse(FewerReady)),
             ("a deeper dip", finished(3), finished(2), strict, Worse(FewerReady)),
         ] {
             assert_eq!(compare(&without, &with, terms), verdict, "{name}");

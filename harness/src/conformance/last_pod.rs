@@ -13,6 +13,11 @@ impl Scenario {
     /// A node counts even while it is out or short of CPU, memory or slots, because a wait can mend that. So does a
     /// node that may still come.
     pub fn last_pod_blocks_replacement(&self, host: usize) -> bool {
+        if self.tenant(host).is_some_and(|tenant| tenant.repels) {
+            // The last pod can only have got there by preempting that tenant.
+            let tenants = self.tenants.iter().copied().filter(|tenant| tenant.node != host).collect();
+            return Self { tenants, ..self.clone() }.last_pod_blocks_replacement(host);
+        }
         match self.volume {
             Some(Volume::OnePod) => return true,
             Some(Volume::Held) => return false,
@@ -121,6 +126,14 @@ mod tests {
             (
                 "a tenant has a GPU",
                 one_replica(gpu, |case| case.tenants = vec![Tenant { device: true, ..TENANT }]),
+                true,
+            ),
+            (
+                "it has preempted a tenant for the only GPU",
+                one_replica(gpu, |case| {
+                    case.nodes[1].devices = 0;
+                    case.tenants = vec![Tenant { node: 0, repels: true, ..TENANT }]
+                }),
                 true,
             ),
             ("the free GPU is cordoned", one_replica(gpu, |case| case.cordon = Some(1)), false),

@@ -142,6 +142,7 @@ impl Surprise {
                 finishes_only_by_luck: self.kind == Kind::Crowd && with.replicas == 1,
                 has_broken_image: self.has_broken_image,
                 needs_a_stop: false,
+                may_skip_a_wait: false,
                 has_controller: true,
             };
             compare(without, with, terms)
