@@ -119,6 +119,9 @@ fn of_fault(question: Question, diagnosis: Diagnosis) -> Result<Diagnosis> {
     if rollout.deployment.is_paused() {
         return Ok(diagnosis.with_details(["the Deployment is also paused, so it cannot be rolled back"]));
     }
+    if diagnosis.fault().is_some_and(|fault| fault.kind == FaultKind::Gated) && rollout.has_placed_old_pods() {
+        return room::behind_a_gate(question, diagnosis);
+    }
     let waits_for_volume = diagnosis.fault().filter(|fault| fault.kind == FaultKind::MultiAttach);
     let pod = waits_for_volume.and_then(|fault| rollout.unready().find(|pod| pod.name() == fault.pod));
     if pod.is_some_and(|pod| faults::has_old_pod_elsewhere(rollout, pod)) {

@@ -285,6 +285,14 @@ pub fn volume_in_use(question: Question, fault: Diagnosis) -> Result<Diagnosis> 
     })
 }
 
+/// A queue keeps the new pod from the scheduler, which so says nothing. The planner may know that it has no room anyway.
+pub fn behind_a_gate(question: Question, fault: Diagnosis) -> Result<Diagnosis> {
+    let plan = plan(question, question.cluster.inventory()?, Symptom::NoRoom)?;
+    let Some(Remainder { correction: Some(correction), problem, .. }) = plan else { return Ok(fault) };
+    Ok(Diagnosis { correction: Some(DueCorrection { correction, delay: Delay::Patience }), ..fault }
+        .with_details(problem))
+}
+
 /// An old pod that the rollout waits for, and that will not go by itself.
 pub fn lingering(rollout: &Rollout, pod: &Pod) -> Diagnosis {
     let due = seconds(&pod.metadata.deletion_timestamp);

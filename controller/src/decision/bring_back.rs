@@ -80,8 +80,10 @@ impl Decider<'_> {
     fn wait_for_evidence(&mut self, diagnosis: &Diagnosis) -> Option<Duration> {
         let rollout = self.state.rollout;
         let patience = seconds(self.state.settings.patience());
-        let is_down_for_room = rollout.pods().old == 0 && rollout.leaving().next().is_none() && rollout.may_lack_room();
-        let setback = match diagnosis.fault() {
+        let is_gated = diagnosis.fault().is_some_and(|fault| fault.kind == FaultKind::Gated);
+        let is_down_for_room =
+            rollout.pods().old == 0 && rollout.leaving().next().is_none() && (is_gated || rollout.may_lack_room());
+        let setback = match diagnosis.fault().filter(|_| !is_gated) {
             _ if rollout.pods().new_ready != Some(0) => None,
             Some(fault) if fault.kind == FaultKind::Rejected => Some(Setback::Rejections),
             Some(fault) => Some(Setback::BrokenPod(fault.pod.clone())),

@@ -51,6 +51,16 @@ fn room_that_may_come_is_waited_for_except_to_take_our_own_tightening_back() {
     ]);
 }
 
+#[test]
+#[rustfmt::skip]
+fn behind_a_queue_a_pod_stops_only_if_the_planner_proves_that_the_new_one_has_no_room() {
+    let queued = |nodes| Scene::new(1, json!({"nvidia.com/gpu": "1"}), nodes).old(1, Serving).new_pod(Gated);
+    check(400, [
+        ("the only GPU", queued(1), &["1: RolloutStuck", "1: RolloutWaiting", "60: set strategy Recreate (downtime until a new pod is Ready) as corrected"]),
+        ("another is free", queued(2), &["1: RolloutStuck"]),
+    ]);
+}
+
 fn in_zones(scene: Scene, zones: &[&str], labels: Value) -> Scene {
     let labels = |zone| json!({"metadata": {"labels": merged(labels.clone(), json!({ZONE: zone}))}});
     zones.iter().enumerate().fold(scene, |scene, (number, zone)| scene.node(number, labels(zone)))

@@ -62,6 +62,7 @@ fn the_old_pods_come_back_as_soon_as_the_new_ones_are_known_to_be_broken() {
         ("it had served for an hour", stopped_for(crashing()).progressing("NewReplicaSetAvailable", -3600), None),
         ("a later pod cannot pull", stopped_for(pulling_in_vain()).progressing("NewReplicaSetAvailable", 0), None),
         ("the new pod gets no room", stopped_for(Lacking(GPU)), Some("60 given-up")),
+        ("a queue still holds it", stopped_for(Gated), Some("60 given-up")),
         ("while the old one is still stopping", stopped_for(Lacking(GPU)).old(1, Terminating), None),
         ("but not for one on a dead node", stopped_for(Lacking(GPU)).old(1, Lingering).node(0, json!({"spec": {"unschedulable": true}})), Some("60 given-up")),
         ("it may only report", stopped_for(pulling_in_vain()).enforcing_since(None), None),

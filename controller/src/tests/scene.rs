@@ -46,6 +46,8 @@ pub enum Doing {
     Lingering,
     /// The scheduler lacks this resource for it.
     Lacking(&'static str),
+    /// A queue keeps it from the scheduler.
+    Gated,
     /// Its container has this status.
     Failing(Value),
 }
@@ -267,6 +269,9 @@ impl Scene {
                     merged(condition("PodScheduled", "False"), json!({"reason": "Unschedulable", "message": message}));
                 json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refusal]}})
             }
+            Doing::Gated => {
+                json!({"spec": {"nodeName": null, "schedulingGates": [{"name": "queue"}]}, "status": {"phase": "Pending"}})
+            }
             Doing::Failing(status) => {
                 let has_run = status["state"]["running"].is_object() || status["lastState"].is_object();
                 json!({"status": {
@@ -287,7 +292,7 @@ impl Scene {
         let mut cache = Cache::default();
         cache::kinds().for_each(|kind| cache.retain(kind, |_, _| true));
         let node_of = |number| {
-            self.pods[..number].iter().filter(|(_, doing)| !matches!(doing, Doing::Lacking(_))).count()
+            self.pods[..number].iter().filter(|(_, doing)| !matches!(doing, Doing::Lacking(_) | Doing::Gated)).count()
                 % self.nodes.len()
         };
         let nodes = self.nodes.iter().map(|node| (NODE, node.clone()));

@@ -155,14 +155,22 @@ impl Cluster {
         Installation::new(self, release, install)
     }
 
-    /// A namespace's workloads and Events, for the report of a failure.
+    /// A namespace's workloads and Events, and the log of each node that is down, for the report of a failure.
     fn describe(&self, namespace: &str) -> String {
         let get = |kinds: &str| {
             let mut kubectl = self.plane.command(&project::tool("kubectl")?);
             run(kubectl.args(["get", "--namespace", namespace]).args(kinds.split(' ')))
         };
         let parts = ["deployments,replicasets,pods --output=wide", "events --sort-by=.metadata.creationTimestamp"];
-        parts.map(|kinds| get(kinds).unwrap_or_else(|cause| format!("{cause:#}"))).join("\n")
+        let workloads = parts.map(|kinds| get(kinds).unwrap_or_else(|cause| format!("{cause:#}"))).join("\n");
+        let nodes = self.plane.api.list("/api/v1/nodes").unwrap_or_default();
+        let down = nodes.iter().filter(|node| !has_condition(node, "Ready")).map(|node| {
+            let name = node["metadata"]["name"].as_str().unwrap_or_default();
+            let log = project::read(&self.plane.credentials.file(name).join("log")).unwrap_or_default();
+            let tail = Vec::from_iter(log.lines().rev().take(20)).join("\n");
+            format!("\n{name} is not Ready. Its last lines, newest first:\n{tail}")
+        });
+        workloads + &down.collect::<String>()
     }
 }
 

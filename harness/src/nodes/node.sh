@@ -29,11 +29,13 @@ mkdir "$TMPDIR"
 mount --move /var/log/harness "$TMPDIR"
 mount -t tmpfs tmpfs /var/lib
 
+# As under systemd, a kubelet or containerd that exits is started again.
 # shellcheck disable=SC2016 # The inner shell expands these.
 exec unshare --pid --kill-child --mount-proc sh -ec '
   mount --make-rshared /
-  containerd --config "$0/containerd.toml" &
+  keep_running() { while :; do "$@" || echo "$1 exited with $?, and starts again"; sleep 1; done; }
+  keep_running containerd --config "$0/containerd.toml" &
   until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done
-  kubelet --config "$0/kubelet.json" "$@" &
+  keep_running kubelet --config "$0/kubelet.json" "$@" &
   wait
 ' "$folder" "$@"

@@ -88,6 +88,10 @@ impl Search<'_> {
         if self.diagnosis.code() != Code::CrashLoop {
             return Ok(None);
         }
+        // It may need what an old pod held until a moment ago, such as a licence seat.
+        if let Some(pod) = self.rollout.new_pods.iter().find(|pod| pod.is_ready()) {
+            return Ok(Some(format!("pod {} of the same revision is Ready", pod.name())));
+        }
         let awaited = awaited_pod(self.rollout.unready(), &self.other_pods()?);
         Ok(awaited.map(|pod| format!("it may have been waiting for {pod}")))
     }
