@@ -55,14 +55,14 @@ fn a_denial_or_a_fault_of_the_node_is_not_taken_for_a_missing_image() {
     let pull =
         |rest: &str| format!("rpc error: code = NotFound desc = failed to pull and unpack image \"r/app:2\": {rest}");
     let not_found = pull("failed to resolve reference \"r/app:2\": r/app:2: not found");
-    let denied = "failed to pull and unpack image \"r/app:2\": failed to resolve reference \"r/app:2\": pull access \
-                  denied, repository does not exist or may require authorization: authorization failed: no basic auth \
-                  credentials";
+    let resolve = |rest: &str| {
+        format!("failed to pull and unpack image \"r/app:2\": failed to resolve reference \"r/app:2\": {rest}")
+    };
     for (message, error) in [
         (format!("Back-off pulling image \"r/app:2\": ErrImagePull: {not_found}"), PullError::NotFound),
         (not_found, PullError::NotFound),
         (pull("no match for platform in manifest: not found"), PullError::WrongPlatform),
-        (denied.into(), PullError::Denied),
+        (resolve("pulling from host r failed with status code [manifests 2]: 401 Unauthorized"), PullError::Denied),
         // The rest are as other registries, runtimes and older kubelets are known to put it.
         ("Back-off pulling image \"r/app:2\"".into(), PullError::Unstated),
         (
@@ -76,6 +76,12 @@ fn a_denial_or_a_fault_of_the_node_is_not_taken_for_a_missing_image() {
             PullError::Other,
         ),
         (pull("failed to create snapshot: missing parent \"k8s.io/2/sha256:0\" bucket: not found"), PullError::Other),
+        (
+            resolve(
+                "pull access denied, repository does not exist or may require authorization: server message: insufficient_scope: authorization failed",
+            ),
+            PullError::Denied,
+        ),
         (pull("content digest sha256:0: not found"), PullError::Other),
         (pull("429 Too Many Requests"), PullError::Other),
         ("short name mode is enforcing, but image name nginx returns ambiguous list".into(), PullError::UnusableName),

@@ -75,12 +75,12 @@ pub const PLOTS: [Plot; 26] = [
     DeniedPull,
 ];
 
-/// These are containerd's words. It wrote the first two on real nodes, and the third is in its users' reports.
+/// These are containerd's words. It wrote the first on real nodes, and the others are in its users' reports.
 const NOT_FOUND: &str = "rpc error: code = NotFound desc = failed to pull and unpack image \"app:2\": failed to resolve \
                          reference \"app:2\": app:2: not found";
 const DENIED: &str = "failed to pull and unpack image \"app:2\": failed to resolve reference \"app:2\": pull access \
-                      denied, repository does not exist or may require authorization: authorization failed: no basic \
-                      auth credentials";
+                      denied, repository does not exist or may require authorization: server message: \
+                      insufficient_scope: authorization failed";
 const LOST_SNAPSHOT: &str = "rpc error: code = NotFound desc = failed to pull and unpack image \"app:2\": failed to \
                              prepare extraction snapshot \"extract-1 sha256:1\": parent snapshot sha256:0 does not \
                              exist: not found";

@@ -98,7 +98,7 @@ impl Plot {
         let (code, words, offers_a_stop): (_, &[&str], _) = match self {
             Plain | StaysStable | SlowStart | SlowInitContainer | SlowPostStartHook | OneRestart | LateSecret
             | LatePullSecret | SlowEphemeralVolume => return None,
-            DeniedPull => ("image-pull", &["does not exist or may require authorization"], false),
+            DeniedPull => ("image-pull", &["401 Unauthorized"], false),
             MissingImage => ("image-pull", &["not found"], false),
             WrongPlatform => ("image-pull", &["which is linux/", "nodeSelector: {kubernetes.io/arch: "], false),
             MissingSecret => ("bad-config", &["not found"], false),
