@@ -58,6 +58,8 @@ fn its_account_can_move_only_a_covered_deployments_pod_and_evict_only_a_replaced
     expect(&|| evict(json!({MOVE: "replaced"})), "allowed");
     bench.kubectl("annotate deployment/app rollout-guard/skip=spread,drain");
     expect(&|| patch(&detach), "that the drain rule covers");
+    // Of two policies that deny a write, the API server names either.
+    bench.kubectl("annotate deployment/app rollout-guard/skip-");
 
     // Only a pod that is terminating anyway may lose its owner.
     let release = json!({"metadata": {"ownerReferences": null}});
