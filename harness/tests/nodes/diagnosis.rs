@@ -55,7 +55,9 @@ pub fn a_dead_node_is_named_and_no_rollback_is_offered_that_would_stick_too(
 
     let explanation = explained_as(&single, "nodes-out")?;
     let cause = explanation["cause"].to_string();
-    ensure!(cause.contains(&node.name) && cause.contains("will be replaced in 4 min"), "{explanation:#}");
+    // All 300 s are left only within the second in which the node was found silent.
+    let says_when = [4, 5].iter().any(|minutes| cause.contains(&format!("will be replaced in {minutes} min")));
+    ensure!(cause.contains(&node.name) && says_when, "{explanation:#}");
     let command = explanation["wayOut"]["commands"][0].as_str().unwrap_or_default();
     single.kubectl(&format!("{} --wait=false", command.split_once(&single.name).unwrap_or_default().1))?;
     single.wait_until("another pod serves", || Ok(single.serving_pods(&alone)?.len() == 1))?;
