@@ -34,7 +34,7 @@ pub use api::{
     Kind, LEASE, LEASE_SECONDS, LIMIT_RANGE, NAMESPACE, NODE, NODE_POOL, POD, QUOTA, Quantity, RESOURCE_CLAIM, ROLE,
     SERVICE, STATEFUL_SET, STOCK_ACCOUNT, is_held,
 };
-pub use api::{EVENT, REPLICA_SET, WEBHOOK_CONFIGURATIONS};
+pub use api::{DEFAULT_GRACE, EVENT, REPLICA_SET, WEBHOOK_CONFIGURATIONS};
 pub use capacity::estimate::{NodeRow, NodeTable, Stall};
 pub use cluster::{Found, Lists, Snapshot, Store, Unavailable};
 pub use finding::{Code, Finding, Outcome, Price, Rule, counted, is_active, plain, shown};

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use rollout_guard_core::Intervention;
-use rollout_guard_diagnosis::{Delay, Diagnosis, FaultKind};
+use rollout_guard_core::{DEFAULT_GRACE, Intervention};
+use rollout_guard_diagnosis::{Delay, Diagnosis, FaultKind, objects::DeploymentExt};
 
 use super::{
     decider::{Decider, seconds},
@@ -47,7 +47,7 @@ impl Decider<'_> {
         // The trial has a patience of its own, which counts from when the old pod has gone.
         let has_begun =
             rollout.leaving().next().is_none() && rollout.pods().old < rollout.replicas() && !self.has_starting_pod();
-        let age = self.memory.trial.age(has_begun, self.now);
+        let age = self.memory.trial.age(has_begun, self.now).max(self.least_time_since_stop());
         let left = if has_begun { self.patience().saturating_sub(age) } else { self.patience() };
         if left.is_zero() {
             let reason = format!("no new pod became Ready once it had stopped: {}", diagnosis.words());
@@ -56,6 +56,17 @@ impl Decider<'_> {
         } else {
             self.decision.requeue_within(left);
         }
+    }
+
+    /// A new leader has not seen the old pod go, but that cannot have outlasted its grace period. The time of the last
+    /// progress is that of the stop only once the status shows the stop.
+    fn least_time_since_stop(&self) -> Duration {
+        let rollout = self.state.rollout;
+        let status = rollout.deployment.counts();
+        let stopped = rollout.last_progress().filter(|_| status.replicas - status.updated < rollout.replicas());
+        let pod = rollout.deployment.template().and_then(|template| template.spec.as_ref());
+        let grace = pod.and_then(|pod| pod.termination_grace_period_seconds).unwrap_or(DEFAULT_GRACE);
+        seconds(stopped.map_or(0, |stopped| (rollout.clock.now - stopped).saturating_sub(grace)))
     }
 
     fn patience(&self) -> Duration {

@@ -171,3 +171,9 @@ fn the_end_of_a_trial_that_helped_is_not_taken_for_a_repeat_of_its_beginning() {
     let helped = app.ours(rolling("25%", 1), "trial").old(3, Serving).new_pod(Serving);
     assert_eq!(helped.run_with(memory, 70, 99), ["70: set maxUnavailable: 25% as corrected"]);
 }
+
+#[test]
+fn a_new_leader_does_not_begin_a_trials_patience_anew() {
+    let on_trial = Scene::new(4, json!({}), 8).ours(rolling("25%", 1), "trial").old(3, Serving).new_pod(crashing());
+    assert_eq!(on_trial.run(70, 400).last().unwrap(), "90: set maxUnavailable: 0 as given-up");
+}

@@ -246,7 +246,9 @@ impl Rig<'_> {
                 let labels: Vec<&str> = policy.into_iter().chain([pod_hook::LABEL]).collect();
                 // A ReplicaSet backs off after each refusal, and a new leader takes 15 s.
                 let longest = self.patience.unwrap_or_default().max(Duration::from_secs(DEADLINE / 2));
-                let patience = PATIENCE + policy.map_or(PATIENCE, |_| longest + PATIENCE);
+                // A leader that takes over in a trial allows for the old pod's grace period too.
+                let grace = Duration::from_secs(if plan.broken_image.is_some() { 30 } else { 0 });
+                let patience = PATIENCE + policy.map_or(PATIENCE, |_| longest + grace + PATIENCE);
                 if plan.kind == Kind::Crowd {
                     return crowd::upgrade(self, &labels, &mut Rng::with_seed(seed), patience);
                 }
