@@ -72,7 +72,7 @@ fn it_waits_for_a_node_that_is_joining_and_for_a_neighbour_that_is_stopping() {
     for bench in [&joined, &vacated] {
         bench.set_image(2);
     }
-    joined.expect_event("RolloutWaiting", "is joining");
+    assert!(joined.event("RolloutWaiting").ends_with("is joining"));
     assert_eq!(vacated.stall(), 2);
     stage.plane.api.patch(&format!("/api/v1/nodes/{}/status", joined.0.node_name(2)), &ready("True")).unwrap();
     joined.0.taint(2, "node.kubernetes.io/not-ready", false).unwrap();

@@ -54,7 +54,7 @@ fn the_alert_names_the_cause_and_each_panel_has_an_answer() {
     let is_firing = || ask("alerts", "")["data"]["alerts"].as_array().is_some_and(|all| all.iter().any(is_it));
     assert!(eventually(PATIENT * 3, is_firing), "{}", ask("alerts", ""));
     assert!(!ask("alerts", "").to_string().contains("RolloutGuardControllerIdle"));
-    broken.expect_event("RolloutStuck", "[image-pull]");
+    assert!(broken.event("RolloutStuck").ends_with("[image-pull]"));
 
     for series in [
         r#"rollouts_finished_total{capacity="full",freed="false"}"#,

@@ -41,7 +41,7 @@ fn it_waits_only_for_a_rollout_that_will_free_enough() {
     holder.start(&holder.large_app(2));
     slow_neighbour(&holder, "slow", 5);
     holder.set_image(2);
-    holder.expect_event("RolloutWaiting", "/slow holds the room");
+    assert!(holder.event("RolloutWaiting").ends_with("/slow holds the room"));
     assert_eq!(holder.events("Corrected"), [""; 0]);
 }
 
