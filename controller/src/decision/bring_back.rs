@@ -64,12 +64,15 @@ impl Decider<'_> {
     pub(super) fn clear_interrupted_rollout(&mut self, diagnosis: &Diagnosis) {
         let (manifest, rollout) = (self.state.manifest, self.state.rollout);
         let is_down_for_good = rollout.pods().ready == 0 && diagnosis.is_stuck() && diagnosis.correction.is_none();
+        if !is_down_for_good {
+            return;
+        }
+        let Some(interrupted) = self.interrupted_stop() else { return };
         let has_failed = |pod: &Pod| self.has_had_its_chance(pod, self.longest_start(pod));
         let may_clear = (self.may_write() && !manifest.has_intervention() && !self.is_inherited())
             && rollout.old_pods.iter().all(|pod| has_failed(pod))
             && rollout.new_pods.iter().chain(&rollout.old_pods).all(|pod| self.volume_at_risk(pod).is_none());
-        let interrupted = self.interrupted_stop().filter(|_| is_down_for_good && may_clear);
-        if let Some(correction) = interrupted.and_then(|record| manifest.resume(&record)) {
+        if let Some(correction) = manifest.resume(&interrupted).filter(|_| may_clear) {
             let reason = format!("neither this revision nor the one before it works: {}", diagnosis.words());
             self.correct(correction, &reason);
         }
