@@ -92,7 +92,8 @@ spec:
     - message: it may move only the pods of a Deployment that the drain rule covers
       expression: "('rollout-guard/highly-available' in variables.labels && variables.labels['rollout-guard/highly-available'] in ['true']) && !variables.skip.matches('(^|,) *(drain|all) *(,|$)')"
     - message: it may give a pod only to the Deployment that exists
-      expression: object.metadata.ownerReferences.all(owner, owner.kind != 'Deployment' || owner.uid == params.metadata.uid)
+      expression: |-
+        object.metadata.?ownerReferences.orValue([]).all(owner, owner.kind != 'Deployment' || owner.uid == params.metadata.uid)
 ---
 # An eviction shows only the name of its pod, so this policy is run with each pod that has not been replaced.
 apiVersion: admissionregistration.k8s.io/v1

@@ -108,7 +108,8 @@ spec:
     - message: it may move only the pods of a Deployment that the drain rule covers
       expression: {{ include "rollout-guard.isDrainCovered" . | quote }}
     - message: it may give a pod only to the Deployment that exists
-      expression: object.metadata.ownerReferences.all(owner, owner.kind != 'Deployment' || owner.uid == params.metadata.uid)
+      expression: |-
+        object.metadata.?ownerReferences.orValue([]).all(owner, owner.kind != 'Deployment' || owner.uid == params.metadata.uid)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
