@@ -22,6 +22,7 @@ spec:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels: {app.kubernetes.io/name: rollout-guard-controller, app.kubernetes.io/instance: "rollout-guard"}
       # The image names a numeric user. OpenShift refuses a pod that names one itself.

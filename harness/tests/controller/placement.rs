@@ -14,11 +14,11 @@ fn its_replicas_take_different_nodes_and_still_roll_out_on_one() {
         let mut manifest = merged(bench.app(1), json!({"spec": shipped}));
         manifest = with_pod(&manifest, json!({"serviceAccountName": null}));
         bench.start(&manifest);
+        assert_eq!(bench.nodes_in_use().len(), nodes);
         for _ in 0..3 {
-            assert_eq!(bench.nodes_in_use().len(), nodes);
             let revision = bench.stored()["metadata"]["generation"].to_string();
             bench.kubectl(&format!("set env deployment/app REVISION={revision}"));
-            assert_eq!(bench.finish(), 1);
+            assert_eq!((bench.finish(), bench.nodes_in_use().len()), (1, nodes));
         }
     }
 }
