@@ -41,13 +41,14 @@ mod tests;
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use futures_util::{StreamExt, future, stream};
+use futures_util::{FutureExt, StreamExt, future, stream};
 use kube::{
     Client,
     runtime::{Controller, controller::Config, reflector::store::Writer},
 };
 use rollout_guard_core::{DEPLOYMENT, Policy};
-use tracing::info;
+use tokio::sync::oneshot;
+use tracing::{info, warn};
 
 use context::{Context, Role};
 pub use moves::patch as move_patch;
@@ -56,6 +57,8 @@ pub use moves::patch as move_patch;
 pub const READ_TIMEOUT: Duration = Duration::from_secs(watches::TIMEOUT_SECONDS as u64 + 10);
 /// How many Deployments are reconciled at once.
 const CONCURRENCY: u16 = 4;
+/// How long a controller that is stopping waits for the reconciles that are under way.
+const LAST_RECONCILES: Duration = Duration::from_secs(5);
 
 /// Where the settings come from.
 pub struct SettingsSource {
@@ -77,16 +80,23 @@ pub async fn run(client: Client, settings: SettingsSource, listener: TcpListener
     moves::start(&context, due_for_moves);
     metrics::serve(&context, listener)?;
 
+    let (stop, stopped) = oneshot::channel();
     let controller = Controller::for_stream_with(deployments, context.deployments.clone(), watch::resource(DEPLOYMENT))
         .with_config(Config::default().concurrency(CONCURRENCY))
         .reconcile_on(stream::poll_fn(move |waker| queue.poll_recv(waker)))
+        .graceful_shutdown_on(stopped.map(|_: Result<(), _>| ()))
         .run(reconcile::reconcile, reconcile::error_policy, Arc::clone(&context));
-    tokio::spawn(controller.for_each(|_| future::ready(())));
+    let reconciles = tokio::spawn(controller.for_each(|_| future::ready(())));
 
     let mut candidate = lease::Candidate::new(&context);
     future::select(Box::pin(candidate.campaign()), Box::pin(shutdown)).await;
     context.set_role(Role::Standby);
+    drop(stop);
     candidate.resign().await;
+    // A reconcile that has made its write has yet to publish the Event, and the next leader would not.
+    if tokio::time::timeout(LAST_RECONCILES, reconciles).await.is_err() {
+        warn!("a reconcile is cut short");
+    }
     info!("stopped");
     Ok(())
 }
