@@ -165,3 +165,23 @@ fn a_read_write_once_claim_stops_the_pod_only_where_that_frees_it() {
         ("the pods are not known", with_claim(2).set(json!({"cluster": {"maxNodesForPods": 1}})), disk(), "25%/25%", "ReadWriteOnce"),
     ]);
 }
+
+#[wasm_bindgen_test(unsupported = test)]
+fn an_absent_node_is_waited_for_even_if_the_rollout_then_needs_luck() {
+    let zone = "topology.kubernetes.io/zone";
+    let in_zones = |zones: &[&str]| {
+        let label = |world: World, (node, name)| world.node(node, json!({"metadata": {"labels": {zone: name}}}));
+        zones.iter().enumerate().fold(cluster(zones.len()), label)
+    };
+    let spread = || cpus(3, "5").hard_spread(zone, json!({"matchLabelKeys": ["pod-template-hash"]}));
+    check_updates([
+        (
+            "the spare node is out",
+            in_zones(&["a", "b", "c", "b"]).node(3, cordoned()),
+            spread(),
+            "25%/25%",
+            "[waits-for-room]",
+        ),
+        ("it is back", in_zones(&["a", "b", "c", "b"]), spread(), "0/1", "[stop-first]"),
+    ]);
+}

@@ -35,6 +35,8 @@ pub enum Restraint {
         /// Whether the end of a Job, or the return of an absent node, would free the rollout.
         room_may_come: bool,
     },
+    /// Another workload's Pending pod could take the room that a stopped pod frees.
+    RoomMayBeTaken,
     /// The pod of this name, which is another workload's, would keep the volume attached to its node.
     VolumeHeld(String),
 }

@@ -19,10 +19,13 @@ pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
     first.filter(|first| is_enough(facts, first)).unwrap_or_else(|| facts.estimate(replicas, Depth::Pods))
 }
 
-/// Whether a rollout at `pace` will still be stuck at `horizon`. Other pods only take room, so they are listed only if
-/// the nodes alone leave that open.
-pub fn stays_stuck(facts: &Facts, replicas: i32, pace: Pace, horizon: Horizon) -> bool {
-    [Depth::Nodes, Depth::Pods].into_iter().any(|depth| facts.estimate_at(horizon, replicas, depth).is_stuck(pace))
+/// Whether a rollout at `pace` will still be stuck at `horizon`, with no better odds than it has `today`. Other pods
+/// only take room, so they are listed only if the nodes alone leave that open.
+pub fn stays_stuck(facts: &Facts, today: &Estimate, pace: Pace, horizon: Horizon) -> bool {
+    [Depth::Nodes, Depth::Pods].into_iter().any(|depth| {
+        let later = facts.estimate_at(horizon, today.replicas, depth);
+        later.is_stuck(pace) && (later.is_stuck_for_sure(pace) || !today.is_stuck_for_sure(pace))
+    })
 }
 
 /// Whether no pod could change the strategy that follows from an estimate made without them.

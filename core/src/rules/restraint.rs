@@ -19,7 +19,7 @@ pub(super) fn against(case: &Case, strategy: Strategy) -> Option<Restraint> {
     if strategy.unavailable(case.replicas) <= pace.unavailable || case.context.scope.allows_downtime {
         return None;
     }
-    let is_freed_at = |horizon| !evidence::stays_stuck(case.context.facts, case.estimate().replicas, pace, horizon);
+    let is_freed_at = |horizon| !evidence::stays_stuck(case.context.facts, case.estimate(), pace, horizon);
     if case.is_downtime(strategy) {
         let last_pod = || Restraint::LastPod { room_may_come: is_freed_at(Horizon::AfterWaiting) };
         return is_freed_at(Horizon::AfterMakingRoom).then(last_pod);
@@ -56,6 +56,7 @@ impl Restraint {
         match self {
             Self::RoomMayCome => "no pod is stopped, as a Job's end or a node's return may bring room".into(),
             Self::LastPod { .. } => "the only pod is not stopped for it, as that would be downtime".into(),
+            Self::RoomMayBeTaken => "no pod is stopped, as another workload's Pending pod could take its room".into(),
             Self::VolumeHeld(pod) => {
                 format!("pod {} mounts the volume too, so stopping the old pod would not free it", shown(pod))
             }
@@ -65,6 +66,7 @@ impl Restraint {
     /// What to do in place of waiting.
     pub fn remedy(&self, settings: &Settings) -> String {
         match self {
+            Self::RoomMayBeTaken => "make room for that pod, or remove it".into(),
             Self::VolumeHeld(_) => "give the pods affinity to that pod's node, or use ReadWriteMany".into(),
             _ if settings.allow_overrides => format!("to stop a pod instead, annotate {ALLOW_DOWNTIME}=true"),
             _ => "to stop a pod instead, have an administrator set allowDowntime".into(),

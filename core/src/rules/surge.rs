@@ -1,7 +1,7 @@
 //! The `surge` rule: keep every Ready pod until its replacement is Ready, where that is proven to finish.
 
 use super::{
-    choice::{Case, Choice},
+    choice::{Case, Choice, Restraint},
     context::Context,
     restraint, volume,
 };
@@ -121,11 +121,13 @@ pub(super) fn stop_first(case: &Case) -> Choice {
             .with_details(words.map(|it| it.clauses()).unwrap_or_default());
         return case.leave().noting(Some(note));
     }
+    let strategy = Strategy::stop_first(needed.min(replicas - 1).max(1));
     if estimate.may_lose_room() {
-        return case.leave().noting(blocked(estimate)).noting(Some(unknown(case, &estimate.missing)));
+        let restraint = restraint::against(case, strategy).or(Some(Restraint::RoomMayBeTaken));
+        let choice = case.leave().noting(blocked(estimate)).noting(Some(unknown(case, &estimate.missing)));
+        return Choice { restraint, ..choice };
     }
     let problem = most.blocker.as_ref().map_or("an extra pod may have no room".into(), Blocker::brief);
-    let strategy = Strategy::stop_first(needed.min(replicas - 1).max(1));
     match restraint::against(case, strategy) {
         Some(restraint) => restraint::wait(case, restraint),
         None => Choice::new(strategy, Reason::NoRoom, Code::StopFirst, problem)

@@ -50,6 +50,11 @@ impl Estimate {
         }
     }
 
+    /// Whether the rollout sticks whichever old pods go first.
+    pub fn is_stuck_for_sure(&self, pace: Pace) -> bool {
+        matches!(self.progress_once_nodes_are_back(pace), Progress::Stuck(_))
+    }
+
     /// Whether the pace must change. One that may stop no pod must if it sticks under any order that the controller is
     /// free to take. A larger outage is never chosen on such odds.
     pub fn is_stuck(&self, pace: Pace) -> bool {
