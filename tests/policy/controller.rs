@@ -57,7 +57,7 @@ fn with_a_fresh_lease_no_strategy_takes_a_list_and_none_stops_a_pod() {
         ("a host port", app(4).host_port(), "25%/0"),
         ("anti-affinity", app(4).one_per(HOSTNAME), "25%/0"),
         ("a claim", app(1).claim(), "25%/0"),
-        ("a queue", queued, "25%/25%"),
+        ("a queue", queued, "25%/0"),
         ("pinned addresses", pinned, "25%/25%"),
         ("a node name", large().pod(json!({"nodeName": "n0"})), "25%/25%"),
         ("the author's value", large().strategy(rolling(1, 1)), "1/1"),
@@ -97,4 +97,20 @@ fn a_correction_stands_for_its_rollout_and_no_longer() {
     // The same record again is no licence for another write.
     let later = merged(stuck, json!({"metadata": {"generation": 9}}));
     assert!(!world.update(&later.ready(), &corrected).is_untouched());
+}
+
+#[wasm_bindgen_test(unsupported = test)]
+fn a_release_that_interrupts_our_recreate_keeps_it_so_that_the_controller_can_undo_the_stop() {
+    let recreating = gpus(1).defaults().running(&gpu(1), [0]).roll(&gpu(1)).admitted();
+    for (status, strategy) in [
+        (json!({"observedGeneration": 2}), "Recreate"),
+        (json!({"replicas": 1, "availableReplicas": 1}), "25%/0"),
+        (json!({"replicas": 1, "updatedReplicas": 1}), "25%/0"),
+    ] {
+        let mut stored = recreating.clone();
+        stored["status"] = status;
+        let reply = leased(gpus(1), "a", NOW).update(&stored, &stored.clone().image(3));
+        let can_be_undone = Manifest::read(&reply.object.to_string(), "").unwrap().bring_back(true).is_some();
+        assert_eq!((&*reply.strategy(), can_be_undone), (strategy, strategy == "Recreate"), "{}", stored["status"]);
+    }
 }

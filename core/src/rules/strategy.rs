@@ -140,11 +140,15 @@ fn by_its_rule(case: &Case) -> Choice {
 /// With a live controller the policy stops no pod, and `maxUnavailable: 0` needs no proof of room: the controller will
 /// see what the scheduler says. The author's strategy stays where the controller would have little to go by.
 fn leave_to_the_controller(case: &Case) -> Choice {
-    let Context { facts, scope, .. } = case.context;
+    let Context { facts, scope, history, .. } = case.context;
+    // The record of a stop must outlast a rollout that had no pod yet, or the controller would bring nothing back.
+    if let Some(history) = history.filter(|history| history.is_down_by_our_recreate()) {
+        return Choice::keeping(history.standing(), "the old pods have stopped already");
+    }
     let may_replace = facts.settings.explicit_strategy == ExplicitStrategy::Replace;
     let is_authors_choice = !may_replace && case.author.has_choice_lost_in(case.author.surge_first());
-    let (pod, is_queued) = (&facts.written.new, facts.written.missing.is_some());
-    let escapes_the_scheduler = is_queued || !pod.is_scheduled() || pod.may_be_exclusive().is_some();
+    let pod = &facts.written.new;
+    let escapes_the_scheduler = !pod.is_scheduled() || pod.may_be_exclusive().is_some();
     // The spread is planned for this strategy, and takes the lists anyway.
     let is_known_to_stick = || scope.has(Rule::Spread) && case.estimate().has_no_room_to_surge();
     if is_authors_choice || escapes_the_scheduler || is_known_to_stick() { case.leave() } else { surge::tighten(case) }
