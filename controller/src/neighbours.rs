@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rollout_guard_core::Manifest;
 use rollout_guard_diagnosis::{
-    Cause, Delay, Diagnosis, Rollout, Room, StoppingOldPods,
+    Cause, Diagnosis, Rollout, Room, StoppingOldPods,
     objects::{ObjectExt, PodExt},
 };
 
@@ -22,6 +22,8 @@ pub struct Neighbour {
     /// The nodes that its pods are on.
     nodes: BTreeSet<String>,
     standing: Standing,
+    /// As in [`crate::decision::Decision::is_in_line`].
+    is_in_line: bool,
 }
 
 enum Standing {
@@ -32,17 +34,13 @@ enum Standing {
         outgoing: Vec<String>,
     },
     /// Its new pods have no room until an old one stops.
-    NeedsRoom {
-        new_set: String,
-        /// Whether the controller is about to stop one.
-        is_due: bool,
-    },
+    NeedsRoom { new_set: String },
     /// It is stuck on something else.
     Stuck,
 }
 
 impl Neighbour {
-    pub fn of(rollout: &Rollout, manifest: &Manifest, diagnosis: &Diagnosis, is_due: bool) -> Self {
+    pub fn of(rollout: &Rollout, manifest: &Manifest, diagnosis: &Diagnosis, is_in_line: bool) -> Self {
         let nodes = Vec::from_iter(rollout.places().into_iter().filter_map(|(_, node)| node));
         let is_unhindered =
             diagnosis.stopping_old_pods == StoppingOldPods::NotIndicated || !rollout.terminating.is_empty();
@@ -52,13 +50,11 @@ impl Neighbour {
                 let extra_pods = nodes.len() as i64 - rollout.replicas();
                 Standing::Progressing { extra_pods, outgoing: outgoing.map(String::from).collect() }
             }
-            (Cause::NoRoom(_), Some(set)) => {
-                let is_proven = diagnosis.correction.as_ref().is_some_and(|due| due.delay == Delay::None);
-                Standing::NeedsRoom { new_set: set.name().into(), is_due: is_due && is_proven }
-            }
+            (Cause::NoRoom(_), Some(set)) => Standing::NeedsRoom { new_set: set.name().into() },
             _ => Standing::Stuck,
         };
-        Self { requests: manifest.requests(), nodes: nodes.into_iter().map(String::from).collect(), standing }
+        let nodes = nodes.into_iter().map(String::from).collect();
+        Self { requests: manifest.requests(), nodes, standing, is_in_line }
     }
 
     /// The most that it will give back of a resource, on one node or on all.
@@ -91,7 +87,7 @@ impl Neighbours {
         let alike =
             self.0.iter().filter(|(_, other)| other.nodes.is_subset(nodes) && is_no_larger(requests, &other.requests));
         let new_set = |(key, other): (&Key, &Neighbour)| match &other.standing {
-            Standing::NeedsRoom { new_set, .. } => Some((key.namespace.clone(), new_set.clone())),
+            Standing::NeedsRoom { new_set } => Some((key.namespace.clone(), new_set.clone())),
             _ => None,
         };
         alike.filter_map(new_set).collect()
@@ -120,13 +116,13 @@ impl Neighbours {
         })
     }
 
-    /// A rollout of smaller pods on the same `nodes` that is about to be corrected, and must be corrected first.
+    /// A rollout of smaller pods on the same `nodes` that waits for room too, and must get it first.
     ///
     /// If a large pod stopped while a small one waited, the small one would take part of the room, and leave a hole
     /// elsewhere that is of no use to the large one. Pods of equal size go together, as each brings its own room.
     pub fn first_in_line(&self, requests: &Requests, nodes: &BTreeSet<String>) -> Option<&Key> {
         let goes_first = |other: &Neighbour| {
-            matches!(other.standing, Standing::NeedsRoom { is_due: true, .. })
+            other.is_in_line
                 && (is_no_larger(&other.requests, requests) && !is_no_larger(requests, &other.requests))
                 && !other.nodes.is_disjoint(nodes)
         };

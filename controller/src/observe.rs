@@ -83,7 +83,7 @@ impl View<'_> {
             probe: rollout.new_pods.iter().find_map(|pod| self.cache.pod(&Key::new(&key.namespace, &probe_name(pod)))),
         };
         let decision = decide(&state, memory, now);
-        let neighbour = diagnosis.map(|diagnosis| Neighbour::of(rollout, manifest, diagnosis, decision.will_correct));
+        let neighbour = diagnosis.map(|diagnosis| Neighbour::of(rollout, manifest, diagnosis, decision.is_in_line));
         Ok((decision, neighbour))
     }
 

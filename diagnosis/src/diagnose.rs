@@ -34,7 +34,7 @@ pub fn diagnose(question: Question) -> Result<Option<Diagnosis>> {
     if needs_all_stopped || diagnosis.correction.as_ref().is_some_and(|due| due.correction.is_downtime) {
         spare_own_webhook(question, &mut diagnosis)?;
     }
-    diagnosis.correction = choose_correction(question, diagnosis.stopping_old_pods, diagnosis.correction.take());
+    diagnosis.correction = choose_correction(question, &diagnosis);
     note_bring_back(question, &mut diagnosis);
     Ok(Some(diagnosis))
 }
@@ -54,15 +54,13 @@ fn note_bring_back(Question { rollout, manifest, .. }: Question, diagnosis: &mut
 }
 
 /// Short of proof, giving the author's strategy back comes before what the planner proposes.
-fn choose_correction(
-    question: Question,
-    stopping: StoppingOldPods,
-    planned: Option<DueCorrection>,
-) -> Option<DueCorrection> {
-    let delay = match stopping {
+fn choose_correction(question: Question, diagnosis: &Diagnosis) -> Option<DueCorrection> {
+    let planned = diagnosis.correction.clone();
+    let delay = match diagnosis.stopping_old_pods {
         _ if question.rollout.pods().old == 0 => return None,
         StoppingOldPods::CannotHelp | StoppingOldPods::NotIndicated => return None,
         _ if planned.as_ref().is_some_and(|due| due.delay == Delay::None) => return planned,
+        _ if diagnosis.code() == Code::Gated => Delay::ForQueue,
         StoppingOldPods::RoomIsComing => Delay::ForRoom,
         StoppingOldPods::MayHelp | StoppingOldPods::WouldHelp => Delay::Patience,
     };

@@ -11,6 +11,8 @@ use crate::{
 
 /// The longest wait for room that is on its way, unless the patience is longer.
 const LONGEST_WAIT: i64 = 300;
+/// A queue that has room lets a pod through within this many seconds.
+const QUEUE_WAIT: i64 = 5;
 
 /// Why a rollout that has not finished stands where it does.
 pub struct Diagnosis {
@@ -77,6 +79,8 @@ pub struct DueCorrection {
 pub enum Delay {
     /// The need is proven.
     None,
+    /// Long enough for a queue that has room to let a pod through.
+    ForQueue,
     /// `controller.patience`, as the cause is not known.
     Patience,
     /// Long enough for room that is on its way to arrive.
@@ -88,6 +92,7 @@ impl Delay {
     pub fn seconds(self, patience: i64, rollout: &Rollout) -> i64 {
         let wait = match self {
             Self::None => 0,
+            Self::ForQueue => patience.min(QUEUE_WAIT),
             Self::Patience => patience,
             Self::ForRoom => patience.max(LONGEST_WAIT),
         };

@@ -135,6 +135,11 @@ impl Rollout {
         self.deployment.namespace_name()
     }
 
+    /// How many new pods have a node.
+    pub fn placed(&self) -> i64 {
+        self.new_pods.iter().filter(|pod| pod.node().is_some()).count() as i64
+    }
+
     /// The wanted number of pods.
     pub fn replicas(&self) -> i64 {
         self.deployment.replicas()

@@ -38,14 +38,14 @@ pub fn plan(question: Question, inventory: Inventory, symptom: Symptom) -> Resul
         Manifest::read(json, rollout.namespace()).map_err(|error| anyhow!("ReplicaSet {}: {error}", set.name()))
     });
     let old = old.transpose()?;
-    let placed = rollout.new_pods.iter().filter(|pod| pod.node().is_some()).count();
+    let placed = rollout.placed();
     let underway = Underway {
         new: question.manifest,
         hash: rollout.hash().unwrap_or("unknown"),
         old: old.as_ref(),
         has_one_old_revision: serving.len() == 1 && old.is_some(),
         placed: placed.try_into()?,
-        others: (rollout.places().len() - placed).try_into()?,
+        others: i64::try_from(rollout.places().len())? - placed,
         sees_all: inventory.lacks.is_empty(),
         yielding: question.yielding,
         symptom,

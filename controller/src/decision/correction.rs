@@ -27,7 +27,6 @@ impl Decider<'_> {
         let delay = if state.room_to_come.is_some() { Delay::ForRoom } else { delay };
         let wait = seconds(delay.seconds(state.settings.patience(), state.rollout));
         let left = wait.saturating_sub(self.time_without_progress());
-        self.decision.will_correct = self.may_write();
         if state.room_to_come.is_some() && !left.is_zero() {
             // A rollout that waits its turn is not stuck. No change of its own will tell when that turn has come.
             self.memory.stuck = None;
@@ -51,6 +50,20 @@ impl Decider<'_> {
             }
             self.correct(correction, &cause);
         }
+    }
+
+    /// A rollout that has lacked room is in line until its last new pod has a node, unless it will stay stuck. Among other
+    /// rollouts its diagnosis changes from moment to moment, so one that has a pod to spare gets the patience to show that.
+    pub(super) fn is_in_line(&mut self, diagnosis: &Diagnosis) -> bool {
+        let rollout = self.state.rollout;
+        let is_due = diagnosis.correction.as_ref().is_some_and(|due| due.delay == Delay::None)
+            && self.may_write()
+            && !self.is_inherited();
+        let is_undecided =
+            rollout.replicas() > 1 && self.time_without_progress() < seconds(self.state.settings.patience());
+        self.memory.has_lacked_room
+            && rollout.placed() < rollout.replicas()
+            && (!diagnosis.is_stuck() || is_due || is_undecided)
     }
 
     /// How much longer the scheduler may take to try the new pod on a node that has had room only since its refusal.

@@ -15,8 +15,8 @@ pub struct Decision {
     pub writes: Vec<Write>,
     /// How soon to reconcile again if nothing changes.
     pub requeue: Option<Duration>,
-    /// Whether the controller means to correct the strategy, now or after a wait.
-    pub will_correct: bool,
+    /// Whether the rollout has pods to place that would take any room that opens, and may get room without that.
+    pub is_in_line: bool,
     /// Whether the pods of a rollout that has just finished are failing.
     pub has_failed_after_finishing: bool,
 }

@@ -67,6 +67,7 @@ pub fn decide(state: &State, memory: &mut Memory, now: Timestamp) -> Decision {
             Some(diagnosis) => decider.see_rollout_through(diagnosis),
         }
     }
+    decider.decision.is_in_line = state.diagnosis.is_some_and(|diagnosis| decider.is_in_line(diagnosis));
     decider.decision
 }
 

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
-use rollout_guard_diagnosis::{Cause, Diagnosis, Step, objects::PodExt};
+use rollout_guard_diagnosis::{
+    Cause, Diagnosis, Step,
+    objects::{PodExt, text},
+};
 
 use super::{
     decider::{Decider, SETTLE},
@@ -23,8 +26,12 @@ impl Decider<'_> {
         waiting: impl Iterator<Item = &'p Pod>,
         outgoing: impl Iterator<Item = &'p Pod>,
     ) {
-        let waiting =
-            Vec::from_iter(waiting.filter(|pod| pod.node().is_none() && pod.condition("PodScheduled").is_some()));
+        // A queue may let another of the pods through first, which would then wait for ever for a gated pod's room.
+        let is_next = |pod: &&Pod| {
+            let scheduled = pod.condition("PodScheduled");
+            scheduled.is_some_and(|it| text(&it.reason) != "SchedulingGated" || self.state.rollout.replicas() == 1)
+        };
+        let waiting = Vec::from_iter(waiting.filter(|pod| pod.node().is_none()).filter(is_next));
         let mut nodes = Vec::from_iter(outgoing.filter_map(PodExt::node));
         for taken in waiting.iter().filter_map(|pod| pod.nominated_node()) {
             nodes.iter().position(|node| *node == taken).map(|place| nodes.remove(place));

@@ -3,7 +3,7 @@
 use rollout_guard_core::{CLAIM, NODE_POOL, POD};
 
 use super::scene::{Doing::*, *};
-use crate::decision::Memory;
+use crate::{decision::Memory, patch::MANAGER};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -53,11 +53,38 @@ fn room_that_may_come_is_waited_for_except_to_take_our_own_tightening_back() {
 
 #[test]
 #[rustfmt::skip]
+fn a_rollout_of_smaller_pods_that_has_lacked_room_goes_first_until_its_last_pod_has_a_node() {
+    let small = |replicas| Scene::new(replicas, json!({"cpu": "4100m"}), replicas as usize);
+    let stuck = || small(3).old(3, Serving).new_pod(Lacking("cpu"));
+    let between_pods = || small(3).old(2, Serving).new_pod(loading()).ours(rolling(0, 1), "corrected");
+    let all_placed = small(3).new_pod(Serving).new_pod(Serving).new_pod(loading()).ours(rolling(0, 1), "corrected");
+    let held = || stuck().with(POD, merged(job_on(""), json!({"spec": {"restartPolicy": "Always"}})));
+    let owned = json!({"metadata": {"managedFields": [{"manager": MANAGER}, {"manager": "kubectl"}]}});
+    let at_once: &[&str] = &["1: RolloutStuck", "1: set maxUnavailable: 25% as corrected"];
+    let later: &[&str] = &["1: RolloutWaiting", "300: RolloutStuck", "300: set maxUnavailable: 25% as corrected"];
+    check(400, [
+        ("it is about to be corrected", full(4, 4).beside(&[stuck()]), later),
+        ("it waits for a Pending pod to go", full(4, 4).beside(&[held()]), later),
+        ("that pod has stayed", full(4, 4).beside(&[held(), held()]), at_once),
+        ("its next pod is yet to come", full(4, 4).beside(&[stuck(), between_pods()]), later),
+        ("the controller is giving its fields up", full(4, 4).beside(&[stuck(), between_pods().patched(owned)]), later),
+        ("its last pod has a node", full(4, 4).beside(&[stuck(), all_placed]), at_once),
+        ("it has never lacked room", full(4, 4).beside(&[between_pods()]), at_once),
+        ("its last pod waits for good", full(4, 4).beside(&[small(1).old(1, Serving).new_pod(Lacking("cpu"))]), at_once),
+        ("its pods are as large", full(4, 4).beside(&[full(3, 3)]), at_once),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn behind_a_queue_a_pod_stops_only_if_the_planner_proves_that_the_new_one_has_no_room() {
     let queued = |nodes| Scene::new(1, json!({"nvidia.com/gpu": "1"}), nodes).old(1, Serving).new_pod(Gated);
+    let in_queue = json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "a"}}});
+    let tightened = Scene::new(4, json!({}), 9).patched(in_queue).old(4, Serving).new_pod(Gated).ours(rolling("25%", 0), "surge");
     check(400, [
-        ("the only GPU", queued(1), &["1: RolloutStuck", "1: RolloutWaiting", "60: set strategy Recreate (downtime until a new pod is Ready) as corrected"]),
+        ("the only GPU", queued(1), &["1: RolloutStuck", "1: RolloutWaiting", "60: nominate app-new-1 for n0", "60: set strategy Recreate (downtime until a new pod is Ready) as corrected"]),
         ("another is free", queued(2), &["1: RolloutStuck"]),
+        ("our tightening is soon taken back anyway", tightened, &["1: RolloutStuck", "1: RolloutWaiting", "5: set maxUnavailable: 25% as corrected"]),
     ]);
 }
 
@@ -116,6 +143,9 @@ fn the_room_of_a_pod_that_our_strategy_stops_is_held_for_the_new_pod() {
     let stopping = Scene::new(3, json!({"cpu": "5"}), 3).old(2, Serving).old(1, Terminating).new_pod(Lacking("cpu"));
     assert_eq!(stopping.clone().ours(rolling(0, 1), "corrected").run(0, 5), ["0: nominate app-new-3 for n2"]);
     assert_eq!(stopping.authors(rolling(0, 1)).run(0, 5), [""; 0]);
+    let queued =
+        Scene::new(3, json!({"cpu": "5"}), 3).old(2, Serving).old(1, Terminating).new_pod(Gated).new_pod(Gated);
+    assert_eq!(queued.ours(rolling(1, 1), "corrected").run(0, 0), [""; 0], "the queue decides which pod is next");
 }
 
 #[test]

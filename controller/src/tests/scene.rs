@@ -78,6 +78,8 @@ pub struct Scene {
     /// The record on the ReplicaSet of `mid`, if there is one.
     middle_record: Option<Value>,
     others: Vec<(Kind, Value)>,
+    /// The steps that another rollout has taken on the same nodes, a minute apart.
+    neighbour: Vec<Scene>,
     enforcing_since: Option<Timestamp>,
 }
 
@@ -110,6 +112,7 @@ impl Scene {
             pods: Vec::new(),
             middle_record: None,
             others: Vec::new(),
+            neighbour: Vec::new(),
             enforcing_since: Some(time(-3600)),
         }
     }
@@ -189,6 +192,10 @@ impl Scene {
         self.with(EVENT, json!({"metadata": {"name": reason}, "involvedObject": about, "reason": reason, "message": message, "lastTimestamp": time(at)}))
     }
 
+    pub fn beside(self, neighbour: &[Scene]) -> Self {
+        Self { neighbour: neighbour.into(), ..self }
+    }
+
     pub fn enforcing_since(self, enforcing_since: Option<Timestamp>) -> Self {
         Self { enforcing_since, ..self }
     }
@@ -202,8 +209,8 @@ impl Scene {
     pub fn run_with(&self, memory: &mut Memory, first: i64, last: i64) -> Vec<String> {
         let (cache, json) = (self.cache(), self.stored().to_string());
         let policy = &Policy::of_spec(&Value::Null, String::new()).unwrap();
-        let view =
-            View { policy, cache: &cache, neighbours: &Neighbours::default(), enforcing_since: self.enforcing_since };
+        let neighbours = &self.neighbours(policy);
+        let view = View { policy, cache: &cache, neighbours, enforcing_since: self.enforcing_since };
         let (mut log, mut seen) = (Vec::new(), Vec::new());
         for second in first..=last {
             let (decision, _) = view.judge(&Key::new("team", "app"), &json, memory, time(second)).unwrap();
@@ -219,6 +226,17 @@ impl Scene {
             }
         }
         log
+    }
+
+    fn neighbours(&self, policy: &Policy) -> Neighbours {
+        let (mut neighbours, memory, key) = (Neighbours::default(), &mut Memory::default(), Key::new("team", "other"));
+        for (minute, step) in (0..).zip(&self.neighbour) {
+            let view =
+                View { policy, cache: &step.cache(), neighbours: &neighbours, enforcing_since: step.enforcing_since };
+            let (_, neighbour) = view.judge(&key, &step.stored().to_string(), memory, time(minute * 60)).unwrap();
+            neighbours.set(&key, neighbour);
+        }
+        neighbours
     }
 
     fn count(&self, is_counted: impl Fn(&str, &Doing) -> bool) -> usize {
@@ -270,7 +288,9 @@ impl Scene {
                 json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refusal]}})
             }
             Doing::Gated => {
-                json!({"spec": {"nodeName": null, "schedulingGates": [{"name": "queue"}]}, "status": {"phase": "Pending"}})
+                let gated = merged(condition("PodScheduled", "False"), json!({"reason": "SchedulingGated"}));
+                let spec = json!({"nodeName": null, "schedulingGates": [{"name": "queue"}]});
+                json!({"spec": spec, "status": {"phase": "Pending", "conditions": [gated]}})
             }
             Doing::Failing(status) => {
                 let has_run = status["state"]["running"].is_object() || status["lastState"].is_object();
