@@ -155,22 +155,28 @@ impl Cluster {
         Installation::new(self, release, install)
     }
 
-    /// A namespace's workloads and Events, and the log of each node that is down, for the report of a failure.
+    /// A namespace's workloads and Events, for the report of a failure.
     fn describe(&self, namespace: &str) -> String {
         let get = |kinds: &str| {
             let mut kubectl = self.plane.command(&project::tool("kubectl")?);
             run(kubectl.args(["get", "--namespace", namespace]).args(kinds.split(' ')))
         };
         let parts = ["deployments,replicasets,pods --output=wide", "events --sort-by=.metadata.creationTimestamp"];
-        let workloads = parts.map(|kinds| get(kinds).unwrap_or_else(|cause| format!("{cause:#}"))).join("\n");
-        let nodes = self.plane.api.list("/api/v1/nodes").unwrap_or_default();
-        let down = nodes.iter().filter(|node| !has_condition(node, "Ready")).map(|node| {
-            let name = node["metadata"]["name"].as_str().unwrap_or_default();
-            let log = project::read(&self.plane.credentials.file(name).join("log")).unwrap_or_default();
-            let tail = Vec::from_iter(log.lines().rev().take(20)).join("\n");
-            format!("\n{name} is not Ready. Its last lines, newest first:\n{tail}")
-        });
-        workloads + &down.collect::<String>()
+        parts.map(|kinds| get(kinds).unwrap_or_else(|cause| format!("{cause:#}"))).join("\n")
+    }
+
+    /// The log of each node that is down, or whose kubelet or containerd has exited, for the report of a failure.
+    pub fn describe_failed_nodes(&self) -> String {
+        let describe = |node: &Value| {
+            let name = node["metadata"]["name"].as_str()?;
+            let log = project::read(&self.plane.credentials.file(name).join("log")).ok()?;
+            let lines = Vec::from_iter(log.lines());
+            let is_crash = |line: &&str| ["panic:", "fatal error:", "starts again"].iter().any(|it| line.contains(it));
+            let last = lines.iter().position(is_crash).or((!has_condition(node, "Ready")).then_some(lines.len()))?;
+            let excerpt = &lines[last.saturating_sub(20)..lines.len().min(last + 10)];
+            Some(format!("\n{name} has failed:\n{}", excerpt.join("\n")))
+        };
+        self.plane.api.list("/api/v1/nodes").unwrap_or_default().iter().filter_map(describe).collect()
     }
 }
 
@@ -195,6 +201,10 @@ fn start_kube_proxy(plane: &Plane, node: &Node) -> Result<Process> {
     let process = plane::launch(&plane.credentials, "kube-proxy", &flags, &[access])?;
     let api_service = (network::API_SERVICE, 443).into();
     process.wait_until(|| std::net::TcpStream::connect_timeout(&api_service, Duration::from_secs(1)).is_ok())?;
+    // The kernel sends a connection that reuses an unanswered one's port to the same pod, by default for two minutes. A
+    // release that lost requests would so spoil the count of the next. This is still longer than a client waits.
+    std::fs::write("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_syn_sent", "6")
+        .context("cannot set the timeout of connection tracking")?;
     Ok(process)
 }
 

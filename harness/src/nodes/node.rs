@@ -84,8 +84,10 @@ impl Node {
         self.api.patch(&self.path(), &json!({"spec": {"unschedulable": true}})).map(drop)
     }
 
+    /// Also waits until Kubernetes has removed the cordon's taint.
     pub fn uncordon(&self) -> Result<()> {
-        self.api.patch(&self.path(), &json!({"spec": {"unschedulable": false}})).map(drop)
+        self.api.patch(&self.path(), &json!({"spec": {"unschedulable": false}}))?;
+        self.wait_until_schedulable()
     }
 
     /// Leaves the node with one `NoSchedule` taint of this key, or with none.

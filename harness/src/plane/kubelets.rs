@@ -3,7 +3,7 @@
 pub(super) mod status;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::{Arc, Mutex, mpsc},
     thread,
     time::{Duration, Instant},
@@ -108,6 +108,9 @@ impl Kubelets {
         let this = Arc::new(Self { namespaces: Mutex::default(), chores });
         let watched = |path| format!("{path}?labelSelector=!{SCENERY}");
         api.watch(&watched("/api/v1/pods"), &this, |this, event| {
+            if let Event::Listed(pods) = &event {
+                this.forget_all_but(pods);
+            }
             each(event, |pod, deleted| this.see_pod(pod, deleted))
         });
         api.watch(&watched("/apis/apps/v1/deployments"), &this, |this, event| {
@@ -118,6 +121,17 @@ impl Kubelets {
 
     pub fn with<T>(&self, namespace: &str, read: impl FnOnce(&mut Activity) -> T) -> T {
         read(self.namespaces.lock().unwrap().entry(namespace.into()).or_default())
+    }
+
+    /// Forgets the pods that were deleted while the watch was down.
+    fn forget_all_but(&self, pods: &[Value]) {
+        let listed: HashSet<_> = pods.iter().map(api::key).collect();
+        for (namespace, activity) in self.namespaces.lock().unwrap().iter_mut() {
+            if activity.pods.extract_if(.., |name, _| !listed.contains(&(namespace.clone(), name.clone()))).count() > 0
+            {
+                activity.count_change();
+            }
+        }
     }
 
     fn see_pod(&self, pod: &Value, deleted: bool) {

@@ -59,6 +59,7 @@ impl Sandbox<'_> {
         let is_done = || {
             self.plane.api.get(&path).is_ok_and(has_looked)
                 && self.stored().is_ok_and(|it| it["status"]["readyReplicas"] == pods)
+                && self.plane.kubelets.with(&self.name, |activity| activity.ready() as i64 == pods)
         };
         ensure!(eventually(PATIENCE, is_done), "not scaled: {}", self.plane.api.get(&path)?["status"]);
         self.start_watching();

@@ -29,6 +29,8 @@ fn it_survives_a_kill_and_an_api_server_restart_and_the_policy_follows_the_lease
     bench.set_image(3);
     assert_eq!(bench.strategy(), rolling("25%", 0));
     plane.restart_api_server().unwrap();
+    // The scheduler and the controller manager back off for up to a minute, twice, before they list again.
+    assert!(bench.0.wait(&bench.stored(), PATIENT * 3).finished);
     assert_eq!(bench.finish(), 2);
 
     // Karpenter comes and goes. The controller's complaint about a pool shows that it watches them.

@@ -56,16 +56,18 @@ fn the_alert_names_the_cause_and_each_panel_has_an_answer() {
     assert!(!ask("alerts", "").to_string().contains("RolloutGuardControllerIdle"));
     assert!(broken.event("RolloutStuck").ends_with("[image-pull]"));
 
+    // An outcome is counted once the rollout's probation is over.
+    let comes_above_zero = |query: String| eventually(PATIENT, || value(&query) > Some(0.0));
     for series in [
         r#"rollouts_finished_total{capacity="full",freed="false"}"#,
         r#"rollouts_finished_total{capacity="reduced",freed="true"}"#,
         r#"corrections_total{action="stop-first"}"#,
     ] {
-        assert!(value(&format!("increase(rollout_guard_{series}[30d])")) > Some(0.0), "{series}");
+        assert!(comes_above_zero(format!("increase(rollout_guard_{series}[30d])")), "{series}");
     }
     let dashboard = project::object(&project::path(&format!("{DATA}/dashboard.json"))).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
         let query = panel["targets"][0]["expr"].as_str().unwrap().replace("$__range", "30d");
-        assert!(value(&format!("sum({query})")) > Some(0.0), "{query}");
+        assert!(comes_above_zero(format!("sum({query})")), "{query}");
     }
 }

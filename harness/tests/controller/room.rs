@@ -47,8 +47,10 @@ fn it_waits_only_for_a_rollout_that_will_free_enough() {
 
 #[test]
 fn the_freed_room_goes_to_the_new_pod_and_not_to_one_that_arrives_later() {
-    let stage = shared_stage();
-    let bench = Bench::new(&stage.plane, &[WATCHED], 1, with_gpu());
+    // A pod that goes in another test would make the scheduler clear the nomination, perhaps at the last moment.
+    let (plane, _server) = conformance::stage().unwrap();
+    let (_controller, _other_pool) = (start_controller(&plane).leading().unwrap(), watched(&plane, 1));
+    let bench = Bench::new(&plane, &[WATCHED], 1, with_gpu());
     let slow_to_stop = json!({"lifecycle": {"preStop": {"sleep": {"seconds": 15}}}, "resources": {"limits": {GPU: 1}}});
     bench.start(&bench.0.deployment(1, json!({}), slow_to_stop));
     bench.set_image(2);

@@ -92,6 +92,6 @@ fn trial(name: String, test: impl FnOnce(&Cluster) -> Result<()> + Send + 'stati
     static CLUSTER: LazyLock<Result<Cluster>> = LazyLock::new(Cluster::start);
     Trial::test(name, move || {
         let cluster = CLUSTER.as_ref().map_err(|cause| format!("the cluster did not start: {cause:#}"))?;
-        Ok(test(cluster).map_err(|cause| format!("{cause:#}"))?)
+        Ok(test(cluster).map_err(|cause| format!("{cause:#}{}", cluster.describe_failed_nodes()))?)
     })
 }

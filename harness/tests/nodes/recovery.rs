@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const RELEASE: &str = "killed";
+const RELEASE: &str = "recovery";
 
 /// A namespace under the release whose controller gets killed. A new pod has time for three starts within its patience.
 fn under_a_mortal_controller(cluster: &Cluster) -> Result<(Namespace<'_>, &'static Installation)> {
@@ -79,7 +79,7 @@ pub fn a_mistyped_tag_is_undone_and_the_rollout_goes_on_once_it_is_pushed(
     ));
     ensure!(team.stored(&broken)?["spec"]["template"]["spec"]["containers"][0]["image"] == tag, "the template changed");
     ensure!(!team.rollout_guard("wait app")?.status.success(), "a pipeline would not fail");
-    // For two minutes the kernel sends a connection that reuses an unanswered one's port to the pod that has gone, so
+    // For some seconds the kernel sends a connection that reuses an unanswered one's port to the pod that has gone, so
     // the next client gets a new address. The manifest that is applied again must not stop the old pod either.
     team.kubectl("delete service app")?;
     team.apply(&broken)?;
@@ -141,7 +141,7 @@ pub fn a_release_that_is_ready_for_a_moment_and_then_crashes_is_undone(cluster: 
     let app = App::new(&cluster.images, &pool)?.with_gpu().container(json!({"readinessProbe": null}));
     team.release(&app)?;
 
-    let broken = app.clone().container(json!({"command": ["busybox", "sh", "-c", "busybox sleep 4; exit 1"]}));
+    let broken = app.clone().container(json!({"command": ["busybox", "sh", "-c", "busybox sleep 8; exit 1"]}));
     team.apply(&broken)?;
     wait_for_event(&team, &broken, "the rollout had finished, but")?;
     wait_for_event(&team, &broken, "BroughtBack")?;
@@ -164,11 +164,13 @@ pub fn a_broken_fix_for_a_broken_release_brings_back_the_version_that_served(
     let app = App::new(&cluster.images, &pool)?.with_gpu();
     team.release(&app)?;
 
-    let unready = app.clone().image(&cluster.images.build(Program::Unready)?);
-    team.apply(&unready)?;
+    let image = cluster.images.build(Program::Unready)?;
+    team.apply(&app.clone().image(&image))?;
     team.wait_until("the unready version has the GPU", || {
         let pods = team.list("v1", "Pod")?;
-        Ok(pods.len() == 1 && pods[0]["status"]["phase"] == "Running" && team.serving_pods(&unready)?.is_empty())
+        Ok(pods.len() == 1
+            && pods[0]["status"]["phase"] == "Running"
+            && pods[0]["spec"]["containers"][0]["image"] == image)
     })?;
     kill_the_leader_within(1, cluster, installed, 5);
     let mistyped = app.image(&cluster.images.missing());

@@ -13,7 +13,7 @@ use steps::*;
 /// The Deployment without the label shows that a drain can lose requests here.
 pub fn a_drain_loses_no_request_of_a_labelled_deployment(cluster: &Cluster, guard: Guard) -> Result<()> {
     let (pool, team) = (cluster.pool(2)?, cluster.namespace(guard)?);
-    let plain = slow_app(cluster, &pool, 5)?.named("plain");
+    let plain = slow_app(cluster, &pool, 12)?.named("plain");
     let [single, budgeted] = ["single", "budgeted"].map(|name| labelled(plain.clone().named(name)));
     add_budget(&team, &budgeted, json!(1))?;
     pool.nodes[1].cordon()?;

@@ -209,8 +209,15 @@ impl Plot {
             LatePullSecret => {
                 thread::sleep(Duration::from_secs(25));
                 let (server, (user, password)) = (cluster.images.private_registry(), LOGIN);
-                let login = format!("--docker-server={server} --docker-username={user} --docker-password={password}");
-                team.kubectl(&format!("create secret docker-registry login {login}")).map(drop)
+                let login = json!({"auths": {server.to_string(): {"username": user, "password": password}}});
+                let secret = json!({
+                    "apiVersion": "v1",
+                    "kind": "Secret",
+                    "metadata": {"name": "login"},
+                    "type": "kubernetes.io/dockerconfigjson",
+                    "stringData": {".dockerconfigjson": login.to_string()},
+                });
+                team.create(&secret).map(drop)
             }
             SlowEphemeralVolume => provision(cluster, team),
             SlowStart => expect_to_be_progressing(team, 90, "has been starting"),
