@@ -103,7 +103,7 @@ integration-tests: programs annotated-policy.wasm
 # Linux only, as are `drains`, `releases` and `demo-cluster`. Real nodes need user namespaces, and all but root need newuidmap.
 node-tests: programs annotated-policy.wasm
 	scripts/install-tools nodes
-	cargo test --locked --workspace --test nodes --test tutorial -- --test-threads=8 --skip drain::matrix $(ARGS)
+	cargo test --locked --workspace --no-fail-fast --test nodes --test tutorial -- --test-threads=8 --skip drain::matrix $(ARGS)
 
 drains: programs annotated-policy.wasm
 	scripts/install-tools nodes
