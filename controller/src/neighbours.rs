@@ -116,7 +116,7 @@ impl Neighbours {
         })
     }
 
-    /// A rollout of smaller pods on the same `nodes` that waits for room too, and must get it first.
+    /// A rollout of smaller pods on the same `nodes` that is in line for room, and must get it first.
     ///
     /// If a large pod stopped while a small one waited, the small one would take part of the room, and leave a hole
     /// elsewhere that is of no use to the large one. Pods of equal size go together, as each brings its own room.

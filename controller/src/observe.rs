@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use k8s_openapi::{api::apps::v1::Deployment, jiff::Timestamp};
-use rollout_guard_core::{Duty, Manifest, Policy, Settings, Snapshot};
+use rollout_guard_core::{Action, Duty, Manifest, Policy, Settings, Snapshot};
 use rollout_guard_diagnosis::{
     Diagnosis, Question, Rollout, diagnose,
-    objects::{DeploymentExt, items, text},
+    objects::{DeploymentExt, PodExt, items, text},
 };
 use serde_json::Value;
 
@@ -79,6 +79,7 @@ impl View<'_> {
             disowning: self.enforcing_since.and_then(|_| disowning(&rollout.deployment)),
             count_change: self.enforcing_since.and_then(|_| self.count_change(manifest, now)),
             room_to_come: diagnosis
+                .filter(|diagnosis| can_afford_to_wait(rollout, diagnosis))
                 .and_then(|diagnosis| self.room_to_come(key, manifest, diagnosis, &memory.usable_nodes, now)),
             probe: rollout.new_pods.iter().find_map(|pod| self.cache.pod(&Key::new(&key.namespace, &probe_name(pod)))),
         };
@@ -118,6 +119,12 @@ impl View<'_> {
                 .map(|node| format!("node {node} is joining"))
         }
     }
+}
+
+/// Where old pods are failing, the release may be their cure, so only its author's own strategy may hold it up.
+fn can_afford_to_wait(rollout: &Rollout, diagnosis: &Diagnosis) -> bool {
+    let is_take_back = diagnosis.correction.as_ref().is_some_and(|due| due.correction.action == Action::TakeBack);
+    !is_take_back || rollout.old_pods.iter().all(|pod| pod.is_ready())
 }
 
 /// Whether the rollout finished so lately that a failure of its pods is still the release's doing.

@@ -100,17 +100,18 @@ fn a_correction_stands_for_its_rollout_and_no_longer() {
 }
 
 #[wasm_bindgen_test(unsupported = test)]
-fn a_release_that_interrupts_our_recreate_keeps_it_so_that_the_controller_can_undo_the_stop() {
-    let recreating = gpus(1).defaults().running(&gpu(1), [0]).roll(&gpu(1)).admitted();
-    for (status, strategy) in [
-        (json!({"observedGeneration": 2}), "Recreate"),
-        (json!({"replicas": 1, "availableReplicas": 1}), "25%/0"),
-        (json!({"replicas": 1, "updatedReplicas": 1}), "25%/0"),
-    ] {
-        let mut stored = recreating.clone();
-        stored["status"] = status;
-        let reply = leased(gpus(1), "a", NOW).update(&stored, &stored.clone().image(3));
-        let can_be_undone = Manifest::read(&reply.object.to_string(), "").unwrap().bring_back(true).is_some();
-        assert_eq!((&*reply.strategy(), can_be_undone), (strategy, strategy == "Recreate"), "{}", stored["status"]);
+fn a_release_that_interrupts_our_stop_keeps_it_so_that_the_controller_can_undo_it() {
+    for (object, ours) in [(gpu(1), "Recreate"), (app(1).host_port(), "0/1")] {
+        let mut stored = gpus(1).defaults().running(&object, [0]).roll(&object).admitted();
+        for (status, strategy) in [
+            (json!({"observedGeneration": 2}), ours),
+            (json!({"replicas": 1, "availableReplicas": 1}), "25%/0"),
+            (json!({"replicas": 1, "updatedReplicas": 1}), "25%/0"),
+        ] {
+            stored["status"] = status;
+            let reply = leased(gpus(1), "a", NOW).update(&stored, &stored.clone().image(3));
+            let can_be_undone = Manifest::read(&reply.object.to_string(), "").unwrap().bring_back(true).is_some();
+            assert_eq!((&*reply.strategy(), can_be_undone), (strategy, strategy == ours), "{}", stored["status"]);
+        }
     }
 }

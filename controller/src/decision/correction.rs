@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rollout_guard_core::Action;
-use rollout_guard_diagnosis::{Delay, Diagnosis, DueCorrection};
+use rollout_guard_diagnosis::{Delay, Diagnosis, DueCorrection, StoppingOldPods};
 
 use super::{
     decider::{Decider, SETTLE, seconds},
@@ -53,26 +53,33 @@ impl Decider<'_> {
     }
 
     /// A rollout that has lacked room is in line until its last new pod has a node, unless it will stay stuck. Among other
-    /// rollouts its diagnosis changes from moment to moment, so one that has a pod to spare gets the patience to show that.
+    /// rollouts its diagnosis changes from moment to moment, so with several replicas it gets the patience to show that.
     pub(super) fn is_in_line(&mut self, diagnosis: &Diagnosis) -> bool {
         let rollout = self.state.rollout;
         let is_due = diagnosis.correction.as_ref().is_some_and(|due| due.delay == Delay::None)
             && self.may_write()
             && !self.is_inherited();
-        let is_undecided =
-            rollout.replicas() > 1 && self.time_without_progress() < seconds(self.state.settings.patience());
-        self.memory.has_lacked_room
+        let is_undecided = rollout.replicas() > 1
+            && diagnosis.stopping_old_pods != StoppingOldPods::CannotHelp
+            && self.time_without_progress() < seconds(self.state.settings.patience());
+        self.has_lacked_room()
             && rollout.placed() < rollout.replicas()
             && (!diagnosis.is_stuck() || is_due || is_undecided)
+    }
+
+    fn has_lacked_room(&self) -> bool {
+        self.memory.lacked_room.as_deref().is_some_and(|revision| Some(revision) == self.state.rollout.hash())
     }
 
     /// How much longer the scheduler may take to try the new pod on a node that has had room only since its refusal.
     fn wait_for_scheduler(&mut self, diagnosis: &Diagnosis) -> Duration {
         let Some(room) = diagnosis.room.as_ref().filter(|room| !room.is_over_quota) else { return Duration::ZERO };
         let has_room = room.remainder.nodes.has_room;
-        self.memory.has_lacked_room |= !has_room;
+        if !has_room {
+            self.memory.lacked_room = self.state.rollout.hash().map(String::from);
+        }
         let age = self.memory.has_room.age(has_room, self.now);
-        if has_room && self.memory.has_lacked_room { SCHEDULER_BACK_OFF.saturating_sub(age) } else { Duration::ZERO }
+        if has_room && self.has_lacked_room() { SCHEDULER_BACK_OFF.saturating_sub(age) } else { Duration::ZERO }
     }
 
     /// For a rollout that the controller has inherited, it only takes the policy's own tightening back.

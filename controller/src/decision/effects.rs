@@ -15,7 +15,7 @@ pub struct Decision {
     pub writes: Vec<Write>,
     /// How soon to reconcile again if nothing changes.
     pub requeue: Option<Duration>,
-    /// Whether the rollout has pods to place that would take any room that opens, and may get room without that.
+    /// Whether rollouts of larger pods on the same nodes must wait for this one.
     pub is_in_line: bool,
     /// Whether the pods of a rollout that has just finished are failing.
     pub has_failed_after_finishing: bool,

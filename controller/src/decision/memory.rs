@@ -35,9 +35,10 @@ pub struct Memory {
     pub(super) progress: Debounce<Progress>,
     /// The same as `progress`, and the numbers of old and of terminating pods. One that goes may let another in.
     pub(super) pods: Debounce<(Progress, usize, usize)>,
-    /// Whether some node would take the next new pod, and whether there was a time when none would.
+    /// Whether some node would take the next new pod.
     pub(super) has_room: Debounce<bool>,
-    pub(super) has_lacked_room: bool,
+    /// The last revision for which there was a time when none would.
+    pub(super) lacked_room: Option<String>,
     pub(super) setback: Debounce<Option<Setback>>,
     /// Whether the old pod of a trial has gone, and every new pod has had its time to start.
     pub(super) trial: Debounce<bool>,

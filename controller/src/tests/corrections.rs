@@ -60,6 +60,8 @@ fn a_rollout_of_smaller_pods_that_has_lacked_room_goes_first_until_its_last_pod_
     let all_placed = small(3).new_pod(Serving).new_pod(Serving).new_pod(loading()).ours(rolling(0, 1), "corrected");
     let held = || stuck().with(POD, merged(job_on(""), json!({"spec": {"restartPolicy": "Always"}})));
     let owned = json!({"metadata": {"managedFields": [{"manager": MANAGER}, {"manager": "kubectl"}]}});
+    let mistyped = json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": "none"}}}}});
+    let failing = Scene::new(4, json!({"cpu": "5"}), 4).old(4, crashing()).new_pod(Lacking("cpu")).ours(rolling("25%", 0), "surge");
     let at_once: &[&str] = &["1: RolloutStuck", "1: set maxUnavailable: 25% as corrected"];
     let later: &[&str] = &["1: RolloutWaiting", "300: RolloutStuck", "300: set maxUnavailable: 25% as corrected"];
     check(400, [
@@ -71,8 +73,25 @@ fn a_rollout_of_smaller_pods_that_has_lacked_room_goes_first_until_its_last_pod_
         ("its last pod has a node", full(4, 4).beside(&[stuck(), all_placed]), at_once),
         ("it has never lacked room", full(4, 4).beside(&[between_pods()]), at_once),
         ("its last pod waits for good", full(4, 4).beside(&[small(1).old(1, Serving).new_pod(Lacking("cpu"))]), at_once),
+        ("its selector is mistyped", full(4, 4).beside(&[stuck().patched(mistyped)]), at_once),
+        ("the larger one's old pods are failing", failing.beside(&[stuck()]), at_once),
         ("its pods are as large", full(4, 4).beside(&[full(3, 3)]), at_once),
     ]);
+}
+
+#[test]
+fn a_pending_rival_is_named_only_where_it_keeps_a_pod_from_being_stopped() {
+    let rival = merged(job_on(""), json!({"spec": {"restartPolicy": "Always"}}));
+    let gpus = Scene::new(4, json!({"cpu": "5", "nvidia.com/gpu": "1"}), 4).old(4, Serving).new_pod(Lacking("cpu"));
+    for (name, scene, is_named) in [
+        ("three", full(3, 3), true),
+        ("one", full(1, 1), true),
+        ("taken back", gpus.ours(rolling("25%", 0), "surge"), false),
+    ] {
+        let message = scene.with(POD, rival.clone()).first_event(10);
+        assert_eq!(message.contains("Pending pod could take its room"), is_named, "{name}: {message}");
+        assert!(!message.contains("allow-downtime"), "{name}: {message}");
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{
     cache::{self, Cache},
     decision::{Decision, Memory, Write},
     key::Key,
-    neighbours::Neighbours,
+    neighbours::{Neighbour, Neighbours},
     observe::View,
 };
 
@@ -207,13 +207,10 @@ impl Scene {
     }
 
     pub fn run_with(&self, memory: &mut Memory, first: i64, last: i64) -> Vec<String> {
-        let (cache, json) = (self.cache(), self.stored().to_string());
-        let policy = &Policy::of_spec(&Value::Null, String::new()).unwrap();
-        let neighbours = &self.neighbours(policy);
-        let view = View { policy, cache: &cache, neighbours, enforcing_since: self.enforcing_since };
+        let (cache, neighbours) = (self.cache(), self.neighbours());
         let (mut log, mut seen) = (Vec::new(), Vec::new());
         for second in first..=last {
-            let (decision, _) = view.judge(&Key::new("team", "app"), &json, memory, time(second)).unwrap();
+            let (decision, _) = self.judge(&cache, &neighbours, memory, second);
             assert!(memory.stuck.is_none() || decision.requeue.is_some_and(|wait| wait <= Duration::from_secs(30)));
             for what in describe(&decision) {
                 if !seen.contains(&what) {
@@ -228,13 +225,30 @@ impl Scene {
         log
     }
 
-    fn neighbours(&self, policy: &Policy) -> Neighbours {
-        let (mut neighbours, memory, key) = (Neighbours::default(), &mut Memory::default(), Key::new("team", "other"));
+    /// The message of the first Event of a controller that first sees the rollout at `second`.
+    pub fn first_event(&self, second: i64) -> String {
+        let (mut decision, _) = self.judge(&self.cache(), &Neighbours::default(), &mut Memory::default(), second);
+        decision.notices.remove(0).message
+    }
+
+    fn judge(
+        &self,
+        cache: &Cache,
+        neighbours: &Neighbours,
+        memory: &mut Memory,
+        second: i64,
+    ) -> (Decision, Option<Neighbour>) {
+        let json = &self.stored().to_string();
+        let policy = &Policy::of_spec(&Value::Null, String::new()).unwrap();
+        let view = View { policy, cache, neighbours, enforcing_since: self.enforcing_since };
+        view.judge(&Key::new("team", "app"), json, memory, time(second)).unwrap()
+    }
+
+    fn neighbours(&self) -> Neighbours {
+        let (mut neighbours, memory) = (Neighbours::default(), &mut Memory::default());
         for (minute, step) in (0..).zip(&self.neighbour) {
-            let view =
-                View { policy, cache: &step.cache(), neighbours: &neighbours, enforcing_since: step.enforcing_since };
-            let (_, neighbour) = view.judge(&key, &step.stored().to_string(), memory, time(minute * 60)).unwrap();
-            neighbours.set(&key, neighbour);
+            let (_, neighbour) = step.judge(&step.cache(), &Neighbours::default(), memory, minute * 60);
+            neighbours.set(&Key::new("team", "other"), neighbour);
         }
         neighbours
     }

@@ -91,13 +91,13 @@ impl<'a> History<'a> {
         old.annotation("deployment.kubernetes.io/revision")?.parse().ok().filter(|_| !has_finished)
     }
 
-    /// Whether our own `Recreate` has stopped every pod, and has made no new one yet.
-    pub fn is_down_by_our_recreate(&self) -> bool {
-        let is_ours =
-            self.record.strategy.is_some_and(|note| note.set == Strategy::Recreate && note.author != note.set);
-        let status = &self.old.status;
-        (is_ours && self.old.strategy.resolved() == Strategy::Recreate)
-            && (self.old.replicas > 0 && self.old.has_status() && status.available == 0 && status.updated == 0)
+    /// Whether our own strategy has stopped every pod, and no new one has been made yet.
+    pub fn is_down_by_our_stop(&self) -> bool {
+        let (replicas, status) = (self.old.replicas, &self.old.status);
+        let stops_all = |strategy: Strategy| strategy.unavailable(replicas) >= replicas.into();
+        let note = self.record.strategy.filter(|note| note.set == self.old.strategy.resolved());
+        note.is_some_and(|note| stops_all(note.set) && !stops_all(note.author))
+            && (self.old.has_status() && status.available == 0 && status.updated == 0)
     }
 
     /// The decision that the running pods were last given.

@@ -142,7 +142,7 @@ fn by_its_rule(case: &Case) -> Choice {
 fn leave_to_the_controller(case: &Case) -> Choice {
     let Context { facts, scope, history, .. } = case.context;
     // The record of a stop must outlast a rollout that had no pod yet, or the controller would bring nothing back.
-    if let Some(history) = history.filter(|history| history.is_down_by_our_recreate()) {
+    if let Some(history) = history.filter(|history| history.is_down_by_our_stop()) {
         return Choice::keeping(history.standing(), "the old pods have stopped already");
     }
     let may_replace = facts.settings.explicit_strategy == ExplicitStrategy::Replace;

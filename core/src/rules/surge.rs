@@ -123,9 +123,9 @@ pub(super) fn stop_first(case: &Case) -> Choice {
     }
     let strategy = Strategy::stop_first(needed.min(replicas - 1).max(1));
     if estimate.may_lose_room() {
-        let restraint = restraint::against(case, strategy).or(Some(Restraint::RoomMayBeTaken));
+        let goes_further = strategy.unavailable(replicas) > case.author.unavailable(replicas);
         let choice = case.leave().noting(blocked(estimate)).noting(Some(unknown(case, &estimate.missing)));
-        return Choice { restraint, ..choice };
+        return Choice { restraint: goes_further.then_some(Restraint::RoomMayBeTaken), ..choice };
     }
     let problem = most.blocker.as_ref().map_or("an extra pod may have no room".into(), Blocker::brief);
     match restraint::against(case, strategy) {
