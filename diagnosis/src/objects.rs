@@ -168,6 +168,8 @@ impl DeploymentExt for Deployment {
 pub trait ReplicaSetExt {
     /// The pod template. The controller's cache drops that of a ReplicaSet with no replicas.
     fn template(&self) -> Option<&PodTemplateSpec>;
+    /// The wanted number of pods.
+    fn replicas(&self) -> i64;
     /// The `pod-template-hash` of its pods.
     fn hash(&self) -> &str;
     /// The revision of the Deployment that it stands for.
@@ -177,6 +179,10 @@ pub trait ReplicaSetExt {
 impl ReplicaSetExt for ReplicaSet {
     fn template(&self) -> Option<&PodTemplateSpec> {
         self.spec.as_ref()?.template.as_ref()
+    }
+
+    fn replicas(&self) -> i64 {
+        count(self.spec.as_ref().and_then(|spec| spec.replicas))
     }
 
     fn hash(&self) -> &str {

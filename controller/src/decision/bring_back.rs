@@ -11,7 +11,7 @@ use k8s_openapi::api::{apps::v1::ReplicaSet, core::v1::Pod};
 use rollout_guard_core::{BRING_BACK_AFTER_WRITES, Intervention, shown};
 use rollout_guard_diagnosis::{
     Diagnosis, FaultKind, container_fault,
-    objects::{DeploymentExt, ObjectExt, PodExt, count, items, text},
+    objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt, items, text},
     probe_allowance,
 };
 
@@ -178,10 +178,9 @@ impl Decider<'_> {
 
     /// Raises `set` until the old ReplicaSets have `wanted` pods between them.
     fn raise(&mut self, set: &ReplicaSet, wanted: i64) {
-        let replicas_of = |set: &ReplicaSet| count(set.spec.as_ref().and_then(|spec| spec.replicas));
-        let missing = wanted - self.state.rollout.old_sets.iter().map(|set| replicas_of(set)).sum::<i64>();
-        let replicas = (replicas_of(set) + missing).min(desired_replicas(set));
-        if replicas > replicas_of(set) {
+        let missing = wanted - self.state.rollout.old_sets.iter().map(|set| set.replicas()).sum::<i64>();
+        let replicas = (set.replicas() + missing).min(desired_replicas(set));
+        if replicas > set.replicas() {
             self.write(Write::ScaleReplicaSet { set: Target::of(set), replicas });
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use rollout_guard_core::{Drainer, Manifest, Move, Phase, Placement, Policy, Settings, Sign, Snapshot};
-use rollout_guard_diagnosis::objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt, count};
+use rollout_guard_diagnosis::objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt};
 
 use crate::{
     cache::{Cache, Member},
@@ -148,7 +148,7 @@ impl<'d> Decider<'d> {
         let Some(covered) = covered else {
             return self.unmark(member, "the drain rule no longer covers it, so it is back in its ReplicaSet");
         };
-        let is_set_emptied = count(set.spec.as_ref().and_then(|spec| spec.replicas)) == 0;
+        let is_set_emptied = set.replicas() == 0;
         let promised = mark.serving.min(covered.deployment.replicas());
         if let Some(why) = covered.manifest.never_moves(None) {
             return self.unmark(member, &format!("{why}, so it is back in its ReplicaSet"));
@@ -297,8 +297,10 @@ impl<'d> Decider<'d> {
         self.members.iter().filter(|member| !member.is_detached() && !member.pod.has_ended())
     }
 
+    /// The Ready pods that will stay. A ReplicaSet that has just been scaled down has yet to delete the others.
     fn ready(&self) -> i64 {
-        self.attached().filter(|member| member.pod.is_ready()).count() as i64
+        let ready_in = |set| self.attached().filter(|member| member.pod.is_of(set) && member.pod.is_ready()).count();
+        self.sets.iter().map(|set| set.replicas().min(ready_in(set) as i64)).sum()
     }
 
     /// The status allows for `minReadySeconds`, but it may still count a pod that has just been detached.

@@ -70,6 +70,17 @@ impl World {
         self.pod(Some(node), true)
     }
 
+    /// Adds a second ReplicaSet, with one Ready pod.
+    fn pod_of_next_revision(self, node: usize) -> Self {
+        let patch = json!({"metadata": {"name": "app-2", "uid": "3"}, "spec": {"replicas": 1}});
+        let set = merged(self.set.clone().unwrap(), patch);
+        let mut world = self.with(REPLICA_SET, set).pod(Some(node), true);
+        let pod = world.pods.last_mut().unwrap();
+        pod["metadata"]["name"] = "app-2-a".into();
+        json_patch::merge(&mut pod["metadata"]["ownerReferences"][0], &json!({"name": "app-2", "uid": "3"}));
+        world
+    }
+
     /// The ReplicaSet has removed its newest pod.
     fn without_replacement(mut self) -> Self {
         self.pods.pop();
@@ -235,8 +246,9 @@ fn emptied(world: World) -> World {
 #[test]
 fn the_pod_serves_on_while_a_rollout_has_stopped_its_replacement_and_has_no_pod_available() {
     let replaced = moving().replacement(1).at(12, &["a replaced"]);
-    let waiting = emptied(replaced.without_replacement()).at(20, &[]).uncordoned(0).at(999, &[]);
-    waiting.replacement(1).at(1000, &["a unmarked-"]);
+    let about_to_stop = emptied(replaced).at(19, &[]);
+    let waiting = about_to_stop.without_replacement().at(20, &[]).uncordoned(0).at(999, &[]);
+    waiting.pod_of_next_revision(1).at(1000, &["a unmarked-"]);
 }
 
 #[test]
