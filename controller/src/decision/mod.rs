@@ -34,7 +34,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use rollout_guard_core::Settings;
-use rollout_guard_diagnosis::{Cause, Code, Diagnosis, FaultKind, objects::DeploymentExt};
+use rollout_guard_diagnosis::{Code, Diagnosis, FaultKind, objects::DeploymentExt};
 
 pub use decider::{Authority, CountChange, State};
 use decider::{Decider, SETTLE, seconds};
@@ -158,12 +158,8 @@ impl Decider<'_> {
         if is_stuck_for_sure || (self.is_correcting() && diagnosis.is_stuck()) {
             self.report_stuck(diagnosis, diagnosis.words());
         }
-        if self.decision.writes.is_empty() && self.may_write() && self.state.manifest.is_in_our_hands() {
-            self.hold_freed_room();
-            let is_put_aside = is_settled && matches!(diagnosis.cause, Cause::SchedulerBackOff { .. });
-            if is_settled || self.state.manifest.has_intervention() {
-                self.end_back_offs(diagnosis, is_put_aside);
-            }
+        if self.decision.writes.is_empty() && self.may_write() {
+            self.help_along(diagnosis, is_settled);
         }
     }
 

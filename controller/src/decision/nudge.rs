@@ -1,4 +1,4 @@
-//! Small writes that help a corrected rollout along: they keep the freed room for it, and end Kubernetes' back-offs.
+//! Small writes that help a rollout along: they keep the freed room for it, and end Kubernetes' back-offs.
 
 use std::time::Duration;
 
@@ -19,6 +19,21 @@ const SCHEDULER_SILENCE: i64 = 20;
 const REPLACE_AGAIN: Duration = Duration::from_secs(30);
 
 impl Decider<'_> {
+    /// Under the author's strategy, the controller only ends a wait for a quota that has room by now. The policy would
+    /// have lowered that strategy's surge, had it not left the rollout to the controller.
+    pub(super) fn help_along(&mut self, diagnosis: &Diagnosis, is_settled: bool) {
+        let manifest = self.state.manifest;
+        if manifest.is_in_our_hands() {
+            self.hold_freed_room();
+            let is_put_aside = is_settled && matches!(diagnosis.cause, Cause::SchedulerBackOff { .. });
+            if is_settled || manifest.has_intervention() {
+                self.end_back_offs(diagnosis, is_put_aside);
+            }
+        } else if is_settled && diagnosis.cause == Cause::ReplicaSetBackOff && !manifest.is_held_by_hand() {
+            self.end_back_offs(diagnosis, false);
+        }
+    }
+
     /// Nominates each waiting pod for the node of a terminating one. The scheduler then gives that room to no pod of
     /// the same or a lower priority. It clears the nomination whenever it tries the pod in vain, so this is repeated.
     pub(super) fn hold_room<'p>(
@@ -42,7 +57,7 @@ impl Decider<'_> {
     }
 
     /// Holds the room of the pods that our strategy has stopped first, for the new pods.
-    pub(super) fn hold_freed_room(&mut self) {
+    fn hold_freed_room(&mut self) {
         let rollout = self.state.rollout;
         if self.state.manifest.pace().unavailable > 0 {
             self.hold_room(rollout.unplaced(), rollout.leaving());
@@ -57,7 +72,7 @@ impl Decider<'_> {
 
     /// A ReplicaSet whose pods were refused waits up to 1,000 s before it tries again. The scheduler waits 5 minutes
     /// before it tries a pod that it has put aside, or whose refusal it failed to write.
-    pub(super) fn end_back_offs(&mut self, diagnosis: &Diagnosis, is_put_aside: bool) {
+    fn end_back_offs(&mut self, diagnosis: &Diagnosis, is_put_aside: bool) {
         let rollout = self.state.rollout;
         if let Some(set) = rollout.new_set.as_deref().filter(|_| rollout.refusal().is_some()) {
             if self.memory.nudge.allows(SETTLE * 2, self.now) {

@@ -1,6 +1,6 @@
 //! When a rollout that lacks room is corrected, and when it is only reported.
 
-use rollout_guard_core::{CLAIM, NODE_POOL, POD};
+use rollout_guard_core::{CLAIM, NODE_POOL, POD, QUOTA};
 
 use super::scene::{Doing::*, *};
 use crate::{decision::Memory, patch::MANAGER};
@@ -165,6 +165,17 @@ fn the_room_of_a_pod_that_our_strategy_stops_is_held_for_the_new_pod() {
     let queued =
         Scene::new(3, json!({"cpu": "5"}), 3).old(2, Serving).old(1, Terminating).new_pod(Gated).new_pod(Gated);
     assert_eq!(queued.ours(rolling(1, 1), "corrected").run(0, 0), [""; 0], "the queue decides which pod is next");
+}
+
+#[test]
+fn a_replica_set_that_backs_off_from_a_quota_with_room_tries_again_under_the_authors_strategy_too() {
+    let status = json!({"hard": {"pods": "2"}, "used": {"pods": "1"}});
+    let scene = Scene::new(2, json!({}), 2)
+        .new_pod(Serving)
+        .with(QUOTA, json!({"metadata": {"name": "team"}, "spec": {"hard": {"pods": "2"}}, "status": status}))
+        .refused("pods \"app\" is forbidden: exceeded quota: team, requested: pods=1, used: pods=2, limited: pods=2");
+    assert_eq!(scene.clone().authors(rolling(1, 1)).run(0, 20), ["11: RolloutStuck", "11: retry app-new"]);
+    assert_eq!(scene.ours(rolling(1, 1), "rescue").run(0, 20), ["11: RolloutStuck"]);
 }
 
 #[test]

@@ -80,6 +80,8 @@ pub struct Scene {
     others: Vec<(Kind, Value)>,
     /// The steps that another rollout has taken on the same nodes, a minute apart.
     neighbour: Vec<Scene>,
+    /// The API server's refusal of a new pod.
+    refusal: Option<&'static str>,
     enforcing_since: Option<Timestamp>,
 }
 
@@ -113,6 +115,7 @@ impl Scene {
             middle_record: None,
             others: Vec::new(),
             neighbour: Vec::new(),
+            refusal: None,
             enforcing_since: Some(time(-3600)),
         }
     }
@@ -190,6 +193,10 @@ impl Scene {
     pub fn event(self, pod: &str, reason: &str, message: &str, at: i64) -> Self {
         let about = json!({"kind": "Pod", "name": pod});
         self.with(EVENT, json!({"metadata": {"name": reason}, "involvedObject": about, "reason": reason, "message": message, "lastTimestamp": time(at)}))
+    }
+
+    pub fn refused(self, message: &'static str) -> Self {
+        Self { refusal: Some(message), ..self }
     }
 
     pub fn beside(self, neighbour: &[Scene]) -> Self {
@@ -337,7 +344,10 @@ impl Scene {
                 json!({"metadata": {"annotations": {RECORD: record.to_string()}}}),
             ));
         }
-        sets.push(self.replica_set("new", &(sets.len() + 1).to_string()));
+        let failure =
+            |message| json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": message});
+        let status = json!({"status": {"conditions": Vec::from_iter(self.refusal.map(failure))}});
+        sets.push(merged(self.replica_set("new", &(sets.len() + 1).to_string()), status));
         let sets = sets.into_iter().map(|set| (REPLICA_SET, set));
         let pods = (0..self.pods.len()).map(|number| (POD, self.pod(number, node_of(number))));
         for (kind, object) in nodes.chain(sets).chain(pods).chain(self.others.iter().cloned()) {

@@ -128,7 +128,7 @@ impl Manifest<'_> {
     }
 
     /// Paused, or rescued. A rescue that the policy did not see leaves a record of a tighter strategy behind.
-    pub(super) fn is_held_by_hand(&self) -> bool {
+    pub fn is_held_by_hand(&self) -> bool {
         let is_looser = |it: StrategyNote| self.pace().unavailable > it.set.unavailable(self.0.replicas);
         let claimed = self.0.annotation(ANNOTATION).and_then(Record::parse).and_then(|record| record.strategy);
         self.0.paused || claimed.is_some_and(|it| it.reason == Reason::Rescue || is_looser(it))

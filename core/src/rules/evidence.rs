@@ -9,7 +9,6 @@ use crate::{
     },
     cluster::Effort,
     facts::{Depth, Facts},
-    workload::strategy::Pace,
 };
 
 pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
@@ -19,13 +18,10 @@ pub fn estimate(facts: &Facts, replicas: i32) -> Estimate {
     first.filter(|first| is_enough(facts, first)).unwrap_or_else(|| facts.estimate(replicas, Depth::Pods))
 }
 
-/// Whether a rollout at `pace` will still be stuck at `horizon`, with no better odds than it has `today`. Other pods
-/// only take room, so they are listed only if the nodes alone leave that open.
-pub fn stays_stuck(facts: &Facts, today: &Estimate, pace: Pace, horizon: Horizon) -> bool {
-    [Depth::Nodes, Depth::Pods].into_iter().any(|depth| {
-        let later = facts.estimate_at(horizon, today.replicas, depth);
-        later.is_stuck(pace) && (later.is_stuck_for_sure(pace) || !today.is_stuck_for_sure(pace))
-    })
+/// Whether `is_stuck` will still hold of a rollout at `horizon`. Other pods only take room, so they are listed only if
+/// the nodes alone leave that open.
+pub fn stays_stuck(facts: &Facts, replicas: i32, horizon: Horizon, is_stuck: impl Fn(&Estimate) -> bool) -> bool {
+    [Depth::Nodes, Depth::Pods].into_iter().any(|depth| is_stuck(&facts.estimate_at(horizon, replicas, depth)))
 }
 
 /// Whether no pod could change the strategy that follows from an estimate made without them.

@@ -6,7 +6,7 @@ use super::{
     scope::ALLOW_DOWNTIME,
 };
 use crate::{
-    capacity::{blocker::Blocker, rollout::Horizon},
+    capacity::{blocker::Blocker, estimate::Estimate, rollout::Horizon},
     finding::{Code, Finding, shown},
     settings::Settings,
     workload::strategy::{Pace, Strategy},
@@ -19,7 +19,10 @@ pub(super) fn against(case: &Case, strategy: Strategy) -> Option<Restraint> {
     if strategy.unavailable(case.replicas) <= pace.unavailable || case.context.scope.allows_downtime {
         return None;
     }
-    let is_freed_at = |horizon| !evidence::stays_stuck(case.context.facts, case.estimate(), pace, horizon);
+    // Where a wait would leave the rollout to luck, only the controller stops a pod, since it can bring that pod back.
+    let needs_proof = case.observation.is_none() && case.estimate().is_stuck_for_sure(pace);
+    let is_stuck = |later: &Estimate| if needs_proof { later.is_stuck_for_sure(pace) } else { later.is_stuck(pace) };
+    let is_freed_at = |horizon| !evidence::stays_stuck(case.context.facts, case.estimate().replicas, horizon, is_stuck);
     if case.is_downtime(strategy) {
         let last_pod = || Restraint::LastPod { room_may_come: is_freed_at(Horizon::AfterWaiting) };
         return is_freed_at(Horizon::AfterMakingRoom).then(last_pod);
