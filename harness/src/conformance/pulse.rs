@@ -41,18 +41,20 @@ impl<'p> Pulse<'p> {
         Ok(())
     }
 
-    /// As [`Sandbox::wait_while`], but gives up only if nothing changes during three more beats either, nor when
-    /// the scheduler then tries the Pending pods again. Also tells whether it took that to go on.
-    pub fn wait(
+    /// Whether the sandbox's last change is still the one at `before`, after three beats.
+    fn is_at_rest_since(&self, sandbox: &Sandbox, before: Option<Instant>) -> Result<bool> {
+        (0..3).try_for_each(|_| self.beat())?;
+        Ok(last_change(sandbox) == before)
+    }
+
+    /// As [`Sandbox::wait_while`], but gives up only if nothing changes during three more beats either.
+    pub fn wait_for_rest(
         &self,
         sandbox: &Sandbox,
         written: &Value,
         patience: Duration,
         meanwhile: &mut dyn FnMut() -> Result<()>,
-    ) -> Result<(Rollout, bool)> {
-        let last_change = || sandbox.plane.kubelets.with(&sandbox.name, |activity| activity.last_change);
-        let is_at_rest = |before| (0..3).try_for_each(|_| self.beat()).map(|()| last_change() == before);
-        let mut was_swept = false;
+    ) -> Result<Rollout> {
         for _ in 0..MOST_STALLS {
             let mut result = Ok(());
             let rollout = sandbox.wait_while(written, patience, || {
@@ -60,16 +62,37 @@ impl<'p> Pulse<'p> {
             });
             result?;
             if rollout.finished {
-                return Ok((rollout, was_swept));
-            }
-            let before = last_change();
-            if is_at_rest(before)? {
-                if !sandbox.hasten_sweep()? || is_at_rest(before)? {
-                    return Ok((sandbox.progress(written), was_swept));
-                }
-                was_swept = true;
+                return Ok(rollout);
+            } else if self.is_at_rest_since(sandbox, last_change(sandbox))? {
+                return Ok(sandbox.progress(written));
             }
         }
         bail!("the rollout neither ends nor comes to rest")
     }
+
+    /// The same, but goes on if a pod changes when the scheduler then tries the Pending pods again. Also tells whether
+    /// it took that to go on.
+    pub fn wait(
+        &self,
+        sandbox: &Sandbox,
+        written: &Value,
+        patience: Duration,
+        meanwhile: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<(Rollout, bool)> {
+        for sweeps in 0..MOST_STALLS {
+            let rollout = self.wait_for_rest(sandbox, written, patience, meanwhile)?;
+            if rollout.finished {
+                return Ok((rollout, sweeps > 0));
+            }
+            let before = last_change(sandbox);
+            if !sandbox.hasten_sweep()? || self.is_at_rest_since(sandbox, before)? {
+                return Ok((sandbox.progress(written), sweeps > 0));
+            }
+        }
+        bail!("the rollout neither ends nor comes to rest")
+    }
+}
+
+fn last_change(sandbox: &Sandbox) -> Option<Instant> {
+    sandbox.plane.kubelets.with(&sandbox.name, |activity| activity.last_change)
 }

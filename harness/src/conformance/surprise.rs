@@ -316,10 +316,8 @@ impl Rig<'_> {
             api.patch(&format!("{}/scale", sandbox.path()), &json!({"spec": {"replicas": replicas + 1}}))?;
             written = sandbox.stored()?;
         }
-        let ungate = || if kind == Kind::Queue { queue::admit(sandbox, replicas) } else { Ok(()) };
-        let mut result = Ok(());
-        sandbox
-            .wait_while(&written, patience, || result = std::mem::replace(&mut result, Ok(())).and_then(|()| ungate()));
+        let mut ungate = || if kind == Kind::Queue { queue::admit(sandbox, replicas) } else { Ok(()) };
+        let result = self.pulse.wait_for_rest(sandbox, &written, patience, &mut ungate);
         let measured = meter.read(&written);
 
         (0..nodes).for_each(|at| {
