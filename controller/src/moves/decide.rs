@@ -173,16 +173,16 @@ impl<'d> Decider<'d> {
                 self.advance(member, mark, Phase::Unclaimed, note);
             }
             Phase::Replaced if crowding.is_some() => self.steps.push(Step::Evict { pod: member.pod.name().into() }),
+            Phase::Replaced if self.now - mark.changed < RETRIES => {}
             Phase::Replaced => {
                 // kubectl cordons all the nodes that it is given, and then drains one at a time.
                 let waits_elsewhere = |other: &Member| other.is_in(Phase::Waiting) && other.node() != member.node();
-                if self.now - mark.changed >= RETRIES && self.members.iter().any(waits_elsewhere) {
-                    self.advance(
-                        member,
-                        mark,
-                        Phase::Waiting,
-                        "nothing evicted it, so a pod on another node goes first",
-                    );
+                if self.members.iter().any(waits_elsewhere) {
+                    let note = "nothing evicted it, so a pod on another node goes first";
+                    self.advance(member, mark, Phase::Waiting, note);
+                } else if self.unschedulable().any(|other| !other.pod.is_of(set)) {
+                    let note = "nothing evicted it, and a rollout has no room, so it stays and its replacement goes";
+                    self.advance(member, mark, Phase::Unclaimed, note);
                 }
             }
             _ if self.available(covered) + self.behind(member) >= promised => {
@@ -203,7 +203,8 @@ impl<'d> Decider<'d> {
                 self.advance(member, &Move { until: self.now + RETRIES, ..mark.clone() }, Phase::Overdue, &note);
             }
             _ => {
-                let lacks_node = self.now - mark.began >= SCHEDULING && self.unschedulable() > self.behind(member);
+                let lacks_node =
+                    self.now - mark.began >= SCHEDULING && self.unschedulable().count() as i64 > self.behind(member);
                 if let Some(why) = lacks_node.then(|| self.obstacle(member, covered)).flatten() {
                     self.advance(member, mark, Phase::Failed, &format!("{why}; {GOES_AHEAD}"));
                 }
@@ -321,10 +322,9 @@ impl<'d> Decider<'d> {
         covered.manifest.extra_pods_allowed() - detached - beyond
     }
 
-    fn unschedulable(&self) -> i64 {
-        let is_refused =
-            |member: &Member| member.pod.condition("PodScheduled").is_some_and(|state| state.status == "False");
-        self.attached().filter(|member| is_refused(member)).count() as i64
+    fn unschedulable(&self) -> impl Iterator<Item = &'d Member> + use<'d> {
+        self.attached()
+            .filter(|member| member.pod.condition("PodScheduled").is_some_and(|state| state.status == "False"))
     }
 
     fn obstacle(&self, member: &Member, covered: &Covered) -> Option<String> {

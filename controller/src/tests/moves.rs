@@ -70,11 +70,11 @@ impl World {
         self.pod(Some(node), true)
     }
 
-    /// Adds a second ReplicaSet, with one Ready pod.
-    fn pod_of_next_revision(self, node: usize) -> Self {
+    /// Adds a second ReplicaSet, with one pod. That is Ready if it has a node.
+    fn pod_of_next_revision(self, node: Option<usize>) -> Self {
         let patch = json!({"metadata": {"name": "app-2", "uid": "3"}, "spec": {"replicas": 1}});
         let set = merged(self.set.clone().unwrap(), patch);
-        let mut world = self.with(REPLICA_SET, set).pod(Some(node), true);
+        let mut world = self.with(REPLICA_SET, set).pod(node, node.is_some());
         let pod = world.pods.last_mut().unwrap();
         pod["metadata"]["name"] = "app-2-a".into();
         json_patch::merge(&mut pod["metadata"]["ownerReferences"][0], &json!({"name": "app-2", "uid": "3"}));
@@ -248,7 +248,14 @@ fn the_pod_serves_on_while_a_rollout_has_stopped_its_replacement_and_has_no_pod_
     let replaced = moving().replacement(1).at(12, &["a replaced"]);
     let about_to_stop = emptied(replaced).at(19, &[]);
     let waiting = about_to_stop.without_replacement().at(20, &[]).uncordoned(0).at(999, &[]);
-    waiting.pod_of_next_revision(1).at(1000, &["a unmarked-"]);
+    waiting.pod_of_next_revision(Some(1)).at(1000, &["a unmarked-"]);
+}
+
+#[test]
+fn a_replacement_that_no_drain_needs_gives_its_room_to_a_rollout() {
+    let replaced = || moving().replacement(1).at(12, &["a replaced"]);
+    replaced().pod(None, false).at(42, &[]);
+    replaced().pod_of_next_revision(None).at(41, &[]).at(42, &["a unclaimed-"]).at(43, &[]);
 }
 
 #[test]
