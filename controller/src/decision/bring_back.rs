@@ -40,7 +40,7 @@ impl Decider<'_> {
             .fault()
             .is_some_and(|fault| matches!(fault.kind, FaultKind::ImagePull(_) | FaultKind::MissingConfig(_)));
         let correction =
-            manifest.bring_back(can_be_probed).filter(|_| self.may_write() && self.stopped_set().is_some());
+            manifest.bring_back(can_be_probed).filter(|_| self.may_write() && self.last_serving_set().is_some());
         let Some((correction, wait)) = correction.zip(wait) else { return };
         if !wait.is_zero() {
             return self.decision.requeue_within(wait);
@@ -145,7 +145,7 @@ impl Decider<'_> {
             self.keep_probing();
         } else if self.may_write_for_old_version() && self.state.rollout.pods().old_ready < Some(wanted) {
             self.decision.requeue_within(SETTLE);
-            if let Some(set) = self.stopped_set() {
+            if let Some(set) = self.last_serving_set() {
                 self.raise(set, wanted);
                 self.make_way_for(set, diagnosis);
             }
@@ -168,7 +168,12 @@ impl Decider<'_> {
     /// A pod that has got room since the old ones were brought back may work, as the cause may have gone meanwhile.
     fn is_known_to_be_broken(&self, pod: &Pod, diagnosis: &Diagnosis) -> bool {
         let has_never_run = diagnosis.fault().is_some_and(|fault| fault.pod == pod.name() && never_ran(&fault.kind));
-        (has_never_run || self.has_had_its_chance(pod, self.longest_start(pod))) && self.volume_at_risk(pod).is_none()
+        has_never_run || self.has_had_its_chance(pod, self.longest_start(pod))
+    }
+
+    /// Whether an old pod may take the place of `pod`. Old pods that still serve show that they can run on its data.
+    fn is_safe_to_replace(&self, pod: &Pod) -> bool {
+        self.state.rollout.pods().old_ready > Some(0) || self.volume_at_risk(pod).is_none()
     }
 
     /// The seconds that `pod` may take to become Ready: the progress deadline, or longer if its probes allow that.
@@ -210,8 +215,10 @@ impl Decider<'_> {
         };
         let is_in_the_way =
             |broken: &&Pod| is_refused || (broken.node().is_some() && waiting().any(|old| waits_for(broken, old)));
-        let is_broken = |pod: &&Pod| pod.node().is_none() || self.is_known_to_be_broken(pod, diagnosis);
-        let candidates = rollout.unready().filter(is_in_the_way).filter(is_broken);
+        let may_go = |pod: &&Pod| {
+            pod.node().is_none() || (self.is_known_to_be_broken(pod, diagnosis) && self.is_safe_to_replace(pod))
+        };
+        let candidates = rollout.unready().filter(is_in_the_way).filter(may_go);
         let Some(broken) = candidates.max_by_key(|pod| pod.node().is_some()) else { return };
         if self.memory.making_way.allows_growing_by(DELETE_SLOWER, DELETE_AGAIN, self.now) {
             self.hold_room(waiting(), std::iter::once(broken));

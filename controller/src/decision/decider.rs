@@ -13,7 +13,7 @@ use super::{
     timers::BackOff,
 };
 
-/// A verdict must last this long before the controller acts on it.
+/// A verdict must last this long before the controller reports it, or corrects a lack of room.
 pub const SETTLE: Duration = Duration::from_secs(1);
 /// A rollout that has stood still for this many seconds is settled at first sight.
 const LONG_STILL: i64 = 5;

@@ -19,7 +19,7 @@ fn record_of(object: &impl ObjectExt) -> RevisionRecord {
 
 impl<'d> Decider<'d> {
     /// The old ReplicaSet that served before this rollout.
-    pub(super) fn stopped_set(&self) -> Option<&'d ReplicaSet> {
+    pub(super) fn last_serving_set(&self) -> Option<&'d ReplicaSet> {
         let (rollout, interrupted) = (self.state.rollout, self.interrupted_sets());
         let rank = |set: &&ReplicaSet| {
             let has_ready_pods = rollout.old_pods.iter().any(|pod| pod.is_of(set) && pod.is_ready());

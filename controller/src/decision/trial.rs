@@ -28,8 +28,9 @@ impl Decider<'_> {
             matches!(fault.kind, FaultKind::CrashLoop(_) | FaultKind::Unready | FaultKind::PodUnready)
         });
         let may_help = runs_and_fails && rollout.has_placed_old_pods() && rollout.pods().new_ready <= Some(0);
-        let Some(correction) = self.state.manifest.begin_trial().filter(|_| may_help) else { return };
-        let left = self.patience().saturating_sub(self.time_without_progress());
+        let correction = self.state.manifest.begin_trial().filter(|_| may_help && !self.is_inherited());
+        let Some(correction) = correction else { return };
+        let left = self.trial_wait().saturating_sub(self.time_without_progress());
         if left.is_zero() {
             self.correct(correction, &format!("an old pod may hold what a new one needs: {}", diagnosis.words()));
         } else {
@@ -48,7 +49,7 @@ impl Decider<'_> {
         let has_begun =
             rollout.leaving().next().is_none() && rollout.pods().old < rollout.replicas() && !self.has_starting_pod();
         let age = self.memory.trial.age(has_begun, self.now).max(self.least_time_since_stop());
-        let left = if has_begun { self.patience().saturating_sub(age) } else { self.patience() };
+        let left = if has_begun { self.trial_wait().saturating_sub(age) } else { self.trial_wait() };
         if left.is_zero() {
             let reason = format!("no new pod became Ready once it had stopped: {}", diagnosis.words());
             let topic = Topic::BroughtBack(rollout.deployment.metadata.generation);
@@ -69,7 +70,8 @@ impl Decider<'_> {
         seconds(stopped.map_or(0, |stopped| (rollout.clock.now - stopped).saturating_sub(grace)))
     }
 
-    fn patience(&self) -> Duration {
+    /// The patience, or half of the progress deadline if that is shorter.
+    fn trial_wait(&self) -> Duration {
         seconds(Delay::Patience.seconds(self.state.settings.patience(), self.state.rollout))
     }
 }

@@ -88,6 +88,7 @@ fn each_step_of_bringing_them_back_follows_from_the_objects_alone() {
         ("the broken pod is stopping", back().new_pod(Terminating).old(1, Lacking(GPU)).new_pod(Lacking(GPU)), &["0: nominate app-old-1 for n0"]),
         ("a later pod has got the GPU, and is loading", back().new_pod(loading()).old(1, Lacking(GPU)), &[]),
         ("or has run with a claim", with_volume(back(), claim(), json!({})).new_pod(crashing()).old(1, Lacking(GPU)), &[]),
+        ("on which other old pods still serve", with_volume(three(), claim(), json!({})).new_pod(crashing()).old(1, Lacking(GPU)), &["0: nominate app-old-3 for n2", "0: delete app-new-2"]),
         ("an earlier pod lingers on a dead node", back().new_pod(crashing()).old(1, Lacking(GPU)).old(1, Lingering), &["0: nominate app-old-1 for n0", "0: delete app-new-0"]),
         ("the old pod serves", back().old(1, Serving).new_pod(Lacking(GPU)), &[]),
     ]);
@@ -150,6 +151,7 @@ fn one_old_pod_is_stopped_to_see_whether_it_holds_what_a_new_one_needs() {
     check(400, [
         ("a crash loop", tightened(4).new_pod(crashing()), &["0: RolloutWaiting", "1: RolloutStuck", "60: set maxUnavailable: 1 as trial"]),
         ("a missing image", tightened(4).new_pod(pulling_in_vain()), &["1: RolloutStuck"]),
+        ("it had stalled before the upgrade", tightened(4).new_pod(crashing()).enforcing_since(Some(time(1))), &["1: RolloutStuck"]),
         ("the author's strategy stops none either", tightened(3).new_pod(crashing()), &["1: RolloutStuck"]),
         ("the author wrote the 0", app(4).authors(rolling(1, 0)).old(4, Serving).new_pod(crashing()), &["1: RolloutStuck"]),
         ("a new pod has become Ready", on_trial().new_pod(Serving), &["0: RolloutStuck", "0: set maxUnavailable: 25% as corrected"]),
