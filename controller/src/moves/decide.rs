@@ -2,9 +2,15 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
+use k8s_openapi::{
+    api::apps::v1::{Deployment, ReplicaSet},
+    jiff::Timestamp,
+};
 use rollout_guard_core::{Drainer, Manifest, Move, Phase, Placement, Policy, Settings, Sign, Snapshot};
-use rollout_guard_diagnosis::objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt};
+use rollout_guard_diagnosis::{
+    Question, StoppingOldPods, diagnose,
+    objects::{DeploymentExt, ObjectExt, PodExt, ReplicaSetExt},
+};
 
 use crate::{
     cache::{Cache, Member},
@@ -12,7 +18,7 @@ use crate::{
 };
 
 /// Every drainer tries an eviction again within this many seconds, several times over.
-const RETRIES: i64 = 30;
+const EVICTION_RETRY: i64 = 30;
 /// For this many seconds a replacement may find no node, as the scheduler may be waiting for the cordon's taint.
 const SCHEDULING: i64 = 10;
 /// How soon to look again while a deadline runs, and while a pod waits for room to appear.
@@ -43,12 +49,12 @@ pub struct Decision {
 }
 
 pub enum Step {
-    Remark(Box<Remark>),
+    Mark(Box<MarkChange>),
     Evict { pod: String },
 }
 
 /// A change of one pod's mark, which may take the pod out of its ReplicaSet or hand it back.
-pub struct Remark {
+pub struct MarkChange {
     pub pod: String,
     pub version: Option<String>,
     pub set: Option<Box<ReplicaSet>>,
@@ -150,11 +156,15 @@ impl<'d> Decider<'d> {
         };
         let is_set_emptied = set.replicas() == 0;
         let promised = mark.serving.min(covered.deployment.replicas());
+        let is_needed =
+            member.pod.is_ready() && self.available(covered) + (self.unreplaced().count() as i64) < promised;
         if let Some(why) = covered.manifest.never_moves(None) {
             return self.unmark(member, &format!("{why}, so it is back in its ReplicaSet"));
+        } else if mark.phase == Phase::Replaced && is_needed && self.now + EVICTION_RETRY < mark.until {
+            // Near the deadline the pod stays released, or a replacement that flaps would hold the drain for ever.
+            return self.advance(member, mark, Phase::Replacing, "its replacement is no longer available");
         } else if is_set_emptied && member.pod.is_ready() && self.available(covered) < promised {
-            // A rollout has stopped the replacement, which may have taken the only room for a new pod. The ReplicaSet
-            // would delete this pod too.
+            // The pod stays detached and serves, since a ReplicaSet that a rollout has scaled to 0 would delete it.
             return;
         } else if is_set_emptied || member.pod.has_ended() {
             return self.unmark(member, "it needs no replacement any more, so it is back in its ReplicaSet");
@@ -172,15 +182,16 @@ impl<'d> Decider<'d> {
                 let note = "nothing evicted it, so it stays and its replacement goes; uncordon the node before a drain";
                 self.advance(member, mark, Phase::Unclaimed, note);
             }
+            Phase::Replaced if crowding.is_some() && is_needed => {}
             Phase::Replaced if crowding.is_some() => self.steps.push(Step::Evict { pod: member.pod.name().into() }),
-            Phase::Replaced if self.now - mark.changed < RETRIES => {}
+            Phase::Replaced if self.now - mark.changed < EVICTION_RETRY => {}
             Phase::Replaced => {
                 // kubectl cordons all the nodes that it is given, and then drains one at a time.
                 let waits_elsewhere = |other: &Member| other.is_in(Phase::Waiting) && other.node() != member.node();
                 if self.members.iter().any(waits_elsewhere) {
                     let note = "nothing evicted it, so a pod on another node goes first";
                     self.advance(member, mark, Phase::Waiting, note);
-                } else if self.unschedulable().any(|other| !other.pod.is_of(set)) {
+                } else if self.holds_room_of_rollout(set, covered) {
                     let note = "nothing evicted it, and a rollout has no room, so it stays and its replacement goes";
                     self.advance(member, mark, Phase::Unclaimed, note);
                 }
@@ -190,7 +201,7 @@ impl<'d> Decider<'d> {
                 if crowding.is_some_and(|before| now_crowding().is_none_or(|after| after >= before)) {
                     self.advance(member, mark, Phase::Failed, "its replacement is no better placed, so it stays");
                 } else {
-                    let mark = Move { until: mark.until.max(self.now + RETRIES), ..mark.clone() };
+                    let mark = Move { until: mark.until.max(self.now + EVICTION_RETRY), ..mark.clone() };
                     self.advance(member, &mark, Phase::Replaced, "its replacement is available, so it can be evicted");
                 }
             }
@@ -200,11 +211,10 @@ impl<'d> Decider<'d> {
             }
             _ if is_late => {
                 let note = format!("its replacement is not available after {} s; {GOES_AHEAD}", self.now - mark.began);
-                self.advance(member, &Move { until: self.now + RETRIES, ..mark.clone() }, Phase::Overdue, &note);
+                self.advance(member, &Move { until: self.now + EVICTION_RETRY, ..mark.clone() }, Phase::Overdue, &note);
             }
             _ => {
-                let lacks_node =
-                    self.now - mark.began >= SCHEDULING && self.unschedulable().count() as i64 > self.behind(member);
+                let lacks_node = self.now - mark.began >= SCHEDULING && self.unscheduled(set) > self.behind(member);
                 if let Some(why) = lacks_node.then(|| self.obstacle(member, covered)).flatten() {
                     self.advance(member, mark, Phase::Failed, &format!("{why}; {GOES_AHEAD}"));
                 }
@@ -309,10 +319,14 @@ impl<'d> Decider<'d> {
         self.ready().min(covered.deployment.counts().available)
     }
 
+    /// The detached pods that still wait for their replacements.
+    fn unreplaced(&self) -> impl Iterator<Item = &'d Member> + use<'d> {
+        self.members.iter().filter(|member| member.is_detached() && !member.is_in(Phase::Replaced))
+    }
+
     /// How many detached pods get their replacements after this one. They get them in the order of their names.
     fn behind(&self, member: &Member) -> i64 {
-        let is_unreplaced = |other: &&Member| other.is_detached() && !other.is_in(Phase::Replaced);
-        self.members.iter().filter(is_unreplaced).filter(|other| other.pod.name() > member.pod.name()).count() as i64
+        self.unreplaced().filter(|other| other.pod.name() > member.pod.name()).count() as i64
     }
 
     /// How many more extra pods the author's strategy allows. A rollout's own extra pods count too.
@@ -322,9 +336,21 @@ impl<'d> Decider<'d> {
         covered.manifest.extra_pods_allowed() - detached - beyond
     }
 
-    fn unschedulable(&self) -> impl Iterator<Item = &'d Member> + use<'d> {
-        self.attached()
-            .filter(|member| member.pod.condition("PodScheduled").is_some_and(|state| state.status == "False"))
+    /// How many pods of `set` the scheduler has turned away, or a gate holds back.
+    fn unscheduled(&self, set: &ReplicaSet) -> i64 {
+        let is_unscheduled =
+            |member: &Member| member.pod.condition("PodScheduled").is_some_and(|state| state.status == "False");
+        self.attached().filter(|member| member.pod.is_of(set) && is_unscheduled(member)).count() as i64
+    }
+
+    /// Whether `set` is an old ReplicaSet, and the rollout is known to have no room until an old pod stops.
+    fn holds_room_of_rollout(&self, set: &ReplicaSet, covered: &Covered) -> bool {
+        let (cluster, now) = (self.situation.cache, Timestamp::from_second(self.now).unwrap_or_default());
+        let rollout = &cluster.rollout(covered.deployment.clone(), now);
+        let question =
+            Question { rollout, manifest: &covered.manifest, settings: self.settings, cluster, yielding: &[] };
+        rollout.old_pods.iter().any(|pod| pod.is_of(set))
+            && diagnose(question).ok().flatten().is_some_and(|it| it.stopping_old_pods == StoppingOldPods::WouldHelp)
     }
 
     fn obstacle(&self, member: &Member, covered: &Covered) -> Option<String> {
@@ -371,16 +397,20 @@ impl<'d> Decider<'d> {
         let changed = self.now.max(member.drain.sign.and_then(|sign| sign.since).unwrap_or(0));
         let vouched = mark.vouched && phase.is_detached();
         let crowding = mark.crowding.filter(|_| member.drain.sign.is_none());
-        self.remark(member, Some(Move { phase, changed, vouched, crowding, note: note.into(), ..mark.clone() }), note);
+        self.change_mark(
+            member,
+            Some(Move { phase, changed, vouched, crowding, note: note.into(), ..mark.clone() }),
+            note,
+        );
     }
 
     fn unmark(&mut self, member: &Member, note: &str) {
-        self.remark(member, None, note);
+        self.change_mark(member, None, note);
     }
 
-    fn remark(&mut self, member: &Member, after: Option<Move>, note: &str) {
+    fn change_mark(&mut self, member: &Member, after: Option<Move>, note: &str) {
         let is_handed_back = member.is_detached() && !after.as_ref().is_some_and(|mark| mark.phase.is_detached());
-        self.steps.push(Step::Remark(Box::new(Remark {
+        self.steps.push(Step::Mark(Box::new(MarkChange {
             pod: member.pod.name().into(),
             version: member.version.clone(),
             set: self.set_of(member).cloned().map(Box::new),

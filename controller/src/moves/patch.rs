@@ -18,7 +18,7 @@ const CLOCK_SKEW: i64 = 5;
 ///
 /// The patch states the mark, the hash and the owner together, so they agree even if `before` is out of date. The pod
 /// has an owner at every moment. Without a ReplicaSet, only the mark changes.
-pub fn remark(set: Option<&ReplicaSet>, before: Option<&Move>, after: Option<&Move>) -> Value {
+pub fn mark(set: Option<&ReplicaSet>, before: Option<&Move>, after: Option<&Move>) -> Value {
     let mut metadata = json!({
         "labels": {MOVE: after.map(|mark| mark.phase.name())},
         "annotations": {MOVE: after.map(Move::annotation)},

@@ -12,7 +12,7 @@ use serde_json::json;
 use tracing::info;
 
 use super::{
-    decide::{Remark, Step},
+    decide::{MarkChange, Step},
     patch,
 };
 use crate::{
@@ -29,13 +29,13 @@ const TOO_MANY_REQUESTS: u16 = 429;
 pub async fn take(context: &Context, deployment: &Object, step: Step) -> Result<Written> {
     let pods: Api<Pod> = Api::namespaced(context.client.clone(), deployment.namespace());
     let (pod, outcome) = match &step {
-        Step::Remark(remark) => (&remark.pod, mark(&pods, remark).await),
+        Step::Mark(change) => (&change.pod, mark(&pods, change).await),
         Step::Evict { pod } => (pod, evict(&pods, pod).await),
     };
     match (outcome, &step) {
-        (Ok(()), Step::Remark(remark)) => {
-            if let Some((reason, is_warning, message)) = event_of(remark) {
-                let began = remark.after.as_ref().or(remark.before.as_ref()).map(|mark| mark.began);
+        (Ok(()), Step::Mark(change)) => {
+            if let Some((reason, is_warning, message)) = event_of(change) {
+                let began = change.after.as_ref().or(change.before.as_ref()).map(|mark| mark.began);
                 let id = events::id(deployment, (pod, reason, began));
                 events::announce(context, deployment, Announcement { id, reason, is_warning, message }).await;
             }
@@ -57,12 +57,12 @@ pub async fn take(context: &Context, deployment: &Object, step: Step) -> Result<
     Ok(Written::Done)
 }
 
-async fn mark(pods: &Api<Pod>, remark: &Remark) -> kube::Result<()> {
-    let Remark { pod, version, set, before, after, .. } = remark;
-    if let Some((set, before)) = set.as_deref().zip(before.as_ref()).filter(|_| remark.leaves_a_surplus) {
+async fn mark(pods: &Api<Pod>, change: &MarkChange) -> kube::Result<()> {
+    let MarkChange { pod, version, set, before, after, .. } = change;
+    if let Some((set, before)) = set.as_deref().zip(before.as_ref()).filter(|_| change.leaves_a_surplus) {
         give_up_replacement(pods, set, before).await?;
     }
-    let patch = patch::remark(set.as_deref(), before.as_ref(), after.as_ref());
+    let patch = patch::mark(set.as_deref(), before.as_ref(), after.as_ref());
     // The cache has no resource version of a pod without a mark.
     let patch = if version.is_some() { if_unchanged(patch, version.as_deref()) } else { patch };
     pods.patch(pod, &parameters(), &Patch::Strategic(patch)).await.map(drop)
@@ -87,9 +87,9 @@ async fn evict(pods: &Api<Pod>, name: &str) -> kube::Result<()> {
 }
 
 /// The reason of the Event that tells of a new mark, whether it is a warning, and its message.
-fn event_of(remark: &Remark) -> Option<(&'static str, bool, String)> {
-    let was_detached = remark.before.as_ref().is_some_and(|mark| mark.phase.is_detached());
-    let (reason, is_warning) = match remark.after.as_ref().map(|mark| mark.phase) {
+fn event_of(change: &MarkChange) -> Option<(&'static str, bool, String)> {
+    let was_detached = change.before.as_ref().is_some_and(|mark| mark.phase.is_detached());
+    let (reason, is_warning) = match change.after.as_ref().map(|mark| mark.phase) {
         Some(Phase::Replacing) => ("MovingPod", false),
         Some(Phase::Replaced) => ("PodReplaced", false),
         Some(Phase::Declined) => ("PodNotMoved", true),
@@ -97,5 +97,5 @@ fn event_of(remark: &Remark) -> Option<(&'static str, bool, String)> {
         Some(Phase::Unclaimed | Phase::Waiting) | None if was_detached => ("MoveUndone", false),
         Some(Phase::Unclaimed | Phase::Waiting) | None => return None,
     };
-    Some((reason, is_warning, format!("pod {}: {}", remark.pod, remark.note)))
+    Some((reason, is_warning, format!("pod {}: {}", change.pod, change.note)))
 }

@@ -38,7 +38,7 @@ fn needing(requests: Value, on: &[usize]) -> World {
     let owner = json!({"kind": "Deployment", "name": "app", "uid": "1", "controller": true});
     let set = json!({
         "metadata": {"name": "app-1", "namespace": "team", "uid": "2", "labels": {"pod-template-hash": "1"}, "ownerReferences": [owner]},
-        "spec": {"replicas": on.len()},
+        "spec": {"replicas": on.len(), "selector": deployment["spec"]["selector"], "template": template},
     });
     let node = |number| {
         let (name, ready) =
@@ -70,13 +70,19 @@ impl World {
         self.pod(Some(node), true)
     }
 
-    /// Adds a second ReplicaSet, with one pod. That is Ready if it has a node.
+    /// Changes the template, and adds its ReplicaSet with one pod. That is Ready if it has a node, and else lacks CPU.
     fn pod_of_next_revision(self, node: Option<usize>) -> Self {
-        let patch = json!({"metadata": {"name": "app-2", "uid": "3"}, "spec": {"replicas": 1}});
-        let set = merged(self.set.clone().unwrap(), patch);
-        let mut world = self.with(REPLICA_SET, set).pod(node, node.is_some());
+        let world = self.template(json!({"hostname": "next"}));
+        let metadata = json!({"name": "app-2", "uid": "3", "labels": {"pod-template-hash": "2"}});
+        let spec = json!({"replicas": 1, "template": world.deployment["spec"]["template"]});
+        let set = merged(world.set.clone().unwrap(), json!({"metadata": metadata, "spec": spec}));
+        let mut world = world.with(REPLICA_SET, set).pod(node, node.is_some());
         let pod = world.pods.last_mut().unwrap();
-        pod["metadata"]["name"] = "app-2-a".into();
+        json_patch::merge(pod, &json!({"metadata": {"name": "app-2-a", "labels": {"pod-template-hash": "2"}}}));
+        if node.is_none() {
+            let refusal = json!({"reason": "Unschedulable", "message": "0/3 nodes are available: 3 Insufficient cpu."});
+            json_patch::merge(&mut pod["status"]["conditions"][0], &refusal);
+        }
         json_patch::merge(&mut pod["metadata"]["ownerReferences"][0], &json!({"name": "app-2", "uid": "3"}));
         world
     }
@@ -177,18 +183,18 @@ impl World {
     }
 
     fn take(&mut self, step: Step) -> (String, String) {
-        let remark = match step {
+        let change = match step {
             Step::Evict { pod } => return (format!("{} evicted", &pod[6..]), String::new()),
-            Step::Remark(remark) => remark,
+            Step::Mark(change) => change,
         };
-        let mut patch = patch::remark(remark.set.as_deref(), remark.before.as_ref(), remark.after.as_ref());
+        let mut patch = patch::mark(change.set.as_deref(), change.before.as_ref(), change.after.as_ref());
         if let Some(owners) = patch.pointer_mut("/metadata/ownerReferences") {
             *owners = json!([owners[1]]);
         }
-        let pod = self.pods.iter_mut().find(|pod| pod["metadata"]["name"] == remark.pod).unwrap();
+        let pod = self.pods.iter_mut().find(|pod| pod["metadata"]["name"] == change.pod).unwrap();
         json_patch::merge(pod, &patch);
         let phase = pod["metadata"]["labels"][MOVE].as_str().unwrap_or("unmarked");
-        (format!("{} {phase}{}", &remark.pod[6..], if remark.leaves_a_surplus { "-" } else { "" }), remark.note)
+        (format!("{} {phase}{}", &change.pod[6..], if change.leaves_a_surplus { "-" } else { "" }), change.note)
     }
 }
 
@@ -246,16 +252,39 @@ fn emptied(world: World) -> World {
 #[test]
 fn the_pod_serves_on_while_a_rollout_has_stopped_its_replacement_and_has_no_pod_available() {
     let replaced = moving().replacement(1).at(12, &["a replaced"]);
-    let about_to_stop = emptied(replaced).at(19, &[]);
+    let about_to_stop = emptied(replaced).at(19, &["a replacing"]);
     let waiting = about_to_stop.without_replacement().at(20, &[]).uncordoned(0).at(999, &[]);
     waiting.pod_of_next_revision(Some(1)).at(1000, &["a unmarked-"]);
 }
 
+/// One replica, whose replacement has just been asked for. Only `n1` has room for it, and for no further pod.
+fn moving_into_the_last_room() -> World {
+    needing(json!({"cpu": "5"}), &[0]).tainted(2, "dedicated", "batch").cordoned(0, 0).at(0, &["a replacing"])
+}
+
 #[test]
-fn a_replacement_that_no_drain_needs_gives_its_room_to_a_rollout() {
-    let replaced = || moving().replacement(1).at(12, &["a replaced"]);
+fn a_replacement_that_no_drain_needs_goes_only_if_that_lets_a_rollout_in() {
+    let replaced = || moving_into_the_last_room().replacement(1).at(12, &["a replaced"]);
     replaced().pod(None, false).at(42, &[]);
     replaced().pod_of_next_revision(None).at(41, &[]).at(42, &["a unclaimed-"]).at(43, &[]);
+    replaced().template(json!({"nodeSelector": {"mistyped": "true"}})).pod_of_next_revision(None).at(42, &[]);
+}
+
+#[test]
+fn a_rollouts_pending_pod_does_not_end_a_move_whose_replacement_is_starting() {
+    moving_into_the_last_room().pod(Some(1), false).pod_of_next_revision(None).at(15, &[]).at(299, &[]);
+}
+
+#[test]
+fn the_eviction_is_held_again_if_the_replacement_fails_in_good_time() {
+    let failing = |world: World| world.without_replacement().pod(Some(2), false);
+    let replaced = || moving().replacement(1).at(12, &["a replaced"]);
+    failing(replaced()).at(20, &["a replacing"]).at(21, &[]).replacement(1).at(40, &["a replaced"]);
+    failing(replaced()).at(270, &[]);
+
+    let mending = || running(&[0, 0, 1, 1]).spread().at(0, &["d replacing"]).replacement(2).at(12, &["d replaced"]);
+    failing(mending()).at(13, &["d replacing"]);
+    failing(mending()).at(270, &[]);
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn hand_back(live: &Live, pod: &Pod) -> Result<&'static str> {
     let namespace = pod.namespace_name();
     let mark = pod.annotation(MOVE).and_then(Move::parse);
     let Some(mark) = mark.as_ref().filter(|mark| mark.phase.is_detached()) else {
-        live.patch_pod(namespace, pod.name(), move_patch::remark(None, mark.as_ref(), None))?;
+        live.patch_pod(namespace, pod.name(), move_patch::mark(None, mark.as_ref(), None))?;
         return Ok("has lost the mark of its move");
     };
     let set: Option<ReplicaSet> = live.get_typed(REPLICA_SET, Some(namespace), &mark.replica_set)?;
@@ -42,6 +42,6 @@ fn hand_back(live: &Live, pod: &Pod) -> Result<&'static str> {
     if let Some((replacement, patch)) = move_patch::surplus(&set, mark, &siblings).filter(|_| pod.is_ready()) {
         live.patch_pod(namespace, replacement.name(), patch)?;
     }
-    live.patch_pod(namespace, pod.name(), move_patch::remark(Some(&set), Some(mark), None))?;
+    live.patch_pod(namespace, pod.name(), move_patch::mark(Some(&set), Some(mark), None))?;
     Ok("is back in its ReplicaSet")
 }
