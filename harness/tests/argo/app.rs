@@ -97,10 +97,10 @@ impl App {
         assert_eq!(self.stored()["spec"], before);
     }
 
-    /// When the last sync began, if self-heal started it.
-    pub fn last_heal(&self) -> Option<String> {
+    /// How many syncs in a row self-heal has started, by Argo CD's own count.
+    pub fn heals(&self) -> u64 {
         let state = self.application()["status"]["operationState"].take();
-        (state["operation"]["sync"]["autoHealAttemptsCount"].as_i64() > Some(0)).then(|| state["startedAt"].to_string())
+        state["operation"]["sync"]["autoHealAttemptsCount"].as_u64().unwrap_or(0)
     }
 
     pub fn stored(&self) -> Value {

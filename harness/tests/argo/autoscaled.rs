@@ -1,6 +1,6 @@
 //! Git names `replicas`, and the real HorizontalPodAutoscaler controller has scaled past it.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use harness::{objects::merged, plane::process::eventually};
 use serde_json::json;
@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{app::App, web, with_new_image, with_spec};
 
 /// How many times the app that the policy skips is reset before the two are compared.
-const RESETS: usize = 5;
+const RESETS: u64 = 5;
 
 #[test]
 #[ignore = "make argo-tests"]
@@ -16,16 +16,12 @@ fn self_heal_loses_no_pod_and_syncs_no_more_often_than_without_the_policy() {
     let skipped = merged(web(2), json!({"metadata": {"annotations": {"rollout-guard/skip": "all"}}}));
     let apps = [("autoscaled", web(2)), ("unguarded", skipped)].map(|(name, it)| App::start(name, &it, json!({})));
     apps.iter().for_each(|app| app.sandbox.autoscale(Some(6)).unwrap());
-    let [guarded, _] = &apps;
+    let [guarded, unguarded] = &apps;
     guarded.sandbox.wait_for_autoscaler(6).unwrap();
-    let (generation, mut syncs) =
-        (guarded.stored()["metadata"]["generation"].take(), [(); 2].map(|()| BTreeSet::new()));
-    let has_looped = eventually(Duration::from_secs(600), || {
-        std::thread::sleep(Duration::from_millis(200));
-        apps.iter().zip(&mut syncs).for_each(|(app, seen)| seen.extend(app.last_heal()));
-        syncs[1].len() >= RESETS
-    });
-    assert!(has_looped && syncs[0].len() <= syncs[1].len(), "{syncs:?}");
+    let generation = guarded.stored()["metadata"]["generation"].take();
+    let has_looped = eventually(Duration::from_secs(600), || unguarded.heals() >= RESETS);
+    let heals = [guarded.heals(), unguarded.heals()];
+    assert!(has_looped && (2..=heals[1]).contains(&heals[0]), "{heals:?}");
     // The first sync notes the kept count in the record. No later one stores anything.
     let stored = guarded.stored();
     assert_eq!(stored["spec"]["replicas"], 6);
