@@ -90,7 +90,7 @@ impl<'c> Namespace<'c> {
             && self.pods(app)?.len() as u64 == wanted)
     }
 
-    /// Starts a client of the app's Service, once that answers. Each request has a new connection.
+    /// Starts a client of the app's Service, once all its pods answer. Each request has a new connection.
     pub fn traffic(&self, app: &App) -> Result<Traffic> {
         self.traffic_with(app, Connections::New)
     }
@@ -98,7 +98,7 @@ impl<'c> Namespace<'c> {
     pub fn traffic_with(&self, app: &App, connections: Connections) -> Result<Traffic> {
         let service = self.get("v1", "Service", &app.name)?;
         let address = SocketAddr::new(address(&service["spec"]["clusterIP"])?, 80);
-        self.wait_until("the Service answers", || Ok(traffic::answers(address)))?;
+        self.wait_until("all pods of the Service answer", || Ok(traffic::answers_steadily(address)))?;
         Ok(Traffic::start(address, connections))
     }
 

@@ -32,8 +32,8 @@ use crate::{
 
 /// The tags of the image `app`. They all hold the same web server.
 const VERSIONS: [&str; 4] = ["v1", "v2", "v3", "v4"];
-/// How long `traffic start` waits for a Service's first answer.
-const FIRST_ANSWER: Duration = Duration::from_secs(30);
+/// How long `traffic start` waits until a Service answers every request.
+const SETTLING: Duration = Duration::from_secs(30);
 /// How often the stand-in for Kubewarden's controller reads the policies.
 const POLICY_POLL: Duration = Duration::from_millis(500);
 
@@ -133,7 +133,8 @@ fn run_traffic_command(connection: &TcpStream, api: &Api, client: &mut Option<Tr
     match arguments.split_whitespace().collect::<Vec<_>>()[..] {
         ["start", name] => {
             let address = service_address(api, name)?;
-            ensure!(eventually(FIRST_ANSWER, || traffic::answers(address)), "the Service {name} does not answer");
+            let is_steady = eventually(SETTLING, || traffic::answers_steadily(address));
+            ensure!(is_steady, "the Service {name} does not answer every request");
             *client = Some(Traffic::start(address, Connections::New));
             Ok(format!("Sending requests to the Service {name} until `traffic stop`."))
         }

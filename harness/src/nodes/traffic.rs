@@ -19,6 +19,8 @@ use super::images::BODY;
 const INTERVAL: Duration = Duration::from_millis(10);
 /// A request fails if connecting, or the answer, takes longer than this.
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// kube-proxy picks a pod at random, so this many requests miss one pod in eight only once in 600,000 times.
+const ANSWERS_IN_A_ROW: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Connections {
@@ -95,9 +97,13 @@ impl Traffic {
     }
 }
 
-/// Whether one request succeeds.
-pub(super) fn answers(address: SocketAddr) -> bool {
-    Client::new(address, Connections::New).request().is_ok()
+/// Whether every pod behind the address answers. A count of failed requests starts only once they all do.
+///
+/// One answer does not show that. kube-proxy can still send a share of the connections to a pod that an earlier release
+/// has removed, and those failures would be counted against the next release.
+pub(super) fn answers_steadily(address: SocketAddr) -> bool {
+    let client = Client::new(address, Connections::New);
+    (0..ANSWERS_IN_A_ROW).all(|_| client.request().is_ok())
 }
 
 struct Client {
@@ -183,4 +189,36 @@ fn read_answer(stream: &mut TcpStream) -> io::Result<String> {
 fn is_open(stream: &TcpStream) -> bool {
     let peeked = stream.set_nonblocking(true).and_then(|()| stream.peek(&mut [0]));
     peeked.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock) && stream.set_nonblocking(false).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::{SocketAddr, TcpListener},
+        thread,
+    };
+
+    use super::{BODY, answers_steadily};
+
+    /// This stand-in for a Service gives connections to its pods in turn. A pod that is gone closes them unanswered.
+    fn service(pods_are_there: &'static [bool]) -> SocketAddr {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        thread::spawn(move || {
+            for (mut connection, &is_there) in listener.incoming().flatten().zip(pods_are_there.iter().cycle()) {
+                BufReader::new(&connection).lines().map_while(Result::ok).find(String::is_empty);
+                if is_there {
+                    write!(connection, "HTTP/1.1 200 OK\r\n\r\n{BODY}").unwrap();
+                }
+            }
+        });
+        address
+    }
+
+    #[test]
+    fn a_service_is_not_steady_while_it_has_a_pod_that_is_gone() {
+        assert!(answers_steadily(service(&[true, true, true])));
+        assert!(!answers_steadily(service(&[true, true, true, false])));
+    }
 }
