@@ -69,7 +69,8 @@ impl Isolated {
             command
         };
         run(enter().arg("true")).context(NEEDS_NAMESPACES)?;
-        run(enter().args(["nft", "add", "table", "ip", "probe"])).context("real nodes need a kernel with nftables")?;
+        run(enter().args(["iptables", "--table=nat", "--new-chain=PROBE"]))
+            .context("real nodes need a kernel with iptables")?;
 
         let mut command = enter();
         command.args(["sh", "-c", include_str!("isolation.sh"), "isolation.sh"]);

@@ -190,9 +190,12 @@ fn boot_pool(plane: &Plane, images: &Images, size: usize) -> Result<Pool> {
 
 /// All Service traffic starts at the bridge or is routed through it, so one kube-proxy there serves the whole cluster.
 /// It needs some node's name.
+///
+/// The mode is kube-proxy's default. The nftables mode can refuse a connection whenever a Service's endpoints change,
+/// even if no pod stops, so a count of failed requests would not be the release's alone.
 fn start_kube_proxy(plane: &Plane, node: &Node) -> Result<Process> {
     let flags = format!(
-        "--proxy-mode=nftables --cluster-cidr={} --hostname-override={} --oom-score-adj=0 --conntrack-max-per-core=0 \
+        "--proxy-mode=iptables --cluster-cidr={} --hostname-override={} --oom-score-adj=0 --conntrack-max-per-core=0 \
          --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0",
         network::PODS,
         node.name,

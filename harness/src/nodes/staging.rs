@@ -26,7 +26,9 @@ const NODE_PROGRAMS: &[&str] = &[
     "ptp",
     "host-local",
     "loopback",
-    "nft",
+    "iptables",
+    "iptables-save",
+    "iptables-restore",
     "ip",
     "busybox",
     "nginx",
@@ -37,6 +39,8 @@ const PROJECT_FILES: &[&str] = &["annotated-policy.wasm", "charts", "scripts", "
 /// Where [`project::find_tool`] looks.
 pub const PROGRAMS: &str = ".tools/bin";
 const LIBRARIES: &str = ".tools/lib";
+/// An unpacked iptables loads its matches and targets from here. One that is installed knows where its own are.
+const IPTABLES_EXTENSIONS: &str = ".tools/lib/xtables";
 
 pub struct Staged {
     /// The copy of the running program.
@@ -63,6 +67,10 @@ impl Staged {
                 this.share(&library, &root.join(LIBRARIES).join(file_name(&library)?))?;
             }
         }
+        if let Some(package) = unpacked_package(&tool(&"iptables")?)? {
+            let [_, libraries] = library_folders(&package);
+            this.share(&libraries.join("xtables"), &root.join(IPTABLES_EXTENSIONS))?;
+        }
         this.share(&env::current_exe()?, &this.program)?;
         // The cluster cannot write to the cache, so the module is compiled here.
         Module::load(&project::module()?)?;
@@ -73,11 +81,17 @@ impl Staged {
     }
 
     /// The variables that make a program use the copy.
-    pub fn environment(&self) -> [(&'static str, OsString); 3] {
+    pub fn environment(&self) -> Vec<(&'static str, OsString)> {
         let root = self.folder.path();
         let mut search_path = root.join(PROGRAMS).into_os_string();
         search_path.push(":/usr/sbin:/usr/bin:/sbin:/bin");
-        [(project::COPY, root.into()), ("PATH", search_path), ("LD_LIBRARY_PATH", root.join(LIBRARIES).into())]
+        let mut variables =
+            vec![(project::COPY, root.into()), ("PATH", search_path), ("LD_LIBRARY_PATH", root.join(LIBRARIES).into())];
+        let extensions = root.join(IPTABLES_EXTENSIONS);
+        if extensions.exists() {
+            variables.push(("XTABLES_LIBDIR", extensions.into()));
+        }
+        variables
     }
 
     /// Copies a file or a folder. A program that anyone can already run is only linked, where that is possible.
@@ -109,16 +123,21 @@ fn file_name(file: &Path) -> Result<&std::ffi::OsStr> {
     file.file_name().with_context(|| format!("{} names no file", file.display()))
 }
 
+/// The folder under `.tools` that a program was unpacked into, unless it is the machine's own.
+fn unpacked_package(program: &Path) -> Result<Option<PathBuf>> {
+    let Ok(tools) = project::path(".tools").canonicalize() else { return Ok(None) };
+    Ok(program.canonicalize()?.ancestors().find(|folder| folder.parent() == Some(&tools)).map(Path::to_owned))
+}
+
+fn library_folders(package: &Path) -> [PathBuf; 2] {
+    ["lib", "usr/lib"].map(|folder| package.join(format!("{folder}/{}-linux-gnu", env::consts::ARCH)))
+}
+
 /// The libraries that a program loads from the Debian packages that were unpacked with it.
 fn unpacked_libraries(program: &Path) -> Result<Vec<PathBuf>> {
-    let (program, tools) = (program.canonicalize()?, project::path(".tools").canonicalize().ok());
-    let Some(package) = program.ancestors().find(|folder| tools.is_some() && folder.parent() == tools.as_deref())
-    else {
-        return Ok(Vec::new());
-    };
-    let folders = ["lib", "usr/lib"].map(|folder| package.join(format!("{folder}/{}-linux-gnu", env::consts::ARCH)));
-    let mut found = libraries(&program, env::join_paths(folders)?)?;
-    found.retain(|library| library.starts_with(package));
+    let Some(package) = unpacked_package(program)? else { return Ok(Vec::new()) };
+    let mut found = libraries(&program.canonicalize()?, env::join_paths(library_folders(&package))?)?;
+    found.retain(|library| library.starts_with(&package));
     Ok(found)
 }
 
