@@ -35,12 +35,11 @@ fn each_command_of_the_tutorial_prints_what_the_page_shows() {
     make.current_dir(project::path("")).stdin(script.reopen().unwrap()).stderr(Stdio::inherit());
     let output = make.output().unwrap();
     let transcript = String::from_utf8(output.stdout).unwrap();
-    println!("{transcript}");
-    assert!(output.status.success());
+    assert!(output.status.success(), "the playground failed:\n{transcript}");
 
     let mut rest = transcript.as_str();
     for step in [start].into_iter().chain(steps) {
-        let (printed, ending) = rest.split_once(END).expect("the shell ran each step");
+        let (printed, ending) = rest.split_once(END).unwrap_or_else(|| panic!("the shell ended early:\n{rest}"));
         let (code, later) = ending.split_once('\n').unwrap();
         rest = later;
         let shows_error = step.shown.iter().any(|line| line.starts_with("error:"));
